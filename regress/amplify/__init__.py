@@ -1,0 +1,1 @@
+"""Which params hit soonest?"""

@@ -1,0 +1,1 @@
+"""Which change did it? One search, and the histories that it searches."""

@@ -1,0 +1,1 @@
+"""Runs what a policy orders on worker processes, and stores what comes back."""

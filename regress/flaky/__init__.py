@@ -1,0 +1,1 @@
+"""Statistics of hits: pure functions from counts to statements."""

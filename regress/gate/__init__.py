@@ -1,0 +1,1 @@
+"""Did this build make it worse? The policy of gate and compare."""

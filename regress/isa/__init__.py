@@ -1,0 +1,1 @@
+"""Code objects, disassembly, control flow and the static rules."""

@@ -1,0 +1,1 @@
+"""What programs print or write, as outcomes and metrics."""

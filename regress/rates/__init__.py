@@ -1,0 +1,1 @@
+"""How often does it fail? The policy and summary of run and repeat."""

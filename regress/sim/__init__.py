@@ -1,0 +1,1 @@
+"""The gfx1250 simulator."""

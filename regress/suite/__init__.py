@@ -1,0 +1,1 @@
+"""TOML to cases: schema, params, kernel arguments and references."""

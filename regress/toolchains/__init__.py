@@ -1,0 +1,1 @@
+"""Find, identify and download compilers; compile kernels and cache the artifacts."""
