@@ -1,0 +1,109 @@
+"""Finds the code objects in whatever users have, going by content: bundles, host programs and libraries."""
+
+import re
+import struct
+import zlib
+
+import zstandard
+
+from regress.errors import InputError
+from regress.isa.code_object import ELF_MAGIC, is_code_object, open_elf
+
+_BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED = b"CCOB"
+_BUNDLE_START = re.compile(_BUNDLE + b"|" + _COMPRESSED)
+_BITCODE = b"BC\xc0\xde"
+_KPACK = b"KPAK"
+_KPACK_CURE = "extract it with `python -m rocm_kpack.tools.kpack_tool extract`"
+_RDC_CURE = "give the linked program or library, since -fgpu-rdc leaves code generation to the link"
+_COMPRESSED_HEADERS = {2: struct.Struct("<4xHHII8x"), 3: struct.Struct("<4xHHQQ8x")}
+MAX_BUNDLE_BYTES = 1 << 32  # Far above any real bundle; a damaged size must not exhaust memory.
+
+
+def is_container(data: bytes) -> bool:
+    """Whether these first bytes are those of a binary that `code_objects_in` can speak about."""
+    return data.startswith((ELF_MAGIC, _BUNDLE, _COMPRESSED, _KPACK))
+
+
+def code_objects_in(data: bytes, origin: str) -> list[bytes]:
+    """Every AMDGPU code object in the file, of every architecture, in order. There is at least one."""
+    if is_code_object(data):
+        return [data]
+    if data.startswith(_KPACK):
+        raise InputError(f"{origin}: this is a kpack archive; {_KPACK_CURE}")
+    if not is_container(data):
+        fault = "it is not a code object, an offload bundle, or a host program or library"
+        raise InputError(f"{origin}: {fault if data else 'the file is empty'}")
+    try:
+        entries = _bundles(_fat_binary(data, origin) if data.startswith(ELF_MAGIC) else data)
+    except InputError:
+        raise
+    except Exception as error:  # On damaged input pyelftools raises nearly every kind there is.
+        raise InputError(
+            f"{origin}: the file is truncated or damaged ({error}); build or copy it again"
+        ) from error
+    if found := [entry for entry in entries if is_code_object(entry)]:
+        return found
+    if any(entry.startswith(_BITCODE) for entry in entries):
+        raise InputError(f"{origin}: its device code is still LLVM bitcode; {_RDC_CURE}")
+    raise InputError(f"{origin}: it holds no AMDGPU code; build it with --offload-arch=gfx1250 or the like")
+
+
+def _fat_binary(data: bytes, origin: str) -> bytes:
+    sections = {section.name: section for section in open_elf(data).iter_sections()}
+    if ".rocm_kpack_ref" in sections:
+        raise InputError(f"{origin}: its device code was moved to a kpack archive; {_KPACK_CURE}")
+    if any(name.startswith((_BUNDLE.decode(), ".llvm.offloading")) for name in sections) and (
+        ".hip_fatbin" not in sections
+    ):
+        raise InputError(f"{origin}: its device code is not linked yet; {_RDC_CURE}")
+    section = sections.get(".hip_fatbin")
+    return section.data() if section and section["sh_type"] == "SHT_PROGBITS" else b""
+
+
+def _bundles(data: bytes) -> list[bytes]:
+    """A host file has one bundle for each source file, with padding between them."""
+    entries: list[bytes] = []
+    position = 0
+    while start := _BUNDLE_START.search(data, position):
+        if start[0] == _BUNDLE:
+            found, position = _plain_bundle(data, start.start())
+        else:
+            plain, position = _decompress(data, start.start())
+            found, _ = _plain_bundle(plain, 0)
+        entries += found
+    return entries
+
+
+def _plain_bundle(data: bytes, start: int) -> tuple[list[bytes], int]:
+    (count,) = struct.unpack_from("<Q", data, start + len(_BUNDLE))
+    end = position = start + len(_BUNDLE) + 8
+    entries = []
+    for _ in range(count):
+        offset, size, name_length = struct.unpack_from("<QQQ", data, position)
+        position += 24 + name_length
+        end = max(end, position, start + offset + size)
+        if end > len(data):
+            raise ValueError(f"it has {len(data):,} bytes of at least {end:,}")
+        entries.append(data[start + offset : start + offset + size])
+    return entries, end
+
+
+def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
+    (version,) = struct.unpack_from("<H", data, start + 4)
+    if version not in _COMPRESSED_HEADERS:
+        raise ValueError(f"a compressed bundle has version {version}, and regress reads 2 and 3")
+    header = _COMPRESSED_HEADERS[version]
+    _, method, total, size = header.unpack_from(data, start)
+    if start + total > len(data):
+        raise ValueError(f"it has {len(data):,} bytes of at least {start + total:,}")
+    if total <= header.size or not 0 < size <= MAX_BUNDLE_BYTES:
+        raise ValueError(f"a compressed bundle of {total:,} bytes claims to hold {size:,}")
+    packed = data[start + header.size : start + total]
+    if method == 0:
+        plain = zlib.decompressobj().decompress(packed, size)
+    else:
+        plain = zstandard.ZstdDecompressor().stream_reader(packed).read(size)
+    if len(plain) != size:
+        raise ValueError(f"a compressed bundle holds {len(plain):,} bytes instead of {size:,}")
+    return plain, start + total

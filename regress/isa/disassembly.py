@@ -1,0 +1,173 @@
+"""Machine code to instructions, by way of llvm-objdump. The simulator and the static checks both read these."""
+
+import re
+import subprocess
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+
+from regress.errors import MachineError
+
+UNDECODED = ".long"
+
+OperandKind = Literal["v", "s", "a", "ttmp", "int", "float", "name"]
+Modifier = bool | int | str | tuple[int, ...]
+
+
+class Operand(msgspec.Struct, frozen=True, gc=False):
+    """A run of registers, a number, or a name such as `vcc_lo`, `off`, `null` or `hwreg(...)`."""
+
+    kind: OperandKind
+    text: str  # Without negation, absolute value and half.
+    index: int = 0  # The first register, as encoded: below 256.
+    count: int = 1
+    bank: int = 0  # What objdump says that the last `s_set_vgpr_msb` above adds to `index`: 0, 256, 512, 768.
+    half: str = ""  # "l" or "h" on a 16-bit operand.
+    value: int | float = 0  # As printed: "-1" is -1, "0xffffffff" is 4294967295, "0.5" is a float.
+    neg: bool = False
+    abs: bool = False
+    sext: bool = False
+
+
+class Instruction(msgspec.Struct, frozen=True, gc=False):
+    address: int
+    size: int
+    encoding: str  # The dwords in hexadecimal; see `words`.
+    text: str
+    mnemonic: str  # As printed, with any `_e32`, `_e64` or `_dpp`.
+    opcode: str  # Without those.
+    operands: tuple[Operand, ...]
+    modifiers: dict[
+        str, Modifier
+    ]  # `offset:16` is 16, `op_sel:[0,1]` is (0, 1), `clamp` is True. Shared: read only.
+    dual: "Instruction | None" = None  # The second half of a VOPD pair; this record is the first.
+    target: int | None = None  # Where a direct branch goes.
+    function: str = ""  # The symbol above it.
+    source: str = ""  # "file:line", where there is debug information.
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        return tuple(int(word, 16) for word in self.encoding.split())
+
+    @property
+    def undecoded(self) -> bool:
+        """The disassembler gave up on this dword, so it may have misread the next few as well."""
+        return self.mnemonic == UNDECODED
+
+
+_Parts = tuple[str, str, tuple[Operand, ...], dict[str, Modifier]]
+
+_SYMBOL = re.compile(r"[0-9a-f]+ <(.*)>:$")
+_SOURCE = re.compile(r"; (.*:\d+)(?: \(discriminator \d+\))?$")
+_BANK = re.compile(r" ?/\*v\[?(\d+)[^*]*\*/")
+_TOKEN = re.compile(r"(?:[^\s,(\[]+|\([^()]*(?:\([^()]*\)[^()]*)*\)|\[[^\]]*\])+,?")
+_REGISTER = re.compile(r"(v|s|a|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(?:\.([lh]))?$")
+_NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|\d+)$")
+_FLOAT = re.compile(r"-?\d+\.\d+(?:e[-+]?\d+)?$")
+_WRAPPED = re.compile(r"(neg|abs|sext|lit|lit64)\((.*)\)$")
+_SUFFIX = re.compile(r"(?:_e32|_e64|_dpp|_sdwa)+$")
+_MODIFIER = re.compile(r"\w+:")
+_FIELD = re.compile(r"(\w+)\((\w+)\)")
+_FIELD_LISTS = frozenset({"s_waitcnt", "s_delay_alu", "s_wait_alu", "s_waitcnt_depctr"})
+_RELATIVE = ("s_branch", "s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec", "s_cbranch_cdbg", "s_call_")
+
+
+def disassemble(data: bytes, arch: str, objdump: str) -> str:
+    """The listing of a code object, with source lines where it has debug information."""
+    command = [objdump, "--disassemble", "--disassemble-zeroes", "--line-numbers"]
+    if arch.startswith("gfx125"):
+        command.append("--mattr=+real-true16")  # Without it `.h` operands are dropped in silence.
+    try:
+        done = subprocess.run([*command, "-"], input=data, capture_output=True, check=False)
+    except OSError as error:
+        raise MachineError(f"cannot run {objdump}: {error.strerror}") from error
+    if done.returncode:
+        reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise MachineError(f"{objdump} cannot disassemble this {arch} code ({reason}); try a newer toolchain")
+    return done.stdout.decode(errors="replace")
+
+
+def parse_listing(text: str) -> list[Instruction]:
+    instructions = []
+    function = source = ""
+    for line in text.splitlines():
+        if line.startswith("\t"):
+            code, found, comment = line.partition("// ")
+            if found:
+                instructions.append(_instruction(code.strip(), comment, function, source))
+        elif symbol := _SYMBOL.match(line):
+            function, source = symbol[1], ""
+        elif place := _SOURCE.match(line):
+            source = "" if place[1].endswith(":0") else place[1]
+    return instructions
+
+
+def _instruction(text: str, comment: str, function: str, source: str) -> Instruction:
+    place, _, rest = comment.partition(":")
+    address = int(place, 16)
+    encoding = rest.partition("<")[0].partition(";")[0].strip()
+    size = (len(encoding) - encoding.count(" ")) // 2
+    first, _, second = text.partition(" :: ")
+    dual = Instruction(address, size, encoding, second, *_parts(second)) if second else None
+    target = None
+    if text.startswith(_RELATIVE):
+        target = address + 4 + 4 * ((int(encoding[4:8], 16) ^ 0x8000) - 0x8000)
+    return Instruction(address, size, encoding, text, *_parts(first), dual, target, function, source)
+
+
+@lru_cache(maxsize=1 << 15)
+def _parts(text: str) -> _Parts:
+    mnemonic, _, rest = text.partition(" ")
+    if mnemonic.startswith((".", "<")) or "/*invalid" in rest or "/*Invalid" in rest:
+        return UNDECODED, UNDECODED, (), {}
+    if mnemonic in _FIELD_LISTS and "(" in rest:
+        return mnemonic, mnemonic, (), {name: _modifier(value) for name, value in _FIELD.findall(rest)}
+    if "/*" in rest:
+        rest = _BANK.sub(r"@\1@", rest)
+    operands: list[Operand] = []
+    modifiers: dict[str, Modifier] = {}
+    more = True  # Commas separate operands, and spaces the modifiers after them.
+    for token in _TOKEN.findall(rest):
+        if _MODIFIER.match(token):
+            name, _, value = token.partition(":")
+            modifiers[name] = _modifier(value)
+        elif more:
+            operands.append(_operand(token.removesuffix(",")))
+        else:
+            modifiers[token] = True
+        more = token.endswith(",")
+    opcode = _SUFFIX.sub("", mnemonic) if mnemonic.startswith("v_") else mnemonic
+    return mnemonic, opcode, tuple(operands), modifiers
+
+
+def _modifier(text: str) -> Modifier:
+    if _NUMBER.match(text):
+        return int(text, 0)
+    if re.fullmatch(r"\[\d+(,\d+)*\]", text):
+        return tuple(int(item) for item in text[1:-1].split(","))
+    return text
+
+
+@lru_cache(maxsize=1 << 14)
+def _operand(text: str) -> Operand:
+    if _NUMBER.match(text):
+        return Operand("int", text, value=int(text, 0))
+    if _FLOAT.match(text):
+        return Operand("float", text, value=float(text))
+    if text.startswith("-"):
+        return msgspec.structs.replace(_operand(text[1:]), neg=True)
+    if "@" in text:
+        before, real, after = text.split("@")
+        return msgspec.structs.replace(_operand(before + after), bank=int(real) & ~0xFF)
+    if text.startswith("|"):
+        return msgspec.structs.replace(_operand(text[1:-1]), abs=True)
+    if wrapped := _WRAPPED.match(text):
+        inner = _operand(wrapped[2])
+        return inner if wrapped[1].startswith("lit") else msgspec.structs.replace(inner, **{wrapped[1]: True})
+    if register := _REGISTER.match(text):
+        kind: OperandKind = register[1]  # type: ignore[assignment]
+        first = int(register[2] or register[3])
+        count = int(register[4] or first) - first + 1
+        return Operand(kind, text.partition(".")[0], first, count, half=register[5] or "")
+    return Operand("name", text)
