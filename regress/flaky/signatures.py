@@ -1,0 +1,57 @@
+"""One name for one bug: a hit's first line, less what changes from one attempt or build to the next."""
+
+import re
+from functools import lru_cache
+
+from regress.model import Outcome
+
+MAX_LINE = 1000  # Bounds the work on a runaway line. A fault is named well before this.
+MAX_SIGNATURE = 200
+
+_ESCAPE_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_SOURCE = r"[\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|inc|py|rs|ll|mlir|s|sh)"
+_ASSERTION = r"Assertion [`'].*' failed"
+
+# In order. A folder differs between two builds of one program, and so does the choice of registers.
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^(?:\d+: |==\d+== ?|\[[\d.:, TZ-]+\] )+", ""),
+        (rf"(?<![\w.+/-])(?:[\w.+@=~-]*/)+(?={_SOURCE}\b)", ""),
+        (r"(?<![\w.+/-])/(?:var/tmp|tmp|dev/shm)/[^\s:'\"`,)]*", "<tmp>"),
+        (r"(?<![\w.+/-])/(?:[\w.+@=~-]+/)+", ""),
+        (rf":\d+(?=:.*{_ASSERTION})", ""),  # Its text names an assertion, wherever a commit moves it.
+        (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,]*(?:Z|[+-]\d\d:?\d\d)?|\b\d\d:\d\d:\d\d[\d.]*", "<time>"),
+        (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "N"),
+        (r"\b([vs])(?:\d+\b(?!\[)|\[\d+:\d+\])", r"\1N"),
+    )
+]
+
+# Numbers that say which fault it is.
+_KEPT = (
+    rf"{_ASSERTION}|\b{_SOURCE}:\d+"
+    r"|\b(?:signal|errno|(?:exit|error|return) (?:code|status)|exit(?:ed)?(?: with)?(?: code| status)?)"
+    r"[ :=]+-?\d+\b"
+)
+_VALUE = (
+    r"\(nil\)|(?<![\w.])[-+]?(?:0x[0-9a-f]+|(?=[a-f]*\d)[0-9a-f]{8,}|nan|inf"
+    r"|(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?(?:e[-+]?\d+)?(?: ?(?:[nuµm]?s|[KMG]i?B)|f|u?l{0,2}))(?!\w)"
+)
+_KEPT_OR_VALUE = re.compile(f"(?P<kept>{_KEPT})|{_VALUE}", re.IGNORECASE)
+_LIST = re.compile(r"\bN(?:,? ?N\b)+")
+_SINGULAR = re.compile(r"\b(N (?:\w+ )?(?:value|element|error|failure|byte|lane|read|time))\b")
+
+
+def signature_of(outcome: Outcome, message: str) -> str:
+    line = message.lstrip()[:MAX_LINE].partition("\n")[0]
+    name = _without_values(line)
+    return f"{outcome}: {name}" if name else str(outcome)
+
+
+@lru_cache(maxsize=1024)
+def _without_values(line: str) -> str:
+    line = " ".join(_ESCAPE_CODE.sub("", line).split())
+    for pattern, replacement in _REWRITES:
+        line = pattern.sub(replacement, line)
+    line = _KEPT_OR_VALUE.sub(lambda match: match["kept"] or "N", line)
+    return _SINGULAR.sub(r"\1s", _LIST.sub("N", line))[:MAX_SIGNATURE]
