@@ -1,0 +1,74 @@
+// Qualifiers, fixed-width integers, and the few C library functions that kernels call.
+#pragma once
+
+#define __HIP_PLATFORM_AMD__ 1
+
+#define __host__ __attribute__((host))
+#define __device__ __attribute__((device))
+#define __global__ __attribute__((global))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+// __noinline__ is a keyword of clang's HIP mode already.
+
+#define __REGRESS_THIRD(first, second, third, ...) third
+#define __REGRESS_BOUND_THREADS(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#define __REGRESS_BOUND_WAVES(threads, waves) \
+  __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(waves)))
+#define __launch_bounds__(...) \
+  __REGRESS_THIRD(__VA_ARGS__, __REGRESS_BOUND_WAVES, __REGRESS_BOUND_THREADS, )(__VA_ARGS__)
+
+#define HIP_DYNAMIC_SHARED(type, name) extern __shared__ type name[];
+
+// Inlined even at -O0, so that a barrier or a shuffle is never hidden behind a call.
+#define __REGRESS_DEVICE static __device__ __forceinline__
+#define __REGRESS_MEMBER __host__ __device__ __attribute__((always_inline))
+#define __REGRESS_ANYWHERE __host__ __device__ __forceinline__
+
+// These agree with the host's <stdint.h>, so a kernel may include that too.
+typedef __INT8_TYPE__ int8_t;
+typedef __INT16_TYPE__ int16_t;
+typedef __INT32_TYPE__ int32_t;
+typedef __INT64_TYPE__ int64_t;
+typedef __UINT8_TYPE__ uint8_t;
+typedef __UINT16_TYPE__ uint16_t;
+typedef __UINT32_TYPE__ uint32_t;
+typedef __UINT64_TYPE__ uint64_t;
+typedef __INTPTR_TYPE__ intptr_t;
+typedef __UINTPTR_TYPE__ uintptr_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef __SIZE_TYPE__ size_t;
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+
+namespace __regress {
+
+// Keeps a parameter out of template deduction, so that atomicAdd(floats, 1) converts the 1.
+template <class T> struct identity { using type = T; };
+template <class T> using same = typename identity<T>::type;
+
+template <bool condition, class T> struct enable_if {};
+template <class T> struct enable_if<true, T> { using type = T; };
+template <bool condition, class T = int> using only_if = typename enable_if<condition, T>::type;
+
+}  // namespace __regress
+
+__REGRESS_DEVICE void* memcpy(void* to, const void* from, size_t bytes) {
+  return __builtin_memcpy(to, from, bytes);
+}
+__REGRESS_DEVICE void* memset(void* to, int value, size_t bytes) {
+  return __builtin_memset(to, value, bytes);
+}
+template <class T> __REGRESS_DEVICE T __ldg(const T* address) { return *address; }
+
+[[noreturn]] __REGRESS_DEVICE void __trap() { __builtin_trap(); }
+[[noreturn]] __REGRESS_DEVICE void abort() { __builtin_trap(); }
+// What the host's <assert.h> calls.
+[[noreturn]] __REGRESS_DEVICE void __assert_fail(const char*, const char*, unsigned, const char*) {
+  __builtin_trap();
+}
+
+__REGRESS_DEVICE long long clock64() { return __builtin_readcyclecounter(); }

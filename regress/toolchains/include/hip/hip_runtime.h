@@ -1,0 +1,12 @@
+// The device side of HIP, over clang's builtins, for toolchains that bring no headers of their own.
+// It needs no device library and no host header. docs/matrix-instructions.md lists what it covers.
+#pragma once
+
+#include "detail/base.h"
+
+#include "detail/atomics.h"
+#include "detail/indices.h"
+#include "detail/integers.h"
+#include "detail/math.h"
+#include "detail/vectors.h"
+#include "detail/waves.h"
