@@ -49,14 +49,15 @@ class Kernel(Record):
     path: str
     flags: tuple[str, ...] = ()
     prebuilt: bool = False  # A ready code object, which no toolchain compiles.
+    folder: str | None = None  # What the paths in `flags` are relative to, if not the source's folder.
 
 
-class Argument(Record):
+class Argument(Record, forbid_unknown_fields=True):
     """A scalar (`value`), a by-value struct (`fields`) or a buffer."""
 
     name: str
     dtype: str | None = None
-    value: int | float | bool | None = None
+    value: int | float | bool | tuple[int | float, ...] | None = None
     fields: tuple["Argument", ...] = ()
     shape: tuple[int, ...] | None = None
     init: str | None = None
@@ -176,6 +177,7 @@ class Toolchain(Record):
     flags: tuple[str, ...] = ()
     env: dict[str, str] = {}
     launcher: tuple[str, ...] = ()
+    launcher_digest: str = ""  # Of its program and the files that it names.
     runner_settings: dict[str, dict[str, Param]] = {}
 
 

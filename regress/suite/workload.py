@@ -11,7 +11,8 @@ class Buffer(Record):
     pointer_offset: int  # Where its 64-bit address goes in the kernel's arguments.
     output: bool = False
     expected: bytes | None = None  # None for an output until calibration has found its bits.
-    expected_dtype: str | None = None  # A reference held to a tolerance keeps its own precision.
+    expected_dtype: str | None = None  # A reference's; None where calibration gave the bits.
+    poisoned: bool = False
     rtol: float | None = None
     atol: float | None = None
 

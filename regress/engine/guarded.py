@@ -1,0 +1,46 @@
+"""Runs a long command, such as a build, so that it cannot outlive regress: not even after `kill -9`."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+# Leads the command's process group, and ends the group when the pipe from regress closes.
+_KEEPER = ("/bin/sh", "-c", "read _; kill -KILL 0")
+_LOG_TAIL_BYTES = 16_384  # Enough for a compiler's last diagnostics.
+
+
+def run_guarded(
+    line: str | Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float | None = None,
+) -> int:
+    """Returns the exit status, as a shell would; raises `subprocess.TimeoutExpired`.
+
+    A string goes to sh. `env` is added to the environment, and all output goes to `log`.
+    """
+    argv = ["/bin/sh", "-c", line] if isinstance(line, str) else list(line)
+    with subprocess.Popen(_KEEPER, stdin=subprocess.PIPE, process_group=0) as keeper, log.open("wb") as sink:
+        try:
+            return subprocess.run(
+                argv,
+                cwd=cwd,
+                env={**os.environ, **env},
+                stdin=subprocess.DEVNULL,
+                stdout=sink,
+                stderr=sink,
+                process_group=keeper.pid,
+                timeout=timeout,
+            ).returncode
+        except (FileNotFoundError, PermissionError) as error:
+            sink.write(f"{error.filename}: {error.strerror}\n".encode())
+            return 127
+
+
+def log_tail(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
+        return file.read().decode(errors="replace")

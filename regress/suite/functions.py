@@ -1,0 +1,66 @@
+"""Calls a suite's Python functions: references and `init`s."""
+
+import contextlib
+import inspect
+import sys
+import traceback
+import types
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from regress.errors import InputError, suggestion
+from regress.model import digest_of
+
+
+def call(target: str, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Any:
+    """Calls `file.py:function` with what it names of `given` and `offered`; `**kwargs` gets all of `given`."""
+    file, _, name = target.rpartition(":")
+    with _users_code(file):
+        module = _module(file, Path(file).read_bytes())
+    function = getattr(module, name, None)
+    if not callable(function):
+        known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise InputError(f"{file} has no function {name!r}; {suggestion(name, known)}")
+    available = {**offered, **given}
+    arguments: dict[str, Any] = {}
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            arguments |= given
+        elif parameter.name in available:
+            arguments[parameter.name] = available[parameter.name]
+        elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
+            raise InputError(
+                f"{target} asks for {parameter.name!r}, which the case lacks; {suggestion(parameter.name, available)}"
+            )
+    with _users_code(file):
+        return function(**arguments)
+
+
+@lru_cache(maxsize=256)
+def _module(file: str, source: bytes) -> types.ModuleType:
+    """Keyed by content, as a bisect finds other code under the same path."""
+    module = types.ModuleType(f"regress_suite_{digest_of(source)[:16]}")
+    module.__file__ = file
+    sys.modules[module.__name__] = module  # Dataclasses look their module up.
+    exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def _users_code(file: str) -> Iterator[None]:
+    """It can import its neighbours, what it prints stays out of a JSON report, and its faults name their line."""
+    folder = str(Path(file).parent)
+    sys.path.append(folder)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except (Exception, SystemExit) as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+        ]
+        place = f"{file}, line {lines[-1]}" if lines else file
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(folder)

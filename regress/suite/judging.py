@@ -1,0 +1,139 @@
+"""Compares a launch's outputs with what was expected of them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ml_dtypes  # noqa: F401 (teaches NumPy the names of bfloat16 and the 8-bit floats)
+import numpy as np
+from msgspec.structs import replace
+
+from regress.model import Outcome, Result
+from regress.suite.dtypes import ITEM_BYTES, is_float
+from regress.suite.workload import Buffer, Workload
+
+SHOWN_ELEMENTS = 8
+
+
+def judge(workload: Workload, outputs: Mapping[str, bytes]) -> Result:
+    """Outputs that have no expected bits yet are handed back in the result, for calibration."""
+    judged = [buffer for buffer in workload.buffers if buffer.output]
+    if workload.buffers and not judged:
+        return Result(Outcome.ERROR, message="there is nothing to judge: no argument has `output = true`")
+    mismatches = [
+        mismatch
+        for buffer in judged
+        if buffer.expected is not None and (mismatch := _mismatch(buffer, outputs[buffer.name]))
+    ]
+    uncalibrated = {buffer.name: bytes(outputs[buffer.name]) for buffer in judged if buffer.expected is None}
+    if not mismatches:
+        return Result(Outcome.PASS, outputs=uncalibrated)
+    return Result(
+        Outcome.FAIL,
+        message="\n".join(line for mismatch in mismatches for line in _described(mismatch)),
+        signature=f"fail: wrong values in {', '.join(mismatch['buffer'] for mismatch in mismatches)}",
+        evidence={"mismatches": mismatches},
+        outputs=uncalibrated,
+    )
+
+
+def poison(dtype: str, shape: tuple[int, ...]) -> bytes:
+    """NaN for most floats, and no likely answer for an integer."""
+    return (b"\xff" if is_float(dtype) else b"\xa5") * (math.prod(shape) * ITEM_BYTES[dtype])
+
+
+def with_expected(buffer: Buffer, expected: bytes, dtype: str | None) -> Buffer:
+    """Where poison would pass for the answer it is inverted, so that an unwritten element is always a hit."""
+    buffer = replace(buffer, expected=expected, expected_dtype=dtype)
+    if not buffer.poisoned:
+        return buffer
+    pattern = poison(buffer.dtype, buffer.shape)
+    bits = _bits(buffer, pattern)
+    return replace(buffer, initial=np.where(_wrong(buffer, pattern), bits, ~bits).tobytes())
+
+
+def calibrated(workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int) -> Workload | None:
+    """The workload that expects what most of `runs` gave, or None without a majority."""
+    for sample in samples:
+        candidate = expecting(workload, sample)
+        open_buffers = [buffer for buffer in candidate.buffers if buffer.name in sample]
+        agreeing = sum(
+            not any(_wrong(each, other[each.name]).any() for each in open_buffers) for other in samples
+        )
+        if 2 * agreeing > runs:
+            return candidate
+    return None
+
+
+def expecting(workload: Workload, outputs: Mapping[str, bytes]) -> Workload:
+    buffers = (
+        with_expected(each, outputs[each.name], None) if each.name in outputs else each
+        for each in workload.buffers
+    )
+    return replace(workload, buffers=tuple(buffers))
+
+
+def _bits(buffer: Buffer, data: bytes) -> np.ndarray:
+    return np.frombuffer(data, f"<u{ITEM_BYTES[buffer.dtype]}")
+
+
+def _values(buffer: Buffer, data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    assert buffer.expected is not None
+    actual = np.frombuffer(data, "uint8" if buffer.dtype == "bool" else buffer.dtype)
+    return actual, np.frombuffer(buffer.expected, buffer.expected_dtype or buffer.dtype)
+
+
+def _wrong(buffer: Buffer, data: bytes) -> np.ndarray:
+    assert buffer.expected is not None
+    exact = buffer.rtol is None and buffer.atol is None
+    if exact and (buffer.expected_dtype is None or not is_float(buffer.dtype)):
+        return np.asarray(_bits(buffer, data) != _bits(buffer, buffer.expected))
+    with np.errstate(all="ignore"):
+        actual, expected = (values.astype(np.float64) for values in _values(buffer, data))
+        return ~np.isclose(actual, expected, buffer.rtol or 0, buffer.atol or 0, equal_nan=True)
+
+
+def _mismatch(buffer: Buffer, data: bytes) -> dict[str, Any] | None:
+    if data == buffer.expected and buffer.expected_dtype in (None, buffer.dtype):
+        return None
+    wrong = np.flatnonzero(_wrong(buffer, data))
+    if wrong.size == 0:
+        return None
+    actual, expected = (values[wrong] for values in _values(buffer, data))
+    unwritten = (_bits(buffer, data) == _bits(buffer, buffer.initial))[wrong] & buffer.poisoned
+    with np.errstate(all="ignore"):
+        errors = np.abs(actual.astype(np.float64) - expected.astype(np.float64))
+    elements = [
+        {
+            "index": [int(axis) for axis in np.unravel_index(wrong[shown], buffer.shape)],
+            "actual": "unwritten" if unwritten[shown] else _spelled(actual[shown]),
+            "expected": _spelled(expected[shown]),
+        }
+        for shown in range(min(SHOWN_ELEMENTS, wrong.size))
+    ]
+    return {
+        "buffer": buffer.name,
+        "wrong": int(wrong.size),
+        "size": math.prod(buffer.shape),
+        "unwritten": int(unwritten.sum()),
+        "largest_error": f"{errors.max():.6g}",  # Text, as JSON has no NaN.
+        "elements": elements,
+    }
+
+
+def _spelled(value: Any) -> str:
+    """With every digit that tells it from its neighbours."""
+    return str(value) if value.itemsize >= 4 or value.dtype.kind in "iub" else repr(float(value))
+
+
+def _described(mismatch: dict[str, Any]) -> list[str]:
+    name = mismatch["buffer"]
+    unwritten = f", {mismatch['unwritten']:,} of them never written" if mismatch["unwritten"] else ""
+    return [
+        f"{name}: {mismatch['wrong']:,} of {mismatch['size']:,} elements differ{unwritten}; "
+        f"the largest error is {mismatch['largest_error']}",
+        *(
+            f"  {name}{each['index']} = {each['actual']}, expected {each['expected']}"
+            for each in mismatch["elements"]
+        ),
+    ]

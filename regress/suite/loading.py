@@ -1,0 +1,197 @@
+"""Suite files to cases."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from regress.errors import InputError, suggestion
+from regress.inputs import conform, read_toml
+from regress.model import Case, KnownFailure, Param
+from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
+from regress.suite.schema import (
+    COMMAND_KEYS,
+    KERNEL_KEYS,
+    LAUNCH_KEYS,
+    CaseTable,
+    KernelTable,
+    SuiteTable,
+    XfailTable,
+)
+from regress.suite.selection import selected
+from regress.suite.templates import filler, spelled
+
+MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a slip in the params.
+_NOT_SUITES = ("regress.toml", "pyproject.toml")
+
+
+def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[Case]:
+    """The cases of suite files and folders that the `-k` expression picks. Every file is checked whole."""
+    suites = [_Suite(path) for path in suite_files(paths)]
+    total = 0
+    for suite in suites:
+        total += suite.size
+        if total > MAX_CASES:
+            raise InputError(
+                f"{suite.path}: the params multiply out to {total:,} cases, and the limit is {MAX_CASES:,}; "
+                "list fewer values"
+            )
+    cases: dict[str, Case] = {}
+    for case in itertools.chain.from_iterable(suite.cases() for suite in suites):
+        if (twin := cases.setdefault(case.id, case)) is not case:
+            where = "" if twin.source == case.source else f" (the other is in {twin.source})"
+            raise InputError(
+                f"{case.source}: two cases have the id {case.id!r}{where}; rename one, or drop the repeated value"
+            )
+    chosen = selected(select, cases)
+    return [case for case in cases.values() if case.id in chosen]
+
+
+def suite_files(paths: Iterable[str | Path]) -> list[Path]:
+    files: list[Path] = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            files += sorted(file for file in path.rglob("*.toml") if is_suite_file(file.relative_to(path)))
+        elif path.exists():
+            files.append(path)
+        else:
+            near = [str(file) for file in path.parent.glob("*.toml")]
+            cure = suggestion(str(path), near) if near else "`regress init` writes an example"
+            raise InputError(f"{path}: there is no such suite; {cure}")
+    return list({file.resolve(): file for file in files}.values())
+
+
+def is_suite_file(path: Path) -> bool:
+    hidden = any(part.startswith(".") for part in path.parts)
+    return path.suffix == ".toml" and path.name not in _NOT_SUITES and not hidden
+
+
+def case_id(suite: str, name: str, params: dict[str, Param]) -> str:
+    values = ",".join(f"{key}={spelled(params[key])}" for key in sorted(params))
+    return f"{suite}::{name}[{values}]" if params else f"{suite}::{name}"
+
+
+class _Suite:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.source = str(path.absolute())
+        self.top = conform(read_toml(path), SuiteTable, str(path))
+        self.files = SuiteFiles(path.absolute().parent)
+        for name, table in self.top.kernels.items():
+            conform(table, KernelTable, f"{path}: kernel {name!r}")
+        self.axes = [self._axes(table, number) for number, table in enumerate(self.top.cases, 1)]
+        self.size = sum(math.prod(map(len, axes.values())) for axes in self.axes)
+
+    def _place(self, table: dict[str, Any], number: int) -> str:
+        return f"{self.path}: case {table.get('name', number)!r}"
+
+    def _axes(self, table: dict[str, Any], number: int) -> dict[str, tuple[Param, ...]]:
+        place = f"{self._place(table, number)}, params"
+        axes = {}
+        for name, values in conform(table.get("params", {}), dict[str, Any], place).items():
+            values = values if isinstance(values, list) else [values]
+            if not values or not all(isinstance(value, Param) for value in values):
+                raise InputError(f"{place}.{name}: give one or more strings, numbers or booleans")
+            axes[name] = tuple(values)
+        return axes
+
+    def cases(self) -> Iterator[Case]:
+        shared = {key: value for key in ("build", "env") if (value := getattr(self.top, key))}
+        shared = {key: list(value) if isinstance(value, tuple) else value for key, value in shared.items()}
+        for number, (table, axes) in enumerate(zip(self.top.cases, self.axes, strict=True), 1):
+            place = self._place(table, number)
+            parts = {
+                "case": {key: value for key, value in table.items() if key != "params"},
+                "shared": shared,
+                "kernels": self._kernels_for(table),
+            }
+            try:
+                fill = filler(parts) or (lambda params, parts=parts: parts)
+                for values in itertools.product(*axes.values()):
+                    params = dict(zip(axes, values, strict=True))
+                    yield self._case(fill(params), params, axes)
+            except InputError as error:
+                raise InputError(f"{place}{error if str(error)[0] in ',:' else f': {error}'}") from error
+
+    def _kernels_for(self, table: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Another case's kernel may use params that this one lacks, so only its own is filled in."""
+        name = table.get("kernel")
+        return {name: self.top.kernels[name]} if isinstance(name, str) and name in self.top.kernels else {}
+
+    def _case(
+        self, parts: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]
+    ) -> Case:
+        table = conform(parts["case"], CaseTable, "")
+        _check_kind(parts["case"])
+        kernel = None
+        if table.kernel is not None:
+            if table.kernel not in self.top.kernels:
+                raise InputError(
+                    f"there is no kernel {table.kernel!r}; {suggestion(table.kernel, self.top.kernels)}"
+                )
+            own = self.top.kernels[table.kernel]
+            filled = parts["kernels"].get(table.kernel) or (filler(own) or (lambda _: own))(params)
+            kernel = conform(filled, KernelTable, f"kernel {table.kernel!r}")
+        self.files.read.clear()
+        shared = parts["shared"]
+        body = body_of(
+            table, kernel, self.files, table.build or shared.get("build"), table.needs or self.top.needs
+        )
+        settings = {
+            key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")
+        }
+        return Case(
+            id=case_id(self.path.stem, table.name, params),
+            body=body,
+            suite=self.path.stem,
+            name=table.name,
+            params=params,
+            source=self.source,
+            env=_environment(shared.get("env", {}) | table.env),
+            xfail=_known_failures(table, params, axes),
+            deterministic=table.deterministic or table.check is not None,
+            file_digests=dict(self.files.read),
+            **{key: value for key, value in settings.items() if value is not None},
+        )
+
+
+def _check_kind(table: dict[str, Any]) -> None:
+    if "command" in table:
+        kind, foreign = "command", KERNEL_KEYS
+    elif "kernel" not in table:
+        raise InputError("it has neither a `kernel` nor a `command`; give one")
+    elif "check" in table:
+        kind, foreign = "check", COMMAND_KEYS | LAUNCH_KEYS
+    else:
+        kind, foreign = "kernel", COMMAND_KEYS
+    if misplaced := sorted(foreign & table.keys()):
+        raise InputError(
+            f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its own"
+        )
+
+
+def _environment(variables: dict[str, Param]) -> dict[str, str]:
+    env = {name: spelled(value) for name, value in variables.items()}
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise InputError(f"env: {name!r} cannot be a variable; remove any '=' in its name, and any NUL")
+    return env
+
+
+def _known_failures(
+    table: CaseTable, params: dict[str, Param], axes: dict[str, tuple[Param, ...]]
+) -> tuple[KnownFailure, ...]:
+    if isinstance(table.xfail, str):
+        return (KnownFailure(table.xfail),) if table.xfail else ()
+    known = []
+    for entry in (table.xfail,) if isinstance(table.xfail, XfailTable) else table.xfail:
+        for name, values in entry.params.items():
+            if name not in axes:
+                raise InputError(f"xfail: there is no param {name!r}; {suggestion(name, axes)}")
+            if strays := [value for value in listed(values) if value not in axes[name]]:
+                raise InputError(f"xfail: {name} is never {strays[0]!r}; its values are {list(axes[name])}")
+        checked_patterns(entry.signature, "xfail.signature")
+        if all(params[name] in listed(values) for name, values in entry.params.items()):
+            known.append(KnownFailure(entry.reason, listed(entry.toolchains), entry.signature))
+    return tuple(known)

@@ -1,0 +1,62 @@
+"""The artifact cache: a kernel is compiled again only when something that it was made from has changed."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from regress.cache import cache_folder, has_blob, store_blob, write_atomically
+from regress.model import Kernel, Record, Toolchain, digest_of
+from regress.toolchains.compiling import compile_flags, compile_kernel, folder_of
+from regress.toolchains.digests import file_digest
+
+_COMPILER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "HIPCC_COMPILE_FLAGS_APPEND")
+
+
+class Artifact(Record):
+    digest: str  # Of the blob that holds the code object.
+    log: str  # What the compiler printed.
+    made_from: dict[str, str | None]  # Each header's digest; None where a file would shadow one.
+
+
+def build_artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> Artifact:
+    """Raises `BuildError`. Concurrent builders need no lock: each writes whole files, with the same content."""
+    flags = compile_flags(kernel, arch, toolchain)
+    source = Path(kernel.path).absolute()
+    # Plugins, bitcode libraries and response files are named in flags.
+    named = [folder_of(kernel) / word for flag in flags for word in re.split("[=@]", flag)]
+    recipe = [toolchain.digest, flags, str(source), str(folder_of(kernel)), _digests([source, *named])]
+    entry = cache_folder("artifacts") / digest_of([recipe, [os.environ.get(n) for n in _COMPILER_VARIABLES]])
+    # An assembler's `.include`s are not reported, and assembling is quick.
+    if entry.exists() and source.suffix != ".s" and (cached := _still_valid(entry)):
+        return cached
+    compiled = compile_kernel(kernel, arch, toolchain)
+    watched = [*compiled.includes, *_shadows(compiled.includes, kernel, flags)]
+    artifact = Artifact(store_blob(compiled.code), compiled.log, _digests(watched))
+    write_atomically(entry, msgspec.json.encode(artifact))
+    return artifact
+
+
+def _still_valid(entry: Path) -> Artifact | None:
+    try:
+        artifact = msgspec.json.decode(entry.read_bytes(), type=Artifact)
+    except msgspec.DecodeError:
+        return None
+    unchanged = _digests([Path(path) for path in artifact.made_from]) == artifact.made_from
+    return artifact if unchanged and has_blob(artifact.digest) else None
+
+
+def _digests(paths: list[Path]) -> dict[str, str | None]:
+    return {str(path): file_digest(path) if os.path.isfile(path) else None for path in paths}
+
+
+def _shadows(includes: list[Path], kernel: Kernel, flags: list[str]) -> list[Path]:
+    """Where a new header would be found in place of one that was used."""
+    searched = [Path(kernel.path).absolute().parent]
+    for flag, following in zip(flags, [*flags[1:], ""], strict=True):
+        if flag.startswith("-I"):
+            searched.append(folder_of(kernel) / (flag[2:] or following))
+    return [
+        folder.joinpath(*path.parts[-depth:]) for folder in searched for path in includes for depth in (1, 2)
+    ]

@@ -1,0 +1,101 @@
+"""Compiles one kernel and links it into a code object."""
+
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from regress.errors import InputError, MachineError, RegressError
+from regress.model import Kernel, Record, Toolchain
+
+HEADERS = Path(__file__).parent / "include"
+_COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
+_DIAGNOSTIC_CHARACTERS = 16_000
+
+
+class BuildError(RegressError):
+    """The compiler refused the kernel. The first line is its first error; `log` is all that it said."""
+
+    def __init__(self, message: str, log: str) -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class Compiled(Record):
+    code: bytes
+    log: str
+    includes: list[Path]
+
+
+def folder_of(kernel: Kernel) -> Path:
+    return Path(kernel.folder) if kernel.folder else Path(kernel.path).absolute().parent
+
+
+def compile_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
+    """The toolchain's flags come last, so that they win."""
+    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *kernel.flags, *toolchain.flags]
+
+
+def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
+    target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib"]
+    if suffix == ".s":
+        return [*target, "-Qunused-arguments"]
+    if suffix in (".ll", ".bc"):
+        # Code generation alone, as llc does it; TheRock ships no llc.
+        return [*target, "-O3", "-Xclang", "-disable-llvm-passes", "-Qunused-arguments"]
+    # A relocatable object, so that a borrowed linker only links and never generates the code.
+    hip = ["-x", "hip", f"--offload-arch={arch}", "--offload-device-only", "-fhip-emit-relocatable"]
+    hip += ["--no-gpu-bundle-output", "-fuse-cuid=none", "-O3"]
+    if toolchain.root and Path(toolchain.root, "include/hip/hip_runtime.h").is_file():
+        return [*hip, f"--rocm-path={toolchain.root}"]
+    return [*hip, "-nogpulib", "-nogpuinc", "-isystem", str(HEADERS), "-include", "hip/hip_runtime.h"]
+
+
+def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
+    if toolchain.compiler is None:
+        raise InputError(f"toolchain {toolchain.name!r} has no compiler for {kernel.path}; give it a `path`")
+    if toolchain.linker is None:
+        raise MachineError(
+            f"toolchain {toolchain.name!r} has no ld.lld, and there is none to borrow; "
+            "install lld, or run `regress toolchain add llvm@22`"
+        )
+    with tempfile.TemporaryDirectory(prefix="regress-") as scratch:
+        unlinked, linked, rule = (Path(scratch, name) for name in ("kernel.o", "kernel.hsaco", "kernel.d"))
+        source = str(Path(kernel.path).absolute())
+        flags = [*compile_flags(kernel, arch, toolchain), "-MD", "-MF", str(rule), "-MT", "kernel"]
+        log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain)
+        link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
+        log += _run(link, kernel, toolchain)
+        includes = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else []
+        return Compiled(linked.read_bytes(), log, [folder_of(kernel) / path for path in includes])
+
+
+def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain) -> str:
+    tool = Path(argv[0]).name
+    try:
+        done = subprocess.run(
+            argv,
+            cwd=folder_of(kernel),
+            env={**os.environ, **toolchain.env},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=_COMPILE_SECONDS,
+        )
+    except OSError as error:
+        raise MachineError(f"{argv[0]} cannot be run: {error.strerror}") from error
+    except subprocess.TimeoutExpired as error:
+        raise BuildError(f"{tool} did not finish in {_COMPILE_SECONDS} s", "") from error
+    if done.returncode != 0:
+        first_error = re.search(r"^.*\berror\b.*$", done.stdout, re.MULTILINE | re.IGNORECASE)
+        message = first_error[0] if first_error else f"{tool} ended with status {done.returncode}"
+        raise BuildError(message, done.stdout[:_DIAGNOSTIC_CHARACTERS])
+    return done.stdout
+
+
+def _prerequisites(rule: str) -> list[str]:
+    """The files in a make rule, as clang escapes them."""
+    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(":")[2])
+    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]

@@ -1,0 +1,33 @@
+"""Digests of programs, with the LLVM libraries that they load."""
+
+import hashlib
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from regress.cache import cache_folder, write_atomically
+from regress.model import digest_of
+
+_REMEMBER_FROM_BYTES = 1 << 20  # A smaller file is hashed as quickly as its digest is looked up.
+
+
+def file_digest(path: Path) -> str:
+    """Large files are hashed once for each size and time."""
+    status = path.stat()
+    if status.st_size < _REMEMBER_FROM_BYTES:
+        return digest_of(path.read_bytes())
+    stamp = [os.fsencode(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    memo = cache_folder("digests") / digest_of(stamp)
+    if not memo.exists():
+        with path.open("rb") as file:
+            write_atomically(memo, hashlib.file_digest(file, "sha256").hexdigest().encode())
+    return memo.read_text()
+
+
+def program_digest(programs: list[Path], env: dict[str, str]) -> str:
+    """The `clang` file alone can be a stub of 134 KB: the compiler proper is in its libraries."""
+    loaded = subprocess.run(["ldd", *programs], env={**os.environ, **env}, capture_output=True).stdout
+    libraries = re.findall(rb"^\s*lib(?:LLVM|clang|lld)\S* => (.+) \(0x", loaded, re.MULTILINE)
+    files = {*programs, *(Path(os.fsdecode(library)) for library in libraries)}
+    return digest_of(sorted({file_digest(file) for file in files}))

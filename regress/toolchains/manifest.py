@@ -1,0 +1,47 @@
+"""The commits that a compiler was built from: its version line's, and those in TheRock's manifest."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from regress.errors import InputError
+from regress.inputs import read_text
+from regress.model import Pin, Record
+from regress.toolchains.install import Install
+
+_MANIFEST = Path("share/therock/therock_manifest.json")
+
+
+class _Submodule(Record):
+    submodule_name: str
+    submodule_path: str = ""
+    submodule_url: str | None = None
+    pin_sha: str | None = None
+
+
+class _Manifest(Record):
+    the_rock_commit: str | None = None
+    submodules: list[_Submodule] = []
+
+
+def origin_of(install: Install) -> dict[str, Any]:
+    """The fields of a `Toolchain` that say where it came from."""
+    origin: dict[str, Any] = {}
+    if built_from := re.search(r"\((?:(\S+) )?(?:[^()]* )?([0-9a-f]{40})\b", install.version_line):
+        origin |= {"repository": built_from[1], "commit": built_from[2]}
+    path = install.root / _MANIFEST
+    if path.is_file():
+        try:
+            manifest = msgspec.json.decode(read_text(path), type=_Manifest)
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{path}: is not a TheRock manifest ({error}); unpack the tarball again"
+            ) from error
+        origin["manifest_commit"] = manifest.the_rock_commit
+        origin["pins"] = tuple(
+            Pin(each.submodule_name, each.submodule_path, each.submodule_url or "", each.pin_sha)
+            for each in manifest.submodules
+        )
+    return origin

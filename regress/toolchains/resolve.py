@@ -1,0 +1,171 @@
+"""Turns what the user calls a toolchain into one, with its identity."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from regress.errors import InputError, suggestion
+from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
+from regress.plugins.manager import toolchain_sources
+from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, named_toolchains
+from regress.toolchains.digests import file_digest, program_digest
+from regress.toolchains.install import (
+    BORROWED_FOLDER,
+    Install,
+    knows_target,
+    read_install,
+    tool_in,
+    version_key,
+)
+from regress.toolchains.manifest import origin_of
+
+_TOOLS = {"linker": "ld.lld", "objdump": "llvm-objdump", "filecheck": "FileCheck"}
+_RELEASE = re.compile(r"[\w-]+@[\w.+-]+")
+HOW_TO_GET_ONE = "run `regress toolchain add llvm@22`, or name a compiler with --toolchain"
+
+
+def resolve_toolchain(spec: str) -> Toolchain:
+    """`spec` is a name from regress.toml, a path, or `llvm@22`. Only that last spelling downloads."""
+    named = named_toolchains()
+    if spec in named:
+        config = config_path()
+        assert config is not None
+        try:
+            return _from_entry(spec, named[spec], config.parent)
+        except InputError as error:
+            raise InputError(f"{config}: toolchain {spec!r}: {error}") from error
+    return identify(spec, _locate(spec, Path.cwd(), {}), ToolchainEntry())
+
+
+def check_spelling(spec: str) -> None:
+    """Refuses a toolchain that could never be found, without downloading anything."""
+    if not _RELEASE.fullmatch(spec) and spec not in named_toolchains():
+        _locate(spec, Path.cwd(), {})
+
+
+def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
+    """The newest one on this machine that knows all of `archs`."""
+    archs = sorted(set(archs))
+    found = installs()
+    for install in found:
+        if all(knows_target(install.compiler, arch) for arch in archs):
+            return identify(name_of(install, found), install, ToolchainEntry())
+    seen = f" (found only {', '.join(each.version for each in found)})" if found else ""
+    raise InputError(f"no compiler on this machine knows {', '.join(archs)}{seen}; {HOW_TO_GET_ONE}")
+
+
+def installs() -> list[Install]:
+    """Every compiler that a source finds, newest first."""
+    paths = [path for source in toolchain_sources().values() for path in source.installed()]
+    found: dict[Path, Install] = {}
+    for path in {path.resolve(): path for path in paths}.values():
+        with contextlib.suppress(InputError):  # A stray file that is only named like a compiler.
+            install = read_install(path)
+            found.setdefault(install.tool_folder.resolve(), install)
+    return sorted(found.values(), key=lambda install: version_key(install.version), reverse=True)
+
+
+def name_of(install: Install, found: list[Install]) -> str:
+    """A spelling that leads back to this install."""
+    release = f"llvm@{install.version}"
+    return release if installed_release(release, found) == install else str(install.compiler)
+
+
+def installed_release(spec: str, found: list[Install]) -> Install | None:
+    matches = (each for each in found if each.is_release and f"llvm@{each.version}.".startswith(f"{spec}."))
+    return next(matches, None)
+
+
+def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolchain:
+    """The same compiler with more flags, which makes it another toolchain."""
+    flags = tuple(flags)
+    return replace(
+        toolchain, name=name, flags=toolchain.flags + flags, digest=digest_of([toolchain.digest, flags])
+    )
+
+
+def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
+    path = folder / Path(spec).expanduser()
+    if spec and path.exists():
+        return read_install(path, env)
+    if _RELEASE.fullmatch(spec):
+        if install := installed_release(spec, installs()):
+            return install
+        for source in toolchain_sources().values():
+            if downloaded := source.download(spec):
+                return read_install(downloaded, env)
+    elif on_path := shutil.which(spec):
+        return read_install(Path(on_path), env)
+    hint = f"; {suggestion(spec, named)}" if (named := named_toolchains()) else ""
+    raise InputError(
+        f"there is no toolchain {spec!r}: give a name from {CONFIG_NAME}, the path of a compiler or an "
+        f"install root, or a release such as llvm@22{hint}"
+    )
+
+
+def _from_entry(name: str, entry: ToolchainEntry, folder: Path) -> Toolchain:
+    # Commands run in other folders, so the launcher's files are named in full.
+    launcher = tuple(str(folder / word) if _is_file(folder, word) else word for word in entry.launcher)
+    entry = replace(entry, launcher=launcher)
+    if launcher and shutil.which(launcher[0], path=_env_of(entry).get("PATH")) is None:
+        raise InputError(f"the launcher {launcher[0]!r} was not found; install it or give its path")
+    if entry.path is None:
+        return _with_settings(replace(NO_TOOLCHAIN, name=name), entry)
+    return identify(name, _locate(entry.path, folder, _env_of(entry)), entry)
+
+
+def _is_file(folder: Path, word: str) -> bool:
+    return os.path.isfile(folder / word)
+
+
+def _env_of(entry: ToolchainEntry) -> dict[str, str]:
+    return {name: str(value) for name, value in entry.env.items()}
+
+
+def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
+    own = {role: install.tool(tool) for role, tool in _TOOLS.items()}
+    tools = {role: path or _borrow(_TOOLS[role], install) for role, path in own.items()}
+    programs = [install.compiler, install.tool("clang"), tools["linker"]]
+    binaries = program_digest([program for program in programs if program], _env_of(entry))
+    toolchain = Toolchain(
+        name=name,
+        digest=digest_of([install.version_line, binaries]),
+        version=install.version,
+        version_line=install.version_line,
+        compiler=str(install.compiler),
+        root=str(install.root),
+        borrowed=tuple(role for role in _TOOLS if tools[role] and not own[role]),
+        **{role: str(path) for role, path in tools.items() if path},
+        **origin_of(install),
+    )
+    return _with_settings(toolchain, entry)
+
+
+def _borrow(tool: str, install: Install) -> Path | None:
+    if downloaded := tool_in(install.root / BORROWED_FOLDER, tool):
+        return downloaded
+    return next(filter(None, (other.tool(tool) for other in installs())), None)
+
+
+def _with_settings(toolchain: Toolchain, entry: ToolchainEntry) -> Toolchain:
+    env = _env_of(entry)
+    # An emulator's binary and configuration are part of the identity, so that its versions can be gated.
+    words = [shutil.which(word, path=env.get("PATH")) or word for word in entry.launcher[:1]]
+    launcher_files = [
+        file_digest(Path(word)) for word in [*words, *entry.launcher[1:]] if os.path.isfile(word)
+    ]
+    settings = [entry.flags, env, entry.launcher, launcher_files, entry.runner_settings]
+    return replace(
+        toolchain,
+        digest=digest_of([toolchain.digest, settings]),
+        flags=entry.flags,
+        env=env,
+        launcher=entry.launcher,
+        launcher_digest=digest_of(launcher_files) if entry.launcher else "",
+        runner_settings=entry.runner_settings,
+    )
