@@ -29,7 +29,8 @@ class _Manifest(Record):
 def origin_of(install: Install) -> dict[str, Any]:
     """The fields of a `Toolchain` that say where it came from."""
     origin: dict[str, Any] = {}
-    if built_from := re.search(r"\((?:(\S+) )?(?:[^()]* )?([0-9a-f]{40})\b", install.version_line):
+    built_from = re.search(r"\((?:(\S+) )?(?:[^()]* )?([0-9a-f]{40})\b", install.version_line)
+    if built_from and "feedstock" not in built_from[0]:  # conda-forge gives its recipe's commit, not LLVM's.
         origin |= {"repository": built_from[1], "commit": built_from[2]}
     path = install.root / _MANIFEST
     if path.is_file():
