@@ -84,7 +84,13 @@
   __REGRESS_HALF_FUNCTION(Half, Pair, rsqrt, rsqrtf(x))                                           \
   __REGRESS_HALF_FUNCTION(Half, Pair, rcp, 1 / x)                                                 \
   __REGRESS_HALF_FUNCTION(Half, Pair, exp, expf(x))                                               \
+  __REGRESS_HALF_FUNCTION(Half, Pair, exp2, exp2f(x))                                             \
+  __REGRESS_HALF_FUNCTION(Half, Pair, exp10, exp10f(x))                                           \
   __REGRESS_HALF_FUNCTION(Half, Pair, log, logf(x))                                               \
+  __REGRESS_HALF_FUNCTION(Half, Pair, log2, log2f(x))                                             \
+  __REGRESS_HALF_FUNCTION(Half, Pair, log10, log10f(x))                                           \
+  __REGRESS_HALF_FUNCTION(Half, Pair, sin, sinf(x))                                               \
+  __REGRESS_HALF_FUNCTION(Half, Pair, cos, cosf(x))                                               \
   __REGRESS_HALF_FUNCTION(Half, Pair, floor, floorf(x))                                           \
   __REGRESS_HALF_FUNCTION(Half, Pair, ceil, ceilf(x))                                             \
   __REGRESS_HALF_FUNCTION(Half, Pair, trunc, truncf(x))                                           \
