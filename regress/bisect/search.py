@@ -1,0 +1,160 @@
+"""The search over an ordered history. Pure: counts and costs go in, probes and an answer come out.
+
+Points are numbered from 0, the end before the change. The culprit is the first changed point.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from regress.bisect.belief import Belief, Counts, Floats, RatePrior, rate_prior
+from regress.bisect.gaps import Gaps
+from regress.bisect.information import BATCHES, expected_bits
+from regress.bisect.summary import Status
+from regress.model import Record
+
+# A posterior is right on average over all rates, and less often at the hardest. So a culprit is confirmed
+# against its parent until only this share of the allowed doubt is left, and the confidence holds at each.
+CONFIRMED_DOUBT = 1 / 3
+ENDS_DOUBT = 0.2  # Nothing between the ends is built while "nothing changed" is likelier than this.
+QUANTILES = np.array([0.2, 0.35, 0.42, 0.5, 0.58, 0.65, 0.8])  # The best split is off centre at low rates.
+REPLAN_AFTER = 0.25  # Of the best batch: an early hit often makes the rest needless.
+USELESS_BITS = 1e-6  # Less than this from the largest batch, and no run can tell the suspects apart.
+
+
+class Probe(Record):
+    point: int
+    runs: int
+
+
+class Answer(Record):
+    status: Status
+    first: int  # The suspects, which are one point when the culprit is found.
+    last: int
+    probability: float  # That the culprit is among them or, for `no_change`, that there is none.
+
+
+class Search:
+    def __init__(
+        self,
+        size: int,
+        confidence: float = 0.95,
+        prior: RatePrior | None = None,
+        change_odds: float = 1.0,
+        landmark: int | None = None,
+    ) -> None:
+        """`change_odds` are those of any change, before a run. `landmark` is tried right after the ends."""
+        self.ends = (0, size - 1)
+        self.confidence = confidence
+        self.counts: dict[int, Counts] = dict.fromkeys(self.ends, (0, 0))
+        self.closed: set[int] = set()  # Points that cannot run, or not any more.
+        self.built: set[int] = set()  # Points that cost no build, though they have not run.
+        self.build_cost = 1.0  # In runs.
+        self._prior = prior or rate_prior()
+        self._change_odds = change_odds
+        self._landmark = landmark
+        self._belief: Belief | None = None
+
+    def record(self, point: int, hits: int, runs: int) -> None:
+        if runs:
+            earlier_hits, earlier_runs = self.counts.get(point, (0, 0))
+            self.counts[point] = (earlier_hits + hits, earlier_runs + runs)
+            self._belief = None
+
+    @property
+    def belief(self) -> Belief:
+        if self._belief is None:
+            self._belief = Belief(self.counts, self._prior, self._change_odds)
+        return self._belief
+
+    @property
+    def ends_differ(self) -> bool:
+        return not self._unmeasured_ends() and self.belief.no_change <= ENDS_DOUBT
+
+    def pooled(self, first: int, last: int) -> tuple[Counts, Counts]:
+        """The counts of all points before `first`, and of all from `last` on."""
+        before = _total(counts for point, counts in self.counts.items() if point < first)
+        return before, _total(counts for point, counts in self.counts.items() if point >= last)
+
+    def next_probe(self) -> Probe | None:
+        """None once the answer is settled, or no run could improve it."""
+        if unmeasured := self._unmeasured_ends():
+            return None if self.closed.intersection(unmeasured) else Probe(unmeasured[0], 1)
+        confirmed = 1 - (1 - self.confidence) * CONFIRMED_DOUBT
+        if self.belief.no_change >= confirmed or self._settled(confirmed):
+            return None
+        tested = [point for point in self.counts if point not in self.closed]
+        if not self.ends_differ and (probe := self._best_probe(tested, [])):
+            return probe
+        if self._landmark is not None and self._is_untried(self._landmark):
+            return Probe(self._landmark, 1)
+        return self._best_probe(tested, self._untried_candidates())
+
+    def answer(self) -> Answer:
+        """What can be said now. It is `inconclusive` until the confidence is reached."""
+        belief = self.belief
+        if not self._unmeasured_ends():
+            if belief.no_change >= self.confidence:
+                return Answer("no_change", 1, 0, belief.no_change)
+            if self._settled(self.confidence):
+                first, last = belief.likeliest_segment()
+                return Answer("found" if first == last else "range", first, last, belief.mass(first, last))
+        first, last = belief.suspects(self.confidence)
+        return Answer("inconclusive", first, last, belief.mass(first, last))
+
+    def cost_left(self) -> float:
+        """A rough forecast, in runs: the bits still missing, at the price of a bit from a new point."""
+        middle = round(float(self.belief.quantiles(np.array([0.5]))[0]))
+        bits_per_cost = (expected_bits(self.belief, [middle]) / (self.build_cost + BATCHES)).max()
+        return self.belief.bits_left() / max(float(bits_per_cost), USELESS_BITS)
+
+    def _unmeasured_ends(self) -> list[int]:
+        return [end for end in self.ends if not self.counts[end][1]]
+
+    def _is_untried(self, point: int) -> bool:
+        return point not in self.counts and point not in self.closed
+
+    def _gaps(self) -> Gaps:
+        return Gaps(self.belief.edges, self.closed)
+
+    def _settled(self, confidence: float) -> bool:
+        """Whether the change lies between two tested points, with nothing left to try between them."""
+        if self.belief.masses.max() < confidence:
+            return False
+        first, last = self.belief.likeliest_segment()
+        return not self._gaps().middles(first - 1, last)
+
+    def _untried_candidates(self) -> list[int]:
+        places = self.belief.quantiles(QUANTILES)
+        candidates = {int(point) for point in np.concatenate((np.floor(places), np.ceil(places)))}
+        if ready := sorted(filter(self._is_untried, self.built)):
+            above = np.searchsorted(ready, places)
+            candidates.update(ready[index] for index in np.clip([*above, *above - 1], 0, len(ready) - 1))
+        if self.closed:
+            candidates.update(self._gaps().middles(*self.ends))
+        return sorted(filter(self._is_untried, candidates))
+
+    def _build_costs(self, untried: list[int]) -> Floats:
+        """What it costs to get each point built, counting the tries that will fail."""
+        chances = self._gaps().chances(untried) if self.closed and untried else np.ones(len(untried))
+        with np.errstate(divide="ignore"):
+            costs = (self.build_cost + 1) / chances - 1
+        return np.where([point in self.built for point in untried], 0, costs)
+
+    def _best_probe(self, tested: list[int], untried: list[int]) -> Probe | None:
+        points = tested + untried
+        if not points:
+            return None
+        bits = expected_bits(self.belief, points)
+        bits[bits[:, -1] < USELESS_BITS] = 0
+        builds = np.concatenate((np.zeros(len(tested)), self._build_costs(untried)))
+        worth = bits / (builds[:, None] + BATCHES)
+        row, column = np.unravel_index(worth.argmax(), worth.shape)
+        if worth[row, column] <= 0:
+            return None
+        return Probe(points[row], max(1, int(BATCHES[column] * REPLAN_AFTER)))
+
+
+def _total(counts: Iterable[Counts]) -> Counts:
+    pairs = list(counts)
+    return sum(hits for hits, _ in pairs), sum(runs for _, runs in pairs)

@@ -1,0 +1,115 @@
+"""The one thing that a bisect follows, and how an attempt is read as a hit, a clean run or no evidence."""
+
+import math
+from collections import defaultdict
+from statistics import median, stdev
+
+from regress.model import COUNTED, HITS, Attempt, Outcome, Record, Result
+
+HIT_SHARE = "share of trials that hit"  # The metric of a program that counts "k of n" itself.
+CLEAR_GAP = 4.0  # Standard errors between the ends' medians, at which a threshold is safe to fix.
+
+
+class Question(Record):
+    """What the user asks. All of it must stay the same for a run to be resumed."""
+
+    find_fix: bool = False
+    confidence: float = 0.95
+    test: str | None = None
+    signature: str | None = None
+    metric: str | None = None
+
+
+class Threshold(Record):
+    """Makes a hit rate of a number, so that outliers and drift weigh no more than any other run."""
+
+    metric: str
+    value: float
+    above: bool  # Which side of it is a hit.
+
+
+class Sighting:
+    """An attempt's results, by inner test."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.number = attempt.number
+        self.results = attempt.results
+        self.by_test: dict[str, list[Result]] = defaultdict(list)
+        for result in attempt.results:
+            self.by_test[result.test].append(result)
+
+    def counted(self, test: str) -> list[Result]:
+        """An empty `test` means the whole case."""
+        results = self.by_test.get(test, []) if test else self.results
+        return [result for result in results if result.outcome in COUNTED]
+
+    def value(self, test: str, metric: str) -> float | None:
+        counted = self.counted(test)
+        if metric == HIT_SHARE:
+            runs = sum(result.runs for result in counted)
+            return sum(result.hits for result in counted) / runs if runs else None
+        values = [
+            result.metrics[metric]
+            for result in counted
+            if math.isfinite(result.metrics.get(metric, math.nan))
+        ]
+        return median(values) if values else None
+
+
+class Subject(Record):
+    case: str
+    test: str = ""
+    deterministic: bool = False
+    signature: str | None = None
+    background: tuple[
+        str, ...
+    ] = ()  # Other signatures that count as clean, as the clean end has nothing else.
+    threshold: Threshold | None = None
+    pilot_runs: int = (
+        0  # The first attempts at each end chose the threshold, so they are not evidence for it.
+    )
+
+    def hits_in(self, sighting: Sighting) -> list[Result]:
+        hits = [result for result in sighting.counted(self.test) if result.outcome in HITS]
+        if (wanted := self.signature) is None:
+            return hits
+        return [hit for hit in hits if any(wanted in text for text in (hit.signature, hit.message, hit.log))]
+
+    def read(self, sighting: Sighting) -> bool | None:
+        """Whether the attempt hit. None is no evidence: another failure may have hidden the one followed."""
+        if self.threshold:
+            value = sighting.value(self.test, self.threshold.metric)
+            if value is None:
+                return None
+            return value > self.threshold.value if self.threshold.above else value < self.threshold.value
+        if self.hits_in(sighting):
+            return True
+        counted = sighting.counted(self.test)
+        clean = any(
+            result.outcome is Outcome.PASS or result.signature in self.background for result in counted
+        )
+        return False if clean else None
+
+    def excuse(self, sighting: Sighting) -> str:
+        """Why the attempt was no evidence."""
+        results = sighting.by_test.get(self.test) or sighting.results
+        if trouble := next((result for result in results if result.outcome is not Outcome.PASS), None):
+            if trouble.outcome in HITS:
+                return f"hidden by another failure: {trouble.signature}"
+            first_line = trouble.message.strip().partition("\n")[0]
+            return f"{trouble.outcome}: {first_line}"
+        return f"it gives no {self.threshold.metric}" if self.threshold else f"it has no test {self.test}"
+
+
+def threshold_between(metric: str, good: list[float], bad: list[float], better: str | None) -> Threshold:
+    """Halfway between the medians. Unless the suite says which way is better, the bad end's side is a hit."""
+    above = better == "lower" if better else median(bad) >= median(good)
+    return Threshold(metric, (median(good) + median(bad)) / 2, above)
+
+
+def clearly_placed(good: list[float], bad: list[float]) -> bool:
+    """Whether more runs would hardly move the threshold, next to the gap that it lies in."""
+    if min(len(good), len(bad)) < 2:
+        return False
+    error = math.hypot(*(stdev(values) / math.sqrt(len(values)) for values in (good, bad)))
+    return abs(median(good) - median(bad)) >= CLEAR_GAP * error
