@@ -1,4 +1,4 @@
-"""Compile four of Triton's everyday kernels for gfx1250, with no GPU and no PyTorch.
+"""Compile Triton's everyday kernels for gfx1250, with no GPU and no PyTorch.
 
     python -m venv triton-venv && triton-venv/bin/pip install triton==3.9.0
     triton-venv/bin/python benchmarks/triton_kernels.py FOLDER
@@ -62,21 +62,50 @@ def matmul(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr):
     tl.store(c + rows * n + columns, sums, (rows < m) & (columns < n))
 
 
+@triton.jit
+def tensor_matmul(a, b, c, m, n, k, tile: tl.constexpr, depth: tl.constexpr):
+    a_tiles = tl.make_tensor_descriptor(a, [m, k], [k, 1], [tile, depth])
+    b_tiles = tl.make_tensor_descriptor(b, [k, n], [n, 1], [depth, tile])
+    c_tiles = tl.make_tensor_descriptor(c, [m, n], [n, 1], [tile, tile])
+    top, left = tl.program_id(0) * tile, tl.program_id(1) * tile
+    sums = tl.zeros((tile, tile), tl.float32)
+    for start in range(0, k, depth):
+        sums = tl.dot(a_tiles.load([top, start]), b_tiles.load([start, left]), sums)
+    c_tiles.store([top, left], sums)
+
+
+@triton.jit
+def whole(rows: tl.constexpr, columns: tl.constexpr):
+    return tl.arange(0, rows)[:, None] * columns + tl.arange(0, columns)[None, :]
+
+
+@triton.jit
+def dot(a, b, c):
+    tl.store(c + whole(32, 32), tl.dot(tl.load(a + whole(32, 128)), tl.load(b + whole(128, 32))))
+
+
+@triton.jit
+def scaled_dot(a, b, a_scales, b_scales, c):
+    """fp8 times fp4: with unequal widths and with scales, a wrong order of K shows."""
+    a_tile, b_tile = tl.load(a + whole(32, 256)), tl.load(b + whole(128, 32))
+    a_scale, b_scale = tl.load(a_scales + whole(32, 8)), tl.load(b_scales + whole(32, 8))
+    tl.store(c + whole(32, 32), tl.dot_scaled(a_tile, a_scale, "e4m3", b_tile, b_scale, "e2m1"))
+
+
+MATMUL = "*fp16:16 *fp16:16 *fp32:16 i32:16 i32:16 i32:16", {"tile": 64, "depth": 32}
+
 # Name: kernel, argument types, constants, stages. ":16" promises a multiple of 16, as Triton's own
 # launcher would on seeing one; matmul gets its async copies only with that promise.
 KERNELS = {
     "vector_add": (vector_add, "*fp32:16 *fp32:16 *fp32:16 i32", {"tile": 1024}, 1),
     "softmax": (softmax, "*fp32:16 *fp32:16 i32", {"tile": 512}, 1),
     "layer_norm": (layer_norm, "*fp16:16 *fp16:16 *fp16:16 *fp16:16 i32 fp32", {"tile": 512}, 1),
-    **{
-        f"matmul_{stages}": (
-            matmul,
-            "*fp16:16 *fp16:16 *fp32:16 i32:16 i32:16 i32:16",
-            {"tile": 64, "depth": 32},
-            stages,
-        )
-        for stages in (1, 2, 3)
-    },
+    **{f"matmul_{stages}": (matmul, *MATMUL, stages) for stages in (1, 2, 3)},
+    "tensor_matmul": (tensor_matmul, *MATMUL, 2),
+    "dot_fp8": (dot, "*fp8e4nv:16 *fp8e5:16 *fp32:16", {}, 1),
+    "dot_int8": (dot, "*i8:16 *i8:16 *i32:16", {}, 1),
+    "dot_f32": (dot, "*fp32:16 *fp32:16 *fp32:16", {}, 1),
+    "scaled_dot": (scaled_dot, "*u8:16 *u8:16 *u8:16 *u8:16 *fp32:16", {}, 1),
 }
 
 
