@@ -1,0 +1,83 @@
+"""All that the output said of one run of a test, or of the case outside its tests."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from regress.model import COUNTED, HITS, Outcome, Result
+from regress.processes import Capture
+
+MESSAGE_CHARACTERS = 2000  # The log has the rest.
+
+# An error outranks a hit, because a kernel that never ran also leaves wrong values behind.
+_GRAVITY = (Outcome.PASS, Outcome.SKIP, Outcome.FAIL, Outcome.TIMEOUT, Outcome.CRASH, Outcome.ERROR)
+
+
+class Account:
+    def __init__(self, test: str = "") -> None:
+        self.test = test
+        self.outcome: Outcome | None = None
+        self.message = ""
+        self.machine_fault = False
+        self.unsupported = ""  # Makes a skip, unless something ran.
+        self.ran = False
+        self.k_of_n: tuple[int, int] | None = None
+        self.metrics: dict[str, float] = {}
+        self.evidence: dict[str, Any] = {}
+        self.log: Capture | None = None
+
+    def note(self, outcome: Outcome, message: str = "", machine_fault: bool = False) -> None:
+        """The gravest outcome stands, with the first message given for it."""
+        new = (machine_fault, _GRAVITY.index(outcome), bool(message))
+        if self.outcome is None or new > (
+            self.machine_fault,
+            _GRAVITY.index(self.outcome),
+            bool(self.message),
+        ):
+            self.outcome, self.machine_fault = outcome, machine_fault
+            self.message = message.strip()[:MESSAGE_CHARACTERS]
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.outcome in HITS or self.outcome is Outcome.ERROR or bool(self.k_of_n and self.k_of_n[0])
+
+    @property
+    def skipped(self) -> bool:
+        nothing_ran = bool(self.unsupported) and not self.ran and not self.k_of_n
+        return not self.went_wrong and (self.outcome is Outcome.SKIP or nothing_ran)
+
+    def result(self) -> Result:
+        outcome, message = self.outcome or Outcome.PASS, self.message
+        if self.skipped:
+            outcome, message = Outcome.SKIP, message or self.unsupported
+        elif outcome in (Outcome.PASS, Outcome.SKIP) and self.went_wrong:
+            outcome, message = Outcome.FAIL, "the program counted failures"
+        elif outcome is Outcome.PASS and self.k_of_n == (0, 0):
+            outcome, message = Outcome.ERROR, "the program counted no trials"
+        return Result(
+            outcome,
+            test=self.test,
+            message=message or (f"{self.test} failed" if outcome is Outcome.FAIL else ""),
+            k_of_n=self._counts(outcome),
+            metrics=self.metrics,
+            log=self.log.text() if self.log and outcome is not Outcome.PASS else "",
+            evidence=self.evidence,
+            machine_fault=self.machine_fault,
+        )
+
+    def _counts(self, outcome: Outcome) -> tuple[int, int] | None:
+        if not self.k_of_n or not self.k_of_n[1] or outcome not in COUNTED:
+            return None
+        hits, trials = self.k_of_n
+        uncounted_hit = outcome in HITS and (outcome is not Outcome.FAIL or not hits)
+        return hits + uncounted_hit, trials + uncounted_hit
+
+
+def combined(first: Result, second: Result) -> Result:
+    """One result for a test that ran twice in an attempt. It shows the first hit, and counts both runs."""
+    shown = max(
+        first, second, key=lambda r: (r.machine_fault, r.hits > 0, r.outcome is Outcome.ERROR, r.runs > 0)
+    )
+    if shown.outcome not in COUNTED or not (first.runs and second.runs):
+        return shown
+    return replace(shown, k_of_n=(first.hits + second.hits, first.runs + second.runs))

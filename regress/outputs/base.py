@@ -1,0 +1,38 @@
+"""What an output reader is. Public: plugins subclass `OutputReader`, and tell a `Reading` what they see."""
+
+import re
+from collections.abc import Sequence
+
+from regress.outputs.invocation import Invocation
+from regress.outputs.reading import Reading
+
+__all__ = ["Invocation", "OutputReader", "Reading"]
+
+
+class OutputReader:
+    """Turns what one kind of program prints or writes into outcomes and metrics.
+
+    Each attempt gets a copy of its own, so a reader may keep state in its attributes.
+    """
+
+    name: str
+    markers: tuple[str | re.Pattern[str], ...] = ()  # `read_line` gets only the lines that hold one.
+
+    def read_line(self, line: str, reading: Reading) -> bool | None:
+        """Reads a line, which may carry a prefix. Returning True asks for the next one, marked or not."""
+        return None
+
+    def finish(self, reading: Reading) -> None:
+        """Called at the end of the output, if `read_line` was."""
+
+    def read_file(self, data: bytes, reading: Reading) -> bool:
+        """Reads a result file, or returns False for another format. Raises `ValueError` for a damaged one."""
+        return False
+
+    def prepare(self, invocation: Invocation) -> Invocation:
+        """The command, with whatever makes it print what this reader needs."""
+        return invocation
+
+    def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
+        """The command, set to run only those of the tests that this reader found in its output."""
+        return invocation

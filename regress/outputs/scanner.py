@@ -1,0 +1,131 @@
+"""Hands the marked lines of a stream to the readers, in bounded memory."""
+
+import codecs
+import copy
+import heapq
+import re
+from collections.abc import Iterator, Sequence
+from typing import TypeVar, cast
+
+from regress.outputs.base import OutputReader
+from regress.outputs.reading import Ledger, Reading
+
+LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each around a marker.
+_LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
+
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+Reader = TypeVar("Reader", bound=OutputReader)
+
+
+class Scanner:
+    def __init__(
+        self,
+        readers: Sequence[OutputReader],
+        metric_owners: dict[str, str] | None = None,
+        ledger: Ledger | None = None,
+    ) -> None:
+        self.ledger = ledger or Ledger(self._scan_apart, metric_owners or {})
+        self._readers = readers
+        self._copies: dict[int, tuple[OutputReader, Reading]] = {}
+        self._following: set[int] = set()  # The readers that asked for the next line.
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
+        self._pending = ""
+        self._searched = 0  # How much of the pending text is only there as the lead of a long line.
+
+    def feed(self, chunk: bytes) -> None:
+        self.feed_text(self._decoder.decode(chunk))
+
+    def feed_text(self, new: str) -> None:
+        text = self._pending + new
+        if "\x1b" in text:
+            text = _COLOUR.sub("", text)
+        if "\r" in text:  # A progress bar's lines end in it. A last one may be half of a CRLF, and waits.
+            text = text.replace("\r\n", "\n")
+            text = text[:-1].replace("\r", "\n") + text[-1]
+        end = text.rfind("\n") + 1
+        if len(text) - end > 4 * LINE_CHARACTERS:
+            end = len(text) - LINE_CHARACTERS
+            self._read(text, end)
+            self._pending, self._searched = text[end - _LEAD_CHARACTERS :], _LEAD_CHARACTERS
+        elif end:
+            self._read(text[:end], end)
+            self._pending, self._searched = text[end:], 0
+        else:
+            self._pending = text
+
+    def finish(self) -> Ledger:
+        if self._pending:
+            self.feed_text("\n")
+        self.ledger.line = ""
+        for _, (reader, reading) in sorted(self._copies.items()):
+            reader.finish(reading)
+        return self.ledger
+
+    def state_of(self, reader: Reader) -> Reader:
+        """That reader, as this output has left it."""
+        copies = self._copies.get(self._readers.index(reader))
+        return cast(Reader, copies[0]) if copies else reader
+
+    def _scan_apart(self, output: str) -> None:
+        scanner = Scanner(self._readers, ledger=self.ledger)
+        scanner.feed_text(output)
+        scanner.finish()
+
+    def _read(self, text: str, end: int) -> None:
+        """Reads the lines that have a marker between what is already searched and `end`."""
+        found = [
+            _marked_lines(text, marker, self._searched, end, index)
+            for index, reader in enumerate(self._readers)
+            for marker in reader.markers
+            if not isinstance(marker, str) or marker in text
+        ]
+        marked = heapq.merge(*found)
+        position = self._searched
+        upcoming = next(marked, None)
+        while upcoming or (self._following and position < end):
+            follows = self._following and position < end and not (upcoming and upcoming[0] <= position)
+            start, stop = _line_around(text, position) if follows or not upcoming else upcoming[:2]
+            indexes, self._following = self._following, set()
+            while upcoming and upcoming[:2] == (start, stop):
+                indexes.add(upcoming[2])
+                upcoming = next(marked, None)
+            self.ledger.keep_log(text[position : stop + 1])
+            self._dispatch(text[start:stop], indexes)
+            position = max(position, stop + 1)
+        self.ledger.keep_log(text[position:end])
+
+    def _dispatch(self, line: str, indexes: set[int]) -> None:
+        self.ledger.line = line
+        for index in sorted(indexes):
+            if index not in self._copies:
+                reader = self._readers[index]
+                self._copies[index] = copy.deepcopy(reader), Reading(self.ledger, reader.name)
+            reader, reading = self._copies[index]
+            if reader.read_line(line, reading):
+                self._following.add(index)
+
+
+def _marked_lines(
+    text: str, marker: str | re.Pattern[str], start: int, end: int, index: int
+) -> Iterator[tuple[int, int, int]]:
+    while start < end:
+        if isinstance(marker, str):
+            position = text.find(marker, start)
+        else:
+            position = match.start() if (match := marker.search(text, start)) else -1
+        if not 0 <= position < end:
+            return
+        first, last = _line_around(text, position)
+        yield first, last, index
+        is_whole = text[last : last + 1] == "\n"
+        start = last + 1 if is_whole else max(position + 1, last - _LEAD_CHARACTERS)
+
+
+def _line_around(text: str, position: int) -> tuple[int, int]:
+    earliest = max(0, position - LINE_CHARACTERS)
+    start = text.rfind("\n", earliest, position) + 1 or earliest
+    stop = text.find("\n", position, position + LINE_CHARACTERS)
+    if stop < 0 or stop - start > LINE_CHARACTERS:
+        start = max(start, position - _LEAD_CHARACTERS)
+    return start, stop if stop >= 0 else min(len(text), position + LINE_CHARACTERS)

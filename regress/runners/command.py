@@ -1,0 +1,189 @@
+"""The `command` runner: a reproducer or a test program, run as it is and judged by what it prints."""
+
+import errno
+import os
+from collections.abc import Sequence
+from typing import cast
+
+from regress.errors import InputError, suggestion
+from regress.model import Case, Command, Outcome, Request, Result, Toolchain, Turn
+from regress.outputs.base import Invocation, OutputReader
+from regress.outputs.conclusion import conclude
+from regress.outputs.files import read_result_file
+from regress.outputs.patterns import PatternReader
+from regress.outputs.reading import Ledger
+from regress.outputs.scanner import Scanner
+from regress.processes import Ending, find_program, run_child
+from regress.runners.base import Runner
+from regress.runners.prerequisites import SHELL, check_command, unmet_needs
+from regress.runners.result_files import ResultFiles, result_files
+
+SKIP_STATUS = "REGRESS_SKIP_STATUS"  # Set for a case by `bisect git`: the status of an untestable commit.
+PLANS_KEPT = 256  # Each holds a copy of the environment.
+FILTER_CHARACTERS = 60_000  # Of the names in a narrowed run. Linux refuses an argument of 128 KiB.
+
+_PASSED = Result(Outcome.PASS)
+
+
+class CommandRunner(Runner):
+    name = "command"
+
+    def __init__(self, readers: Sequence[OutputReader] | None = None) -> None:
+        """With no `readers`, it takes those of all plugins when it first needs them."""
+        self._readers = readers
+        self._plans: dict[int, _Plan] = {}
+
+    def accepts(self, case: Case) -> bool:
+        return isinstance(case.body, Command)
+
+    def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
+        return True
+
+    def uses_gpu(self, case: Case) -> bool:
+        return cast(Command, case.body).gpu
+
+    def prepare(self, request: Request) -> Request | Result:
+        command = cast(Command, request.case.body)
+        env = os.environ | request.env
+        try:
+            PatternReader(command)
+            self._readers_for(command)
+            if command.needs and (needed := unmet_needs(command.needs, command.cwd, env)):
+                return Result(Outcome.SKIP, message=needed)
+            check_command(command, request.toolchain.launcher, env)
+        except InputError as error:
+            place = f"{request.case.source}: case {request.case.id}: " if request.case.source else ""
+            raise InputError(f"{place}{error}") from error
+        return request
+
+    def run(self, request: Request, turn: Turn) -> list[Result]:
+        plan = self._plans.get(id(request))  # A plan keeps its request alive, so the id is not reused.
+        if plan is None:
+            plan = self._plan_for(request)
+        return plan.run(turn)
+
+    def _plan_for(self, request: Request) -> "_Plan":
+        for plan in self._plans.values():
+            if plan.request == request:
+                return plan
+        if len(self._plans) >= PLANS_KEPT:
+            del self._plans[next(iter(self._plans))]
+        plan = self._plans[id(request)] = _Plan(request, self._readers_for(cast(Command, request.case.body)))
+        return plan
+
+    def _readers_for(self, command: Command) -> list[OutputReader]:
+        if self._readers is None:
+            from regress.plugins.manager import output_readers
+
+            self._readers = list(output_readers().values())
+        known = {reader.name: reader for reader in self._readers}
+        for name in command.readers or ():
+            if name not in known:
+                raise InputError(f"readers: there is no reader {name!r}; {suggestion(name, known)}")
+        return [
+            reader for name, reader in known.items() if command.readers is None or name in command.readers
+        ]
+
+
+class _Start:
+    """An invocation in the form that the system takes."""
+
+    def __init__(self, invocation: Invocation, launcher: tuple[str, ...], cwd: str) -> None:
+        line = invocation.line
+        self.argv = (*launcher, SHELL, "-c", line) if isinstance(line, str) else (*launcher, *line)
+        self.env = {os.fsencode(name): os.fsencode(value) for name, value in invocation.env.items()}
+        self.program = find_program(self.argv[0], invocation.env.get("PATH"), cwd)
+
+
+class _Plan:
+    """All that is the same for every attempt of a request, worked out once."""
+
+    def __init__(self, request: Request, readers: list[OutputReader]) -> None:
+        self.request = request
+        self._command = command = cast(Command, request.case.body)
+        self._patterns = PatternReader(command)
+        self._readers = [*readers, self._patterns] if self._patterns.markers else readers
+        self._invocation = Invocation(command.line, os.environ | request.env | {"PWD": command.cwd})
+        for reader in readers:
+            self._invocation = reader.prepare(self._invocation)
+        self._start = _Start(self._invocation, request.toolchain.launcher, command.cwd)
+        self._silence_passes = not command.pass_on and command.count is None and command.results is None
+        self._found_by: dict[str, str] = {}
+        self._scanner: Scanner | None = None
+
+    def run(self, turn: Turn) -> list[Result]:
+        start = self._narrowed(turn.tests) if turn.tests else self._start
+        start.env[b"REGRESS_SEED"] = b"%d" % turn.seed
+        if self._command.results is None:
+            return self._attempt(start, None)
+        env = self._invocation.env | {"REGRESS_SEED": str(turn.seed)}
+        with result_files(self._command.results, self._command.cwd, env) as files:
+            start.env.update({name.encode(): os.fsencode(value) for name, value in files.variables.items()})
+            return self._attempt(start, files)
+
+    def _narrowed(self, tests: tuple[str, ...]) -> _Start:
+        """Only the reader that found these tests may filter: another framework would run none."""
+        finders = {self._found_by.get(test) for test in tests}
+        for reader in self._readers:
+            if finders == {reader.name} and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
+                invocation = reader.narrow(self._invocation, tests)
+                return _Start(invocation, self.request.toolchain.launcher, self._command.cwd)
+        return self._start
+
+    def _attempt(self, start: _Start, files: ResultFiles | None) -> list[Result]:
+        self._scanner = None
+        timeout, cwd = self.request.case.timeout, self._command.cwd
+        try:
+            ending = run_child(start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
+        except OSError as error:
+            return [_not_started(start.argv[0], error)]
+        if self._scanner is None and self._silence_passes and not ending.status and not ending.timed_out:
+            return [_PASSED]
+        if str(ending.status) == self.request.env.get(SKIP_STATUS) and not ending.timed_out:
+            message, evidence = f"exit {ending.status}: cannot be tested", {"exit_status": ending.status}
+            return [Result(Outcome.SKIP, message=message, log=ending.output, evidence=evidence)]
+        scanner = self._scanner or self._new_scanner()
+        ledger = scanner.finish()
+        self._found_by.update(ledger.found_by)
+        written = self._read_files(files, ledger, ending) if files else []
+        return conclude(ledger, ending, written=written, lacks=self._lacks(scanner))
+
+    def _feed(self, chunk: bytes) -> None:
+        if self._scanner is None:
+            self._scanner = self._new_scanner()
+        self._scanner.feed(chunk)
+
+    def _new_scanner(self) -> Scanner:
+        return Scanner(self._readers, self._patterns.metric_owners)
+
+    def _lacks(self, scanner: Scanner) -> Result | None:
+        if self._command.pass_on and (missing := scanner.state_of(self._patterns).missing):
+            return Result(Outcome.FAIL, message=f"no line matches pass_on {missing[0].pattern!r}")
+        if self._command.count is not None and not scanner.state_of(self._patterns).counted:
+            return Result(Outcome.ERROR, message=f"no line matches count {self._command.count!r}")
+        return None
+
+    def _read_files(self, files: ResultFiles, ledger: Ledger, ending: Ending) -> list[Result]:
+        """A command that ends badly may well leave no file, or half of one, and its ending then says more."""
+        results = []
+        try:
+            if not (paths := files.fresh()):
+                raise InputError(f"the command did not write its result file {self._command.results}")
+            for path in paths:
+                if (written := read_result_file(path, self._readers)) is None:
+                    raise InputError(f"{path}: no reader knows the format of this result file")
+                ledger.recognised.update(written.recognised)
+                ledger.nothing_ran = ledger.nothing_ran or written.nothing_ran
+                results += written.test_results()
+                results += [written.case.result()] if written.case.went_wrong else []
+        except InputError as error:
+            excused = ending.status or ending.timed_out or ledger.case.skipped or ledger.case.went_wrong
+            return [] if excused else [Result(Outcome.ERROR, message=str(error))]
+        return results
+
+
+def _not_started(program: str, error: OSError) -> Result:
+    advice = "; a script needs a first line such as #!/bin/sh" if error.errno == errno.ENOEXEC else ""
+    status = 127 if isinstance(error, FileNotFoundError) else 126
+    message = f"cannot start {program}: {error.strerror}{advice}"
+    return Result(Outcome.ERROR, message=message, evidence={"exit_status": status})
