@@ -1,0 +1,295 @@
+"""The ruling on one test, from its pairs."""
+
+from regress.errors import ExitCode
+from regress.flaky.intervals import clean_runs_to_exclude, percent
+from regress.flaky.paired import pairs_to_exclude
+from regress.gate.evidence import METRIC_SHARE, Evidence, share_of
+from regress.gate.metrics import MetricComparison, rule_for
+from regress.gate.side import Side, Sighting
+from regress.gate.summary import (
+    Kind,
+    MetricChange,
+    MetricStatus,
+    Row,
+    Ruling,
+    Terms,
+    accepted,
+    regressed,
+    undecided,
+)
+from regress.model import Case, StaticCheck
+
+CONFIRMING_PAIRS = 2  # A deterministic difference must show this many times.
+# Pairs in a row that tell nothing, before a test is given up: where it has never run, and where it can.
+SHORT_PATIENCE, LONG_PATIENCE = 5, 30
+
+
+class Comparison:
+    def __init__(self, case: Case, test: str, terms: Terms, alpha: float, *, deterministic: bool) -> None:
+        self.baseline, self.candidate = Side(), Side()
+        self.candidate_settled = False  # Its one result is known without running, and needs no confirming.
+        self._case, self._test, self._terms, self._alpha = case, test, terms, alpha
+        self._evidence = Evidence(terms.tolerance, alpha)
+        self._metrics: dict[str, MetricComparison] = {}
+        self._declared_deterministic = self._deterministic = deterministic
+        self._first: object = None
+        self._repeats = 0
+        self._fruitless = 0
+
+    def add(self, baseline: Sighting, candidate: Sighting, *, excused: bool = False) -> None:
+        """`excused`: another test ended the program early, and later runs may leave that one out."""
+        if not self._evidence.add(baseline, candidate):
+            self._fruitless += not excused
+            return
+        self._fruitless = 0
+        if self._deterministic:
+            seen = [(side.share, side.signatures) for side in (baseline, candidate)]
+            self._first = self._first or seen
+            self._deterministic = seen == self._first
+            self._repeats += 1
+        for name in sorted(baseline.metrics.keys() & candidate.metrics.keys()):
+            if name not in self._metrics:
+                rule = rule_for(self._case, name, self._terms.metric_threshold)
+                alpha = self._alpha * METRIC_SHARE * share_of(len(self._metrics) + 1)
+                self._metrics[name] = MetricComparison(name, rule, alpha)
+            self._metrics[name].add(baseline.metrics[name], candidate.metrics[name])
+
+    def ruling(self, *, final: bool = False) -> Ruling | None:
+        """None while more pairs are wanted. `final`: there will be no more, so take what has been shown."""
+        out_of_patience = self._fruitless >= self._patience()
+        final = final or out_of_patience
+        if not (self.baseline.attempts and self.candidate.attempts):
+            ruling = self._on_absence(final)
+        else:
+            ruling = self._on_deterministic() if self._deterministic else self._on_rates(final)
+            if self._metrics and (final or ruling):
+                ruling = self._with_metrics(ruling)
+        return ruling or (self._given_up() if out_of_patience else None)
+
+    def row(self) -> Row:
+        ruling = self.ruling(final=True)
+        needed = None if ruling else self._pairs_needed()
+        ruling = ruling or self._cut_short()
+        is_accepted = ruling.exit_code is ExitCode.OK
+        before, after = self.baseline.findings, self.candidate.findings
+        both_ran = self.baseline.attempts and self.candidate.attempts
+        return Row(
+            case=self._case.id,
+            test=self._test,
+            ruling=ruling,
+            baseline=self.baseline.summary(),
+            candidate=self.candidate.summary(),
+            suspect=is_accepted and self.candidate.tally.hits > 0 and not self.baseline.tally.hits,
+            excluded_rise=self._terms.tolerance if is_accepted and not self._deterministic else None,
+            runs_needed=needed,
+            metrics=self._metric_changes(),
+            new_findings=tuple(after[key] for key in after if both_ran and key not in before),
+            fixed_findings=tuple(before[key] for key in before if both_ran and key not in after),
+            example=self._example(),
+            notes=self._notes(),
+        )
+
+    def _on_absence(self, final: bool) -> Ruling | None:
+        """One side, or both, has not run it."""
+        baseline, candidate = self.baseline, self.candidate
+        if candidate.does_not_build:
+            if baseline.is_withheld:
+                return undecided(f"the baseline {baseline.excuse()}; the candidate {candidate.excuse()}")
+            confirmed = self.candidate_settled or candidate.tally.outcomes.total() >= CONFIRMING_PAIRS
+            return (
+                regressed(Kind.NO_LONGER_BUILDS, f"the candidate {candidate.excuse()}") if confirmed else None
+            )
+        if baseline.attempts and candidate.is_withheld:
+            repeated = self._evidence.dropped >= CONFIRMING_PAIRS and (final or self._deterministic)
+            if self.candidate_settled or repeated or self._evidence.stopped_running:
+                return regressed(
+                    Kind.NEWLY_SKIPPED, f"the baseline runs it; the candidate {candidate.excuse()}"
+                )
+        if candidate.attempts and baseline.is_withheld:
+            return self._on_candidate_alone()
+        return None
+
+    def _on_candidate_alone(self) -> Ruling | None:
+        excuse = self.baseline.excuse()
+        if self.candidate.tally.hits:
+            return undecided(f"the candidate hits, with nothing to compare it to: the baseline {excuse}")
+        if not self._deterministic and self._clean_runs_short():
+            return None
+        if self.baseline.does_not_build:
+            return accepted("improved", Kind.FIXED, f"the candidate builds and passes; the baseline {excuse}")
+        return accepted("unchanged", Kind.UNCHANGED, f"the candidate passes; the baseline {excuse}")
+
+    def _on_deterministic(self) -> Ruling | None:
+        baseline, candidate = self.baseline, self.candidate
+        before, after = (set(side.findings or side.signatures) for side in (baseline, candidate))
+        rise = candidate.tally.hits / candidate.tally.runs - baseline.tally.hits / baseline.tally.runs
+        if before == after and not rise:
+            if after:
+                return accepted("unchanged", Kind.KNOWN, "both sides fail in the same way")
+            return accepted("unchanged", Kind.UNCHANGED, "both sides pass, and one attempt settles it")
+        if self._repeats < CONFIRMING_PAIRS:
+            return None
+        if new := sorted(after - before):
+            if candidate.findings:
+                return regressed(Kind.NEW_FINDING, f"the candidate has {_findings(len(new))} of its own")
+            return self._new_signature(new[0]) if before else self._more_hits()
+        if rise > 0:
+            return self._more_hits()
+        if after:
+            return accepted(
+                "improved", Kind.KNOWN, "the candidate mends some of the baseline's faults, not all"
+            )
+        if baseline.findings:
+            return accepted(
+                "improved", Kind.FIXED, f"the candidate mends the baseline's {_findings(len(before))}"
+            )
+        return accepted("improved", Kind.FIXED, "the baseline fails, and the candidate passes")
+
+    def _on_rates(self, final: bool) -> Ruling | None:
+        evidence, before, after = self._evidence, self.baseline.tally.hits, self.candidate.tally.hits
+        if evidence.worse:
+            return self._more_hits()
+        if evidence.new_signature is not None:
+            return self._new_signature(evidence.new_signature) if before else self._more_hits()
+        if evidence.stopped_running:
+            return regressed(Kind.NEWLY_SKIPPED, f"at times the candidate {self.candidate.excuse()}")
+        if not evidence.rise_excluded:
+            return None
+        if not final and self._may_be_fixed():
+            return None
+        if evidence.better:
+            if after:
+                return accepted("improved", Kind.KNOWN, "the candidate hits less often, but still hits")
+            return accepted("improved", Kind.FIXED, "the baseline hits, and the candidate has not")
+        excluded = f"a rise of {points(self._terms.tolerance)} is excluded"
+        if before:
+            where = "it hits on both sides" if after else "only the baseline hit, too seldom to show a fix"
+            return accepted("unchanged", Kind.KNOWN, f"{where}; {excluded}")
+        return accepted(
+            "unchanged", Kind.UNCHANGED, f"{'only the candidate hit' if after else 'no hits'}; {excluded}"
+        )
+
+    def _may_be_fixed(self) -> bool:
+        """That is worth more runs, though the gate does not hang on it."""
+        if self.candidate.tally.hits or not self.baseline.tally.hits:
+            return self._evidence.looks_better and not self._evidence.better
+        return not self._evidence.better or self._clean_runs_short() > 0
+
+    def _with_metrics(self, ruling: Ruling | None) -> Ruling | None:
+        """Metrics decide only between builds that are both right."""
+        if self._has_hits():
+            return ruling
+        if worse := self._metrics_that_are("worse"):
+            return regressed(Kind.METRIC, f"{worse} got worse by more than the threshold")
+        if ruling is None or self._metrics_that_are("undecided"):
+            return None
+        if better := self._metrics_that_are("better"):
+            return accepted("improved", Kind.METRIC, f"{better} got better; {ruling.reason}")
+        return ruling
+
+    def _more_hits(self) -> Ruling:
+        if self.baseline.tally.hits:
+            return regressed(Kind.FLAKIER, "the candidate hits more often than the baseline")
+        return regressed(Kind.NEWLY_FAILING, "the candidate hits, and the baseline has not")
+
+    def _new_signature(self, signature: str) -> Ruling:
+        return regressed(Kind.NEW_SIGNATURE, f"a known failure has a new signature: {signature}")
+
+    def _given_up(self) -> Ruling:
+        sides = {"baseline": self.baseline, "candidate": self.candidate}
+        stuck = {name: side for name, side in sides.items() if not side.attempts} or {
+            name: side for name, side in sides.items() if side.obstacle or side.unreached or side.left_out
+        }
+        excuses = {name: side.excuse() for name, side in stuck.items()}
+        if len(excuses) > len(set(excuses.values())):
+            reason = f"each side {excuses['baseline']}"
+        else:
+            reason = "; ".join(f"the {name} {excuse}" for name, excuse in excuses.items())
+        if all(side.is_withheld and not side.does_not_build for side in sides.values()):
+            return undecided(reason, exit_code=None)
+        broken = any(side.obstacle and side.obstacle.machine_fault for side in stuck.values())
+        return undecided(reason, ExitCode.BROKEN if broken else ExitCode.NO_ANSWER)
+
+    def _cut_short(self) -> Ruling:
+        if self._fruitless and not self._evidence.pairs:
+            return self._given_up()
+        if not (self.baseline.attempts or self.candidate.attempts):
+            return undecided("it was not run")
+        if not self._has_hits() and (metrics := self._metrics_that_are("undecided")):
+            return undecided(f"a change in {metrics} beyond the threshold is neither shown nor excluded")
+        if self._deterministic:
+            return undecided("the sides differ, but that is not confirmed")
+        return undecided(f"a rise of {points(self._terms.tolerance)} is neither shown nor excluded")
+
+    def _pairs_needed(self) -> int | None:
+        evidence = self._evidence
+        if not evidence.pairs and self._fruitless:
+            return None
+        needs = [] if self._has_hits() else [m.pairs_needed() for m in self._undecided_metrics()]
+        if self._deterministic:
+            needs.append(1)
+        elif not evidence.pairs:
+            needs.append(
+                self._clean_runs_short()
+                if self.baseline.is_withheld
+                else pairs_to_exclude(self._terms.tolerance)
+            )
+        elif not evidence.rise_excluded:
+            needs.append(evidence.pairs_needed())
+        return None if None in needs else max(filter(None, needs), default=None)
+
+    def _patience(self) -> int:
+        sides = (self.baseline, self.candidate)
+        if self._deterministic:
+            return 1 if all(side.is_withheld for side in sides) else CONFIRMING_PAIRS
+        can_run = self._evidence.pairs or any(side.unreached for side in sides)
+        return LONG_PATIENCE if can_run else SHORT_PATIENCE
+
+    def _clean_runs_short(self) -> int:
+        return max(0, clean_runs_to_exclude(self._terms.tolerance) - self.candidate.attempts)
+
+    def _has_hits(self) -> bool:
+        return bool(self.baseline.tally.hits or self.candidate.tally.hits)
+
+    def _undecided_metrics(self) -> list[MetricComparison]:
+        return [each for each in self._metrics.values() if each.status(self._deterministic) == "undecided"]
+
+    def _metrics_that_are(self, status: MetricStatus) -> str:
+        return ", ".join(
+            name for name, each in self._metrics.items() if each.status(self._deterministic) == status
+        )
+
+    def _metric_changes(self) -> tuple[MetricChange, ...]:
+        changes = []
+        for metric in self._metrics.values():
+            status = metric.status(self._deterministic)
+            if status in ("worse", "undecided") and self._has_hits():
+                mended = self.baseline.tally.hits > self.candidate.tally.hits
+                status = "cost_of_correctness" if mended and status == "worse" else "not_gated"
+            change = metric.change(status)
+            if change and (change.ratio != 1 or not isinstance(self._case.body, StaticCheck)):
+                changes.append(change)
+        return tuple(changes)
+
+    def _example(self) -> str:
+        candidate = self.candidate
+        if candidate.does_not_build and candidate.obstacle:
+            return candidate.obstacle.message
+        ranked = sorted(
+            candidate.signatures, key=lambda s: (s in self.baseline.signatures, -candidate.signatures[s])
+        )
+        return candidate.examples[ranked[0]] if ranked else ""
+
+    def _notes(self) -> tuple[str, ...]:
+        if self._declared_deterministic and not self._deterministic:
+            return ("it is marked deterministic, but its results vary, so it was compared by its rates",)
+        return ()
+
+
+def points(rise: float) -> str:
+    number = percent(rise).removesuffix("%")
+    return "1 point" if number == "1" else f"{number} points"
+
+
+def _findings(count: int) -> str:
+    return "1 finding" if count == 1 else f"{count} findings"

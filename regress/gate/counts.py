@@ -1,0 +1,79 @@
+"""Compares two bare counts, each from a number of runs that was fixed beforehand."""
+
+import math
+import re
+
+from regress.errors import InputError
+from regress.flaky.fisher import Count, chance_of_difference
+from regress.flaky.intervals import ALPHA, rate_of
+from regress.flaky.paired import least_count
+from regress.gate.comparison import points
+from regress.gate.summary import Kind, Row, Ruling, SideSummary, Terms, accepted, regressed, undecided
+
+MAX_COUNT = 10**10  # Past this, rounding in the exact tests starts to show.
+
+
+def parse_count(text: str) -> Count:
+    match = re.fullmatch(r"\s*(\d{1,20})\s*/\s*(\d{1,20})\s*", text)
+    if not match:
+        raise InputError(f"--counts: {text!r} is not a count: write hits/runs, such as 11/20")
+    hits, runs = int(match[1]), int(match[2])
+    if hits > runs:
+        raise InputError(f"--counts: {text!r} has more hits than runs: write the hits first")
+    if not 0 < runs <= MAX_COUNT:
+        raise InputError(f"--counts: {text!r} is out of range: give 1 to {MAX_COUNT:,} runs")
+    return hits, runs
+
+
+def compare_counts(baseline: Count, candidate: Count, terms: Terms) -> Row:
+    ruling = _ruling(baseline, candidate, terms.tolerance)
+    is_accepted = ruling is not None and ruling.change != "regressed"
+    open_question = f"a rise of {points(terms.tolerance)} is neither shown nor excluded"
+    return Row(
+        case="counts",
+        test="",
+        ruling=ruling or undecided(f"{open_question} {_p_value(baseline, candidate)}"),
+        baseline=_side(baseline),
+        candidate=_side(candidate),
+        suspect=is_accepted and candidate[0] > 0 and not baseline[0],
+        excluded_rise=terms.tolerance if is_accepted else None,
+        runs_needed=None if ruling else _runs_needed(baseline, candidate, terms.tolerance),
+    )
+
+
+def _ruling(baseline: Count, candidate: Count, tolerance: float) -> Ruling | None:
+    p_value = _p_value(baseline, candidate)
+    if chance_of_difference(baseline, candidate) <= ALPHA:
+        if candidate[0] * baseline[1] > baseline[0] * candidate[1]:
+            kind = Kind.FLAKIER if baseline[0] else Kind.NEWLY_FAILING
+            return regressed(kind, f"the candidate hits more often than the baseline {p_value}")
+        kind = Kind.KNOWN if candidate[0] else Kind.FIXED
+        return accepted("improved", kind, f"the candidate hits less often than the baseline {p_value}")
+    if _highest_rise(baseline, candidate) < tolerance:
+        kind = Kind.KNOWN if baseline[0] else Kind.UNCHANGED
+        return accepted("unchanged", kind, f"a rise of {points(tolerance)} is excluded {p_value}")
+    return None
+
+
+def _highest_rise(baseline: Count, candidate: Count) -> float:
+    """Newcombe's square-and-add bound on the difference, from the two exact intervals."""
+    before, after = baseline[0] / baseline[1], candidate[0] / candidate[1]
+    low, high = rate_of(*baseline, fixed=True).low, rate_of(*candidate, fixed=True).high
+    return after - before + math.hypot(high - after, before - low)
+
+
+def _runs_needed(baseline: Count, candidate: Count, tolerance: float) -> int | None:
+    def grown(count: Count, more: int) -> Count:
+        return round(count[0] * (count[1] + more) / count[1]), count[1] + more
+
+    return least_count(lambda more: bool(_ruling(grown(baseline, more), grown(candidate, more), tolerance)))
+
+
+def _p_value(baseline: Count, candidate: Count) -> str:
+    return f"(Fisher's exact test: p = {chance_of_difference(baseline, candidate):.3g})"
+
+
+def _side(count: Count) -> SideSummary:
+    hits, runs = count
+    verdict = "pass" if not hits else "fail" if hits == runs else "flaky"
+    return SideSummary(rate_of(hits, runs, fixed=True), verdict, attempts=runs)

@@ -1,0 +1,40 @@
+"""The gate as a pure policy: which pair to run next, and what the pairs so far have shown."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from regress.flaky.intervals import ALPHA
+from regress.gate.contest import Contest
+from regress.gate.summary import Row, Terms
+from regress.model import Attempt, Job, Order
+
+
+class GatePolicy:
+    """Goes round the undecided cases, a pair at a time. They share one chance of a false alarm."""
+
+    def __init__(self, pairs: Sequence[tuple[Job, Job]], terms: Terms, seed: int = 0) -> None:
+        self._contests = {
+            candidate.request.case.id: Contest(baseline, candidate, terms, ALPHA / len(pairs), seed)
+            for baseline, candidate in pairs
+        }
+        self._queue = deque(self._contests.values())
+        self._queued = set(self._queue)
+
+    def next_order(self) -> Order | None:
+        while self._queue:
+            contest = self._queue.popleft()
+            if contest.is_ready:
+                self._queue.append(contest)
+                return contest.next_order()
+            self._queued.remove(contest)
+        return None
+
+    def observe(self, attempt: Attempt) -> None:
+        contest = self._contests[attempt.job[0]]
+        contest.observe(attempt)
+        if contest not in self._queued and contest.is_ready:
+            self._queued.add(contest)
+            self._queue.append(contest)
+
+    def rows(self) -> list[Row]:
+        return [row for contest in self._contests.values() for row in contest.rows()]

@@ -1,0 +1,119 @@
+"""What one side of a gate has shown of one test."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from regress.flaky.bursts import BurstCheck
+from regress.flaky.devices import odd_device
+from regress.flaky.intervals import rate_of
+from regress.gate.summary import SideSummary
+from regress.model import HITS, Attempt, Outcome, Result, Tally
+
+_CUT_OFF = frozenset({Outcome.CRASH, Outcome.TIMEOUT, Outcome.ERROR})
+_NOT_RUN = frozenset({Outcome.SKIP, Outcome.BUILD_ERROR})
+
+
+class Sighting(NamedTuple):
+    """One test in one attempt."""
+
+    share: float | None  # Of its trials that hit. None if it had none.
+    withheld: bool  # It was skipped, left out or not built, as opposed to lost to an error or a crash.
+    signatures: frozenset[str]
+    metrics: dict[str, float]
+
+
+def interrupters(attempt: Attempt) -> set[str]:
+    """The tests at which the program may have ended early. So may a failure that no test accounts for."""
+    return {
+        result.test
+        for result in attempt.results
+        if result.outcome in _CUT_OFF or (result.outcome is Outcome.FAIL and not result.test)
+    }
+
+
+class Side:
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.attempts = 0
+        self.seconds = 0.0
+        self.signatures: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}  # The first message of each signature.
+        self.findings: dict[str, dict[str, Any]] = {}
+        self.left_out = 0  # Attempts that ended in good order without this test.
+        self.unreached = 0  # Attempts that broke off before it.
+        self.obstacle: Result | None = None  # The last result that was no trial.
+        self._bursts = BurstCheck()
+        self._devices: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+
+    def see(self, attempt: Attempt, results: Sequence[Result]) -> Sighting:
+        """Counts the results that the attempt has for this test: one as a rule, but any number can be."""
+        if not results:
+            return self._miss(attempt)
+        runs, hits = self.tally.runs, self.tally.hits
+        signatures, metrics = set(), {}
+        for result in results:
+            self.tally.add(result)
+            if not result.runs:
+                self.obstacle = result
+                continue
+            metrics.update(result.metrics)
+            if result.outcome in HITS:
+                signatures.add(result.signature)
+                self._note_hit(result)
+        runs, hits = self.tally.runs - runs, self.tally.hits - hits
+        if not runs:
+            return Sighting(None, all(result.outcome in _NOT_RUN for result in results), frozenset(), {})
+        self._note_trial(attempt, hits > 0)
+        return Sighting(hits / runs, False, frozenset(signatures), metrics)
+
+    @property
+    def does_not_build(self) -> bool:
+        return not self.attempts and self.tally.outcomes[Outcome.BUILD_ERROR] > 0
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether it never ran, and not by accident."""
+        return not self.attempts and bool(self.left_out or _NOT_RUN & self.tally.outcomes.keys())
+
+    def excuse(self) -> str:
+        """Why it did not run, to follow "the baseline" or "the candidate"."""
+        if self.obstacle is None:
+            return "does not have this test" if self.left_out else "broke off before this test"
+        verb = {Outcome.SKIP: "skips it", Outcome.BUILD_ERROR: "does not build"}.get(self.obstacle.outcome)
+        why = self.obstacle.message.strip().partition("\n")[0]
+        return (verb or "gives only errors") + (f": {why}" if why else "")
+
+    def summary(self) -> SideSummary:
+        odd = odd_device({device: (hits, runs) for device, (hits, runs) in self._devices.items()})
+        return SideSummary(
+            rate=rate_of(self.tally.hits, self.tally.runs, fixed=False),
+            verdict=self.tally.verdict if self.tally.outcomes else None,
+            attempts=self.attempts,
+            seconds=self.seconds,
+            outcomes={str(outcome): count for outcome, count in self.tally.outcomes.items()},
+            signatures=dict(self.signatures.most_common()),
+            warnings=tuple(filter(None, (self._bursts.warning(), odd and odd.warning()))),
+        )
+
+    def _miss(self, attempt: Attempt) -> Sighting:
+        broke_off = bool(interrupters(attempt))
+        self.unreached += broke_off
+        self.left_out += not broke_off
+        return Sighting(None, not broke_off, frozenset(), {})
+
+    def _note_hit(self, result: Result) -> None:
+        self.signatures[result.signature] += 1
+        self.examples.setdefault(result.signature, result.message)
+        for finding in result.evidence.get("findings", ()):
+            if not finding.get("waived"):
+                self.findings.setdefault(finding["key"], finding)
+
+    def _note_trial(self, attempt: Attempt, hit: bool) -> None:
+        self.attempts += 1
+        self.seconds += attempt.seconds
+        self._bursts.add(hit)
+        if attempt.device.id:
+            count = self._devices[f"{attempt.device.id} of {attempt.device.host}"]
+            count[0] += hit
+            count[1] += 1

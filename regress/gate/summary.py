@@ -1,0 +1,127 @@
+"""What a gate is asked, and what it found. The records' fields are the keys of its JSON."""
+
+from enum import StrEnum
+from typing import Any, Literal
+
+import msgspec
+
+from regress.errors import ExitCode, gravest
+from regress.flaky.intervals import Rate
+from regress.model import Param, Record
+
+BASELINE, CANDIDATE = "baseline", "candidate"
+
+Change = Literal["regressed", "improved", "unchanged", "inconclusive"]
+Decision = Literal["accept", "reject", "inconclusive"]
+MetricStatus = Literal["worse", "cost_of_correctness", "better", "within_threshold", "undecided", "not_gated"]
+
+
+class Terms(Record):
+    tolerance: float = 0.10  # The rise in a hit rate that must be excluded.
+    max_runs: int = 1000  # A side, for each case.
+    metric_threshold: float = 0.05  # For a metric whose suite gives none.
+
+
+class Kind(StrEnum):
+    """In the order of a report."""
+
+    NO_LONGER_BUILDS = "no_longer_builds"
+    NEWLY_FAILING = "newly_failing"
+    NEW_FINDING = "new_finding"
+    NEW_SIGNATURE = "new_signature"
+    FLAKIER = "flakier"
+    NEWLY_SKIPPED = "newly_skipped"
+    METRIC = "metric"
+    UNDECIDED = "undecided"
+    FIXED = "fixed"
+    KNOWN = "known"
+    UNCHANGED = "unchanged"
+
+
+class Ruling(Record):
+    change: Change
+    kind: Kind
+    reason: str
+    exit_code: ExitCode | None  # None: it was skipped on both sides, and has no say.
+
+
+def regressed(kind: Kind, reason: str) -> Ruling:
+    return Ruling("regressed", kind, reason, ExitCode.FINDING)
+
+
+def accepted(change: Change, kind: Kind, reason: str) -> Ruling:
+    return Ruling(change, kind, reason, ExitCode.OK)
+
+
+def undecided(reason: str, exit_code: ExitCode | None = ExitCode.NO_ANSWER) -> Ruling:
+    return Ruling("inconclusive", Kind.UNDECIDED, reason, exit_code)
+
+
+class SideSummary(Record):
+    rate: Rate
+    verdict: str | None = None  # None: it was not run.
+    attempts: int = 0  # Fewer than the runs where a program counts trials of its own.
+    seconds: float = 0.0
+    outcomes: dict[str, int] = {}
+    signatures: dict[str, int] = {}
+    warnings: tuple[str, ...] = ()
+
+
+class MetricChange(msgspec.Struct, frozen=True):
+    name: str
+    baseline: float  # The medians.
+    candidate: float
+    ratio: float | None  # The median of the pairs' ratios. None from zero.
+    interval: tuple[float, float] | None
+    better: Literal["higher", "lower"] | None
+    threshold: float
+    status: MetricStatus
+
+
+class Row(Record):
+    """One case, or one test inside it."""
+
+    case: str
+    test: str
+    ruling: Ruling
+    baseline: SideSummary
+    candidate: SideSummary
+    suspect: bool = False
+    excluded_rise: float | None = None
+    runs_needed: int | None = None  # Further runs a side, if the rates stay as they are.
+    identical_code: bool = False
+    metrics: tuple[MetricChange, ...] = ()
+    new_findings: tuple[dict[str, Any], ...] = ()
+    fixed_findings: tuple[dict[str, Any], ...] = ()
+    example: str = ""  # The message of a hit or a build error that the baseline did not have.
+    notes: tuple[str, ...] = ()
+    runner: str = ""
+    simulated: bool = False
+    params: dict[str, Param] = {}
+    group: str = ""  # The cases of a group were declared together, and differ in their params.
+    source: str = ""
+    isa_diff: str = ""
+
+
+class Summary(Record):
+    baseline: str
+    candidate: str
+    terms: Terms
+    rows: list[Row]
+    run: int | None = None
+    stopped: str = ""  # Why the run ended before the gate was done with it.
+    stop_code: ExitCode | None = None
+
+    @property
+    def exit_code(self) -> ExitCode:
+        return gravest([self._rows_code, self.stop_code or ExitCode.OK])
+
+    @property
+    def decision(self) -> Decision:
+        if self._rows_code is ExitCode.FINDING:
+            return "reject"
+        return "accept" if self.exit_code is ExitCode.OK else "inconclusive"
+
+    @property
+    def _rows_code(self) -> ExitCode:
+        return gravest(row.ruling.exit_code for row in self.rows if row.ruling.exit_code is not None)

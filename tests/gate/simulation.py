@@ -1,0 +1,68 @@
+"""Drives a policy without processes: each job's attempts are drawn from a function of a random source."""
+
+import random
+from collections import deque
+
+from regress.gate.policy import GatePolicy
+from regress.gate.summary import BASELINE, CANDIDATE, Summary, Terms
+from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result
+
+HOST = Device("host")
+PASS = Result(Outcome.PASS)
+FAIL = Result(Outcome.FAIL, signature="fail: wrong", message="wrong")
+
+
+def job(name, side, source=None, **keys):
+    case = Case(name, keys.pop("body", Command("true", ".")), **keys)
+    return Job(
+        Request(case, NO_TOOLCHAIN, "command"), side, settled=source if type(source) is Result else None
+    )
+
+
+def draw(source, rng, tests=()):
+    """A source is a hit rate, a settled result, a function that gives results, or a dict of inner tests."""
+    if isinstance(source, int | float):
+        return (FAIL if rng.random() < source else PASS,)
+    if isinstance(source, Result):
+        return (source,)
+    if callable(source):
+        results = source(rng)
+        return (results,) if isinstance(results, Result) else tuple(results)
+    results = []
+    for test in source:
+        if not tests or test in tests:
+            (result,) = draw(source[test], rng)
+            results.append(Result(result.outcome, test, result.message, result.signature))
+            if result.outcome is Outcome.CRASH:
+                break
+    return tuple(results) or (Result(Outcome.ERROR, message="no test ran"),)
+
+
+def drive(policy, sources, rng, slots=1, seconds=lambda key: 1.0, budget=None):
+    """Returns every step that was run."""
+    steps, in_flight = [], deque()
+    while budget is None or len(steps) < budget:
+        while len(in_flight) < slots and (order := policy.next_order()) is not None:
+            in_flight.append(order)
+        if not in_flight:
+            break
+        for step in in_flight.popleft():
+            results = draw(sources[step.job], rng, step.tests)
+            policy.observe(Attempt(step.job, step.number, 0, HOST, 0.0, seconds(step.job), results))
+            steps.append(step)
+    return steps
+
+
+def gate(cases, seed=0, terms=Terms(), slots=1, budget=None, **keys):  # noqa: B008 (a frozen record)
+    """Each case is a baseline's source and a candidate's. Returns the summary and the steps."""
+    pairs, sources = [], {}
+    for index, (baseline, candidate) in enumerate(cases):
+        pair = (
+            job(f"case{index}", BASELINE, baseline, **keys),
+            job(f"case{index}", CANDIDATE, candidate, **keys),
+        )
+        pairs.append(pair)
+        sources |= {pair[0].key: baseline, pair[1].key: candidate}
+    policy = GatePolicy(pairs, terms, seed)
+    steps = drive(policy, sources, random.Random(seed), slots, budget=budget)
+    return Summary("old", "new", terms, policy.rows()), steps

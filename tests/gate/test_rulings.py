@@ -1,0 +1,241 @@
+import itertools
+
+import pytest
+
+from regress.gate.summary import BASELINE, CANDIDATE, Terms
+from regress.model import Command, Kernel, Metric, Outcome, Result, StaticCheck
+from tests.gate.simulation import FAIL, PASS, gate
+
+CRASH = Result(Outcome.CRASH, signature="crash: signal 11")
+SKIP = Result(Outcome.SKIP, message="no fp4")
+NO_BUILD = Result(Outcome.BUILD_ERROR, message="unknown builtin")
+ERROR = Result(Outcome.ERROR, message="no such instruction")
+LOST = Result(Outcome.ERROR, message="the device is gone", machine_fault=True)
+
+
+def always(result):
+    return lambda rng: result
+
+
+def sometimes(rate, result, otherwise=PASS):
+    return lambda rng: result if rng.random() < rate else otherwise
+
+
+def in_turn(*results):
+    cycle = itertools.cycle(results)
+    return lambda rng: next(cycle)
+
+
+def first(result, then=PASS):
+    stream = itertools.chain([result], itertools.repeat(then))
+    return lambda rng: next(stream)
+
+
+def one(baseline, candidate, **keys):
+    summary, steps = gate([(baseline, candidate)], **keys)
+    (row,) = summary.rows
+    return row, summary, steps
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "change", "kind", "code"),
+    [
+        (0, 0, "unchanged", "unchanged", 0),
+        (0, 0.5, "regressed", "newly_failing", 1),
+        (0.3, 0.9, "regressed", "flakier", 1),
+        (0.2, 0.2, "unchanged", "known", 0),
+        (1, 1, "unchanged", "known", 0),
+        (0.5, 0, "improved", "fixed", 0),
+        (0.9, 0.3, "improved", "known", 0),
+        (1, always(CRASH), "regressed", "new_signature", 1),
+        (1, sometimes(0.2, CRASH, FAIL), "regressed", "new_signature", 1),
+        (1, sometimes(0.2, CRASH), "regressed", "new_signature", 1),
+        (0, NO_BUILD, "regressed", "no_longer_builds", 1),
+        (1, NO_BUILD, "regressed", "no_longer_builds", 1),
+        (0, always(NO_BUILD), "regressed", "no_longer_builds", 1),
+        (0, SKIP, "regressed", "newly_skipped", 1),
+        (1, always(SKIP), "regressed", "newly_skipped", 1),
+        (0, sometimes(0.3, SKIP), "regressed", "newly_skipped", 1),
+        (sometimes(0.3, SKIP), sometimes(0.3, SKIP), "unchanged", "unchanged", 0),
+        (NO_BUILD, 0, "improved", "fixed", 0),
+        (NO_BUILD, 0.5, "inconclusive", "undecided", 3),
+        (NO_BUILD, NO_BUILD, "inconclusive", "undecided", 3),
+        (NO_BUILD, SKIP, "inconclusive", "undecided", 3),
+        (SKIP, 0, "unchanged", "unchanged", 0),
+        (SKIP, SKIP, "inconclusive", "undecided", 3),
+        (0, always(ERROR), "inconclusive", "undecided", 3),
+        (always(ERROR), 0, "inconclusive", "undecided", 3),
+        (0, first(PASS, then=LOST), "inconclusive", "undecided", 4),
+        (0, sometimes(0.2, ERROR), "unchanged", "unchanged", 0),
+        (FAIL, CRASH, "regressed", "new_signature", 1),
+    ],
+)
+def test_each_kind_of_change(baseline, candidate, change, kind, code):
+    row, summary, _ = one(baseline, candidate, seed=1)
+    assert (row.ruling.change, row.ruling.kind, summary.exit_code) == (change, kind, code)
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_every_mix_of_results_ends_soon_with_a_reason(deterministic):
+    results = [PASS, FAIL, SKIP, NO_BUILD, ERROR]
+    sources = results[1:] + [always(result) for result in results]
+    for baseline, candidate in itertools.product(sources, repeat=2):
+        row, summary, steps = one(baseline, candidate, deterministic=deterministic, slots=3)
+        assert len(steps) < 100
+        assert row.ruling.reason
+        assert summary.decision != "accept" or row.candidate.rate.runs
+
+
+def test_a_skip_on_both_sides_has_no_say_beside_a_pass():
+    summary, _ = gate([(always(SKIP), always(SKIP)), (0, 0)])
+    assert summary.decision == "accept"
+    assert summary.rows[0].ruling.reason == "each side skips it: no fp4"
+
+
+def test_pairs_run_together_in_either_order():
+    _, _, steps = one(0, 0, slots=4)
+    pairs = list(zip(steps[::2], steps[1::2], strict=True))
+    assert [(a.number, b.number) for a, b in pairs] == [(n, n) for n in range(len(pairs))]
+    assert {(a.job[1], b.job[1]) for a, b in pairs} == {(BASELINE, CANDIDATE), (CANDIDATE, BASELINE)}
+
+
+def test_a_lone_hit_on_the_candidate_is_a_suspect():
+    row, summary, _ = one(0, first(FAIL))
+    assert (summary.decision, row.suspect, row.excluded_rise) == ("accept", True, 0.1)
+
+
+def test_a_hit_on_the_baseline_alone_is_followed_up_without_blocking():
+    row, summary, _ = one(0.03, 0, seed=3)
+    assert (row.ruling.kind, row.candidate.rate.runs > 100) == ("fixed", True)
+    row, summary, _ = one(first(FAIL), 0, terms=Terms(max_runs=200))
+    assert (summary.decision, row.ruling.kind, row.candidate.rate.runs) == ("accept", "known", 200)
+
+
+def test_a_fix_takes_enough_clean_runs_to_exclude_the_tolerance():
+    assert one(1, 0)[0].candidate.rate.runs == 29
+
+
+def test_the_estimate_of_runs_needed_is_right_for_a_clean_case():
+    whole, _, _ = one(0, 0)
+    for cut in (one(0, 0, terms=Terms(max_runs=10)), one(0, 0, budget=20), one(0, 0, budget=0)):
+        row, summary, _ = cut
+        assert (summary.decision, summary.exit_code) == ("inconclusive", 3)
+        assert row.candidate.rate.runs + row.runs_needed == whole.candidate.rate.runs
+
+
+@pytest.mark.parametrize(("baseline", "candidate", "pairs"), [(0, 0, 1), (1, 1, 1), (0, 1, 2), (1, 0, 2)])
+def test_a_deterministic_case_runs_once_and_a_difference_is_confirmed(baseline, candidate, pairs):
+    _, summary, steps = one(baseline, candidate, deterministic=True, slots=8)
+    assert (len(steps), summary.decision) == (2 * pairs, "reject" if candidate > baseline else "accept")
+
+
+def test_a_case_wrongly_marked_deterministic_is_compared_by_its_rates():
+    row, summary, _ = one(0, first(FAIL), deterministic=True)
+    assert (summary.decision, row.suspect) == ("accept", True)
+    assert "its results vary" in row.notes[0]
+
+
+def findings(*keys, **more):
+    evidence = {"findings": [{"key": key, **more} for key in keys]}
+    return always(Result(Outcome.FAIL, signature="fail: hazard", evidence=evidence))
+
+
+def test_a_new_finding_is_not_hidden_by_a_known_one():
+    static = {"body": StaticCheck(Kernel("k.hip"))}
+    row, _, _ = one(findings("a", "b"), findings("a", "c"), **static)
+    assert (row.ruling.kind, row.new_findings, row.fixed_findings) == (
+        "new_finding",
+        ({"key": "c"},),
+        ({"key": "b"},),
+    )
+    assert one(findings("a"), findings("a"), **static)[0].ruling.kind == "known"
+    assert one(findings("a"), 0, **static)[0].ruling.kind == "fixed"
+
+
+def kinds(summary):
+    return {row.test: row.ruling.kind for row in summary.rows}
+
+
+def test_each_inner_test_is_judged_and_runs_narrow_to_the_undecided():
+    summary, steps = gate([({"a": 0, "b": 0, "c": 0.3}, {"a": 0, "b": 0.6, "c": 0.3})])
+    assert kinds(summary) == {"a": "unchanged", "b": "newly_failing", "c": "known"}
+    assert list(dict.fromkeys(step.tests for step in steps)) == [(), ("a", "c"), ("c",)]
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_test_that_vanished_or_is_skipped_blocks(deterministic):
+    sides = {"a": 0, "gone": 0, "off": 0}, {"a": 0, "off": always(SKIP), "new": 0}
+    summary, _ = gate([sides], deterministic=deterministic)
+    assert kinds(summary) == {
+        "a": "unchanged",
+        "gone": "newly_skipped",
+        "off": "newly_skipped",
+        "new": "unchanged",
+    }
+
+
+def test_tests_after_a_crash_are_reached_by_leaving_it_out():
+    summary, _ = gate([({"a": 0, "b": 0, "c": 0}, {"a": always(CRASH), "b": 0, "c": 0.5})])
+    assert kinds(summary) == {"a": "newly_failing", "b": "unchanged", "c": "newly_failing"}
+
+
+def test_a_crash_that_no_test_accounts_for_gets_a_row_of_its_own():
+    passed = Result(Outcome.PASS, "a")
+    summary, _ = gate([(always([passed]), sometimes(0.5, [passed, CRASH], [passed]))])
+    assert kinds(summary) == {"a": "unchanged", "": "newly_failing"}
+
+
+def counted(hits):
+    return Result(Outcome.FAIL if hits else Outcome.PASS, k_of_n=(hits, 1000), signature="fail" * bool(hits))
+
+
+def test_trials_inside_one_process_are_not_taken_as_independent():
+    row, summary, _ = one(always(counted(0)), first(counted(500), then=counted(0)))
+    assert (summary.decision, row.suspect, row.candidate.rate.hits) == ("accept", True, 500)
+
+
+def test_a_rise_counted_inside_every_process_is_caught():
+    assert one(always(counted(10)), always(counted(40)))[0].ruling.kind == "flakier"
+
+
+def measured(mean, hit_rate=0.0, name="tflops"):
+    def attempt(rng):
+        outcome = Outcome.FAIL if rng.random() < hit_rate else Outcome.PASS
+        return Result(outcome, metrics={name: rng.gauss(mean, mean / 50)})
+
+    return attempt
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "change", "kind", "status"),
+    [
+        (measured(350), measured(300), "regressed", "metric", "worse"),
+        (measured(350), measured(346), "unchanged", "unchanged", "within_threshold"),
+        (measured(300), measured(350), "improved", "metric", "better"),
+        (measured(350, hit_rate=0.5), measured(300), "improved", "fixed", "cost_of_correctness"),
+        (measured(3, name="kernel_ms"), measured(4, name="kernel_ms"), "regressed", "metric", "worse"),
+        (measured(3, name="items"), measured(9, name="items"), "unchanged", "unchanged", "not_gated"),
+    ],
+)
+def test_metrics(baseline, candidate, change, kind, status):
+    row, _, _ = one(baseline, candidate)
+    assert (row.ruling.change, row.ruling.kind, row.metrics[0].status) == (change, kind, status)
+
+
+def test_a_suite_sets_a_metrics_direction_and_threshold():
+    body = Command("true", ".", metrics={"score": Metric(better="higher", threshold=0.25)})
+    assert one(measured(10, name="score"), measured(8, name="score"), body=body)[1].decision == "accept"
+    row, summary, _ = one(measured(10, name="score"), measured(5, name="score"), body=body)
+    low, high = row.metrics[0].interval
+    assert (summary.decision, low < 0.5 < high) == ("reject", True)
+
+
+def test_one_slow_attempt_of_a_deterministic_case_does_not_reject():
+    fast, slow = (Result(Outcome.PASS, metrics={"ms": ms}) for ms in (1.0, 2.0))
+    assert one(always(fast), first(slow, then=fast), deterministic=True)[1].decision == "accept"
+    assert one(always(fast), always(slow), deterministic=True)[1].decision == "reject"
+
+
+def test_bursts_are_pointed_out():
+    row, _, _ = one(in_turn(*[PASS] * 10, *[FAIL] * 10), 0.5, terms=Terms(max_runs=200))
+    assert "bursts" in row.baseline.warnings[0]
