@@ -1,0 +1,1 @@
+"""One file for each family of instructions. Every file here that has an `INSTRUCTIONS` table is loaded."""

@@ -1,0 +1,96 @@
+"""Compiles kernels with a real toolchain and simulates them. The simulator's benchmarks use it too."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from regress.cache import cache_folder, read_blob, write_atomically
+from regress.isa.code_object import read_code_object
+from regress.isa.disassembly import disassemble
+from regress.model import Kernel, digest_of
+from regress.runners.sim_attempt import attempt, machine_for
+from regress.sim.program import Program
+from regress.suite.data import make_workload
+from regress.suite.loading import load_cases
+from regress.suite.workload import Buffer, Workload
+from regress.toolchains.artifacts import build_artifact
+from regress.toolchains.resolve import resolve_toolchain
+
+ROOT = Path(__file__).parent.parent.parent
+
+
+@functools.cache
+def llvm(version):
+    return resolve_toolchain(f"llvm@{version}")
+
+
+def load(data, version=22):
+    return Program(read_code_object(data, "kernel"), disassemble(data, "gfx1250", llvm(version).objdump))
+
+
+@functools.lru_cache(maxsize=16)
+def build(source, *flags, version=22, suffix=".hip"):
+    """`source` is a path, or the text itself."""
+    if isinstance(source, str):
+        text, source = source, cache_folder("test-sources") / f"{digest_of(source)[:20]}{suffix}"
+        write_atomically(source, text.encode())
+    artifact = build_artifact(Kernel(str(source), flags), "gfx1250", llvm(version))
+    return load(read_blob(artifact.digest), version)
+
+
+@dataclass
+class Out:
+    """An output, which starts as `initial` or else as bytes of 0xa5."""
+
+    expected: np.ndarray
+    initial: np.ndarray | None = None
+    tolerance: float | None = None
+
+
+def workload(program, entry, args, grid=1, block=32, shared_bytes=0):
+    """An array is a buffer, and a NumPy scalar is passed by value."""
+    kernel = program.code_object.kernel(entry)
+    kernarg, buffers = bytearray(), []
+    for number, (slot, arg) in enumerate(zip(kernel.arguments, args, strict=False)):
+        kernarg = kernarg.ljust(slot.offset, b"\0")
+        kernarg += arg.tobytes() if isinstance(arg, np.generic) else bytes(8)
+        if not isinstance(arg, np.generic):
+            buffers.append(_buffer(f"arg{number}", arg, slot.offset))
+    return Workload(kernel.name, _triple(grid), _triple(block), shared_bytes, bytes(kernarg), tuple(buffers))
+
+
+def _buffer(name, arg, offset):
+    if not isinstance(arg, Out):
+        return Buffer(name, arg.dtype.name, arg.shape, arg.tobytes(), offset)
+    initial = b"\xa5" * arg.expected.nbytes if arg.initial is None else arg.initial.tobytes()
+    buffer = Buffer(name, arg.expected.dtype.name, arg.expected.shape, initial, offset, output=True)
+    return msgspec.structs.replace(buffer, expected=arg.expected.tobytes(), rtol=arg.tolerance, atol=arg.tolerance)
+
+
+def _triple(size):
+    return (*np.atleast_1d(size).tolist(), 1, 1)[:3]
+
+
+def results(program, work, seeds, seconds=60):
+    return [attempt(program, work, seed, seconds) for seed in range(seeds)]
+
+
+def failures(program, work, seeds):
+    """The message of every attempt that did not pass."""
+    return [result.message for result in results(program, work, seeds) if result.outcome != "pass"]
+
+
+def buffers_after(program, work, seed=0):
+    machine, regions = machine_for(program, work, seed)
+    machine.run(60)
+    return [region.data.view(buffer.dtype).reshape(buffer.shape) for region, buffer in zip(regions, work.buffers, strict=True)]
+
+
+def pipeline(version, *flags):
+    """The shipped pipeline's program and workload, built with these flags."""
+    case = next(case for case in load_cases([ROOT / "suites/lds-drain.toml"]) if case.name == "pipeline")
+    program = build(Path(case.body.kernel.path), "-O3", *flags, version=version)
+    return program, make_workload(case, program.code_object)
