@@ -74,8 +74,7 @@ def is_float(kind: str) -> bool:
 @lru_cache(maxsize=8192)
 def splat(bits: int, stored: str) -> Array:
     """The same bits in every lane. Shared, so never written to."""
-    values = np.frombuffer(bits.to_bytes(bits_in(stored) // 8, "little") * LANES, VIEW_TYPES[stored])
-    return values
+    return np.frombuffer(bits.to_bytes(bits_in(stored) // 8, "little") * LANES, VIEW_TYPES[stored])
 
 
 class Decoding:
@@ -138,11 +137,11 @@ class Decoding:
             return _then(read, floats.from_bf16)
         return _then(read, floats.flushed) if is_float(kind) and not self._denormals(kind) & 1 else read
 
-    def destination(self, position: int, kind: str, part: int = 0) -> Writer:
+    def destination(self, position: int, kind: str, part: int = 0, field: int = DST) -> Writer:
         """Writes the active lanes, converting to the type as NumPy does. An SGPR takes the first lane."""
         stored = _STORED_AS.get(kind, kind)
         if self.operands[position].kind == "v":
-            write = _register_writer(stored, self._index(position, stored, DST, part, False))
+            write = _register_writer(stored, self._index(position, stored, field, part, False))
         else:
             write = _first_lane_writer(stored, self.scalar_destination(position))
         if kind == "bf16":

@@ -67,7 +67,9 @@ def _buffer(name, arg, offset):
         return Buffer(name, arg.dtype.name, arg.shape, arg.tobytes(), offset)
     initial = b"\xa5" * arg.expected.nbytes if arg.initial is None else arg.initial.tobytes()
     buffer = Buffer(name, arg.expected.dtype.name, arg.expected.shape, initial, offset, output=True)
-    return msgspec.structs.replace(buffer, expected=arg.expected.tobytes(), rtol=arg.tolerance, atol=arg.tolerance)
+    return msgspec.structs.replace(
+        buffer, expected=arg.expected.tobytes(), rtol=arg.tolerance, atol=arg.tolerance
+    )
 
 
 def _triple(size):
@@ -86,7 +88,10 @@ def failures(program, work, seeds):
 def buffers_after(program, work, seed=0):
     machine, regions = machine_for(program, work, seed)
     machine.run(60)
-    return [region.data.view(buffer.dtype).reshape(buffer.shape) for region, buffer in zip(regions, work.buffers, strict=True)]
+    return [
+        region.data.view(buffer.dtype).reshape(buffer.shape)
+        for region, buffer in zip(regions, work.buffers, strict=True)
+    ]
 
 
 def pipeline(version, *flags):

@@ -6,7 +6,7 @@ from functools import partial
 
 from regress.sim.addressing import signed
 from regress.sim.decoding import Builder, Decoding, ScalarReader, Step, bits_in
-from regress.sim.wave import EXEC, FULL_EXEC, M0, Wave
+from regress.sim.wave import EXEC, FULL_EXEC, M0, VCC, Wave
 
 Function = Callable[..., int]
 Condition = Callable[[int, int], bool]  # SCC, from the exact result and from the bits that are kept of it.
@@ -104,18 +104,17 @@ def _change_exec(function: Function, saves_old: bool, op: Decoding) -> Step:
 
 
 def _move_relative(count: int, indexes_source: bool, op: Decoding) -> Step:
-    target = op.scalar_register(0)
-    source = op.scalar_register(1) if indexes_source else None
-    read = op.scalar(1, f"u{32 * count}")
+    """Past the last SGPR, a source is s0 and a result is dropped."""
+    first = op.scalar_register(1 if indexes_source else 0)
+    read, write = op.scalar(1, f"u{32 * count}"), op.scalar_destination(0, 32 * count)
 
     def step(wave: Wave) -> None:
-        moved = (target if source is None else source) + wave.sgprs[M0]
-        if moved + count > M0:
-            raise op.unsupported("an index past the last SGPR")
-        if source is None:
+        moved = (first + wave.sgprs[M0]) % 2**32
+        exists = moved + count <= VCC
+        if indexes_source:
+            write(wave, sum(wave.sgprs[moved * exists + word] << 32 * word for word in range(count)))
+        elif exists:
             wave.sgprs[moved : moved + count] = [read(wave) >> 32 * word & FULL_EXEC for word in range(count)]
-        else:
-            wave.sgprs[target : target + count] = wave.sgprs[moved : moved + count]
 
     return step
 
