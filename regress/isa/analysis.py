@@ -1,0 +1,41 @@
+"""One kernel as the rules see it. Public: plugins get a `KernelAnalysis`."""
+
+from functools import cached_property
+
+from regress.isa.code_object import KernelCode
+from regress.isa.control_flow import Program
+from regress.isa.counters import has_counter_table
+from regress.isa.exec_mask import ExecMasks
+from regress.isa.lds_conflicts import Conflict, lds_conflicts
+
+
+class KernelAnalysis:
+    """Plugins may rely on `arch`, `kernel` and `instructions`. The rest is worked out when a rule asks for it."""
+
+    def __init__(self, program: Program, kernel: KernelCode) -> None:
+        self.arch = program.code.arch
+        self.kernel = kernel
+        self.graph, self.instructions, self._gaps = program.flow(kernel)
+
+    @cached_property
+    def unknowns(self) -> list[str]:
+        """Why the absence of findings would prove nothing."""
+        if not has_counter_table(self.arch):
+            return [f"the wait counters of {self.arch} are not modelled; those of gfx9 and gfx12 are"]
+        reasons = self._gaps[:3]
+        if (undecoded := sum(each.undecoded for each in self.instructions)) > 1 and reasons:
+            reasons.append(f"{undecoded:,} words in all are not decoded; a newer toolchain may know them")
+        arrival = next((each for each in self.instructions if "barrier_arrive" in each.opcode), None)
+        if arrival:
+            reasons.append(
+                f"it synchronises through a barrier object in LDS ({arrival.opcode} at {arrival.address:#x})"
+            )
+        return reasons
+
+    @cached_property
+    def masks(self) -> ExecMasks:
+        return ExecMasks(self.graph, self.kernel.wave_size)
+
+    @cached_property
+    def lds_conflicts(self) -> list[Conflict]:
+        return lds_conflicts(self.graph, self.masks, self.kernel)

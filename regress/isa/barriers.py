@@ -1,0 +1,105 @@
+"""Which barriers belong to one round, and what other waves may do between that round and the next."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+
+from regress.isa.effects import EXEC_REGISTERS, TTMP
+from regress.isa.exec_mask import ExecMasks
+from regress.isa.graph import Block, Graph, Point, solve
+
+_IDENTITY = 1 | 2 | 4 | 1 << TTMP + 8  # The work-item's ids in v0 to v2, and the wave's number.
+_OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_signal_isfirst", "ds_", "scratch_", "flat_")
+
+
+class Barriers:
+    def __init__(self, graph: Graph, masks: ExecMasks, edges: Mapping[int, tuple[int, ...]]) -> None:
+        self.graph = graph
+        self._masks = masks
+        self._edges = edges
+        self._waits: dict[tuple[str, int], list[int]] = defaultdict(list)
+        for number in sorted(edges):
+            block = graph.blocks[number]
+            if kind := block.last.effects.awaits:
+                self._waits[kind, self._phase_after(block) if kind == "workgroup" else 0].append(number)
+
+    def waits_for(self, signal: int) -> tuple[list[int], list[int]]:
+        """The blocks that end in this wave's own wait for that signal, and those where only other waves wait."""
+        block = self.graph.blocks[signal]
+        kind = block.last.effects.signals
+        if (
+            kind != "workgroup"
+        ):  # Waves may signal such a barrier without waiting, and wait without signalling.
+            return [], self._waits[kind, 0]
+        own = [signal] if block.last.effects.awaits else self._until_wait(signal, kind)[1]
+        if not (ours := self._guards[signal]):
+            return own, []
+        same_round = self._waits[kind, self._phase_after(block)]
+        return own, [wait for wait in same_round if ours & ~self._guards[wait] and self._guards[wait] & ~ours]
+
+    def accesses_after(self, wait: int) -> list[Point]:
+        """The LDS accesses between that wait and the next for the same barrier."""
+        blocks = self.graph.blocks
+        return [
+            (number, position)
+            for number in self._until_wait(wait, blocks[wait].last.effects.awaits)[0]
+            for position, step in enumerate(blocks[number].steps)
+            if step.effects.lds
+        ]
+
+    def guards(self, ignored: Collection[int]) -> list[int]:
+        """For each block, the sides of the branches that only some waves may have taken to get there."""
+        bits = {number: 1 << 2 * index for index, number in enumerate(self._forks) if number not in ignored}
+        first_sides = sum(bits.values())
+        reached = [0] * len(self.graph.blocks)
+        for number, block in enumerate(self.graph.blocks):
+            for side, after in enumerate(block.successors):
+                if after > number:
+                    reached[after] |= reached[number] | bits.get(number, 0) << side
+        return [sides & ~(3 * (sides & sides >> 1 & first_sides)) for sides in reached]
+
+    @cached_property
+    def _guards(self) -> list[int]:
+        return self.guards(())
+
+    @cached_property
+    def _forks(self) -> list[int]:
+        """The blocks whose branch may depend on which wave takes it."""
+        forks = set()
+
+        def leave(number: int, varying: int) -> dict[int, int]:
+            block = self.graph.blocks[number]
+            for position, (instruction, effects) in enumerate(block.steps):
+                narrowed = self._masks.narrowed((number, position))
+                if not narrowed:
+                    varying &= ~EXEC_REGISTERS
+                if effects.reads & varying or instruction.opcode.startswith(_OWN_STATE):
+                    varying |= effects.writes
+                elif narrowed and instruction.opcode.startswith("v_"):
+                    varying |= effects.writes
+                else:
+                    varying &= ~effects.writes
+            if block.last.instruction.opcode.startswith("s_cbranch") and block.last.effects.reads & varying:
+                forks.add(number)
+            return dict.fromkeys(block.successors, varying)
+
+        either: Callable[[int, int], int] = int.__or__
+        solve(_IDENTITY, leave, either)
+        return sorted(forks)
+
+    def _phase_after(self, block: Block) -> int:
+        return self.graph.blocks[block.successors[0]].phase if block.successors else block.phase
+
+    def _until_wait(self, start: int, kind: str) -> tuple[list[int], list[int]]:
+        """The blocks that follow `start` up to the next waits of that kind, and the blocks of those waits."""
+        blocks = list(dict.fromkeys(self._edges[start]))
+        seen = set(blocks)
+        waits = []
+        for number in blocks:
+            if self.graph.blocks[number].last.effects.awaits == kind:
+                waits.append(number)
+            else:
+                fresh = sorted(set(self._edges[number]) - seen)
+                seen.update(fresh)
+                blocks += fresh
+        return blocks, waits

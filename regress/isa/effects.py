@@ -1,0 +1,181 @@
+"""What each instruction reads, writes and waits for, in the terms that the analyses share.
+
+Registers have one numbering, and a set of them is an integer with those bits set.
+"""
+
+import re
+from collections.abc import Iterator
+from enum import IntFlag
+from functools import cache
+
+import msgspec
+
+from regress.isa.counters import Counter, Slot, returns_value, slots_of, waits_of
+from regress.isa.disassembly import Instruction, Operand
+
+AGPR, SGPR = 1024, 1280
+VCC, TTMP, M0, EXEC, SCC = SGPR + 106, SGPR + 108, SGPR + 125, SGPR + 126, SGPR + 128
+VECTOR_REGISTERS = (1 << SGPR) - 1
+EXEC_REGISTERS = 3 << EXEC
+
+_FIRST = {"v": 0, "a": AGPR, "s": SGPR, "ttmp": TTMP}
+_NAMED = {"vcc": (VCC, 2), "vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "m0": (M0, 1), "src_scc": (SCC, 1)}
+_NAMED |= {"exec": (EXEC, 2), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1)}
+
+_NO_RESULT = re.compile(
+    r"s_(cmp|bitcmp|c?branch|set(?!_inactive)|add_pc|barrier|sleep|wait|prefetch|rfe|alloc|dcache|atc|\w*store)"
+    r"|tensor_|\w+_(prefetch|store(?!xchg)|write_|write2)|\w+_load_(async|lds)"
+)
+_TWO_RESULTS = re.compile(r"v_(\w+_co_|mad_[ui]64_[ui]32|div_scale|swap|permlane\w+_swap)")
+_DS_RESULT = re.compile(r"ds_(load|read|\w*permute|swizzle|append|consume|\w+_rtn)")
+_READS_RESULT = re.compile(r"s_(addk|mulk|cmov|bitset|fmac)|v_(\w*mac_|dot\dc|writelane|\w*swap|swmmac)")
+_KEEPS_SCC = re.compile(
+    r"s_(c?mov|cselect|mul|c?branch|set|get|swap|call|wait|delay|nop|clause|barrier_(wait|signal$)|barrier$"
+    r"|\w*load|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
+)
+_READS_SCC = re.compile(r"s_(cselect|cmov|cbranch_scc|addc|subb|\w+_co_ci)")
+_MATRIX = re.compile(r"v_(s?mfma|wmma|swmmac)")
+
+
+class Lds(IntFlag):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+    COPY = 4  # To or from global memory, which nothing orders with the wave's own `ds_*` instructions.
+
+
+_LDS_USES = (
+    (r"ds_(nop|gws|\w*permute|swizzle|\w+barrier_arrive)", Lds.NONE),
+    (r"(ds|flat)_(load|read)", Lds.READ),
+    (r"(ds|flat)_(store(?!xchg)|write)", Lds.WRITE),
+    (r"ds_|flat_atomic", Lds.READ | Lds.WRITE),
+    (r"\w+_to_lds|\w+_load_lds|buffer_load\w+ lds", Lds.WRITE | Lds.COPY),
+    (r"\w+_from_lds|buffer_store_lds", Lds.READ | Lds.COPY),
+)
+
+
+class Effects(msgspec.Struct, frozen=True, gc=False):
+    reads: int  # EXEC is among them only where it is named or tested.
+    writes: int
+    results: tuple[range, ...]  # The registers of each operand that is written,
+    operands: tuple[range, ...]  # and of every operand, with the VGPR banks applied.
+    slots: tuple[Slot, ...]
+    waits: dict[Counter, int]
+    lds: Lds
+    matrix: bool
+    signals: str  # The barrier that it signals, if any: "workgroup", "cluster" or "named".
+    awaits: str
+    dual: "Effects | None" = None  # The second half by itself. `reads` and `writes` above cover both.
+
+
+def mask_of(registers: range) -> int:
+    return (1 << len(registers)) - 1 << registers.start
+
+
+def registers_in(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+def register_name(number: int) -> str:
+    names = {first: name for name, (first, count) in _NAMED.items() if count == 1}
+    kind = max((kind for kind in _FIRST if _FIRST[kind] <= number), key=_FIRST.__getitem__)
+    return names.get(number, f"{kind}{number - _FIRST[kind]}")
+
+
+def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int = 0) -> Effects:
+    """`banks` is the operand of the last `s_set_vgpr_msb`. Objdump's own account forgets it at each branch."""
+    name = instruction.opcode
+    count = _result_count(instruction, arch)
+    operands = tuple(
+        _registers(operand, banks and _bank(name, position, count, banks))
+        for position, operand in enumerate(instruction.operands)
+    )
+    reads, writes, reads_result = _implicit(name, wave_size)
+    for position, registers in enumerate(operands):
+        if position < count:
+            writes |= mask_of(registers)
+        if position >= count or reads_result:
+            reads |= mask_of(registers)
+    if name == "v_dual_cndmask_b32" and len(operands) == 3:
+        reads |= 1 << VCC
+    dual = effects_of(instruction.dual, arch, wave_size, banks) if instruction.dual else None
+    barrier = _barrier(instruction) if name.startswith("s_barrier") else ""
+    return Effects(
+        reads=reads | dual.reads if dual else reads,
+        writes=writes | dual.writes if dual else writes,
+        results=operands[:count],
+        operands=operands,
+        slots=slots_of(instruction, arch),
+        waits=waits_of(instruction),
+        lds=_lds_use(f"{name} lds" if "lds" in instruction.modifiers else name),
+        matrix=bool(_MATRIX.match(name)),
+        signals=barrier if name == "s_barrier" or "signal" in name else "",
+        awaits=barrier if name in ("s_barrier", "s_barrier_wait") else "",
+        dual=dual,
+    )
+
+
+def _registers(operand: Operand, bank: int) -> range:
+    if operand.kind in _FIRST:
+        first = _FIRST[operand.kind] + operand.index + (bank if operand.kind == "v" else 0)
+        return range(first, first + operand.count)
+    first, count = _NAMED.get(operand.text, (0, 0))
+    return range(first, first + count)
+
+
+def _bank(name: str, position: int, results: int, banks: int) -> int:
+    """Two bits each choose the bank of the first three sources and of the result."""
+    if "buffer_" in name or "_load_async" in name:
+        field = position - 1 if position else 3
+    elif position < results:
+        field = 0 if position and name.startswith("v_swap") else 3
+    elif (field := position - results) > 2:
+        return 0
+    return (banks >> 2 * field & 3) << 8
+
+
+def _result_count(instruction: Instruction, arch: str) -> int:
+    name = instruction.opcode
+    if "_atomic" in name and not name.startswith("ds_"):
+        return int(returns_value(instruction))
+    if "lds" in instruction.modifiers or (name.startswith("v_cmpx") and not arch.startswith("gfx9")):
+        return 0
+    return _usual_result_count(name)
+
+
+@cache
+def _usual_result_count(name: str) -> int:
+    if name.startswith("ds_"):
+        return int(bool(_DS_RESULT.match(name)))
+    return 0 if _NO_RESULT.match(name) else 2 if _TWO_RESULTS.match(name) else 1
+
+
+@cache
+def _implicit(name: str, wave_size: int) -> tuple[int, int, bool]:
+    """What it reads and writes without naming it, and whether it reads its result."""
+    reads = writes = 0
+    if "saveexec" in name or "wrexec" in name or name.startswith("v_cmpx"):
+        reads = writes = EXEC_REGISTERS
+    if name.startswith("s_cbranch_exec"):
+        reads = EXEC_REGISTERS
+    if name.startswith(("s_cbranch_vcc", "v_div_fmas")):
+        reads = (1 << wave_size // 32) - 1 << VCC
+    if _READS_SCC.match(name):
+        reads = 1 << SCC
+    if name.startswith("s_") and not _KEEPS_SCC.match(name) and name not in ("s_endpgm", "s_code_end"):
+        writes |= 1 << SCC
+    return reads, writes, bool(_READS_RESULT.match(name))
+
+
+@cache
+def _lds_use(name: str) -> Lds:
+    return next((use for pattern, use in _LDS_USES if re.match(pattern, name)), Lds.NONE)
+
+
+def _barrier(instruction: Instruction) -> str:
+    if not instruction.operands:
+        return "workgroup"
+    return {0xFFFF: "workgroup", 0xFFFD: "cluster"}.get(int(instruction.operands[0].value) & 0xFFFF, "named")

@@ -1,0 +1,76 @@
+"""What a suite expects of a kernel beside the rules: limits on its measures, and FileCheck patterns."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from regress.errors import InputError, MachineError, suggestion
+from regress.isa.checking import Finding, KernelReport
+from regress.isa.measures import COUNTED, PLACEMENT, RESOURCES
+from regress.model import Limit
+
+_MISMATCH = 1  # FileCheck exits with 2 where it cannot read the patterns.
+
+
+def check_names(counts: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
+    for name in counts:
+        if name in RESOURCES or name in COUNTED or PLACEMENT.fullmatch(name) or "." in name:
+            raise InputError(f"check.counts: {name!r} is taken, or has a dot in it; choose another name")
+    known = [*RESOURCES, *COUNTED, *counts]
+    for name, limit in limits.items():
+        if name not in known and not PLACEMENT.fullmatch(name):
+            hint = suggestion(name, [*known, "loop1_barrier1_between"])
+            raise InputError(f"check.limits: there is no measure {name!r}; {hint}")
+        if limit.min is None and limit.max is None:
+            raise InputError(f"check.limits.{name}: give `min`, `max` or both")
+        if limit.min is not None and limit.max is not None and limit.min > limit.max:
+            raise InputError(f"check.limits.{name}: `min` is above `max`; swap them")
+
+
+def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator[Finding]:
+    for name, limit in limits.items():
+        value = report.measures.get(name)
+        if value is None and not report.unknowns:
+            side, message = (
+                "missing",
+                f"there is no {name}: no such loop has a barrier among matrix instructions",
+            )
+        elif value is not None and limit.min is not None and value < limit.min:
+            side, message = "below its limit", f"{name} is {value:,}, and the least allowed is {limit.min:,g}"
+        elif value is not None and limit.max is not None and value > limit.max:
+            side, message = "above its limit", f"{name} is {value:,}, and the most allowed is {limit.max:,g}"
+        else:
+            continue
+        key = f"limit:{report.name}:{name}:{side}"
+        yield Finding("limit", "certain", None, message, report.name, key, f"{name} is {side}")
+
+
+def filecheck_mismatch(filecheck: str, patterns: str, lines: list[str], kernel: str) -> Finding | None:
+    """Raises `InputError` for patterns that FileCheck cannot read."""
+    with tempfile.TemporaryDirectory(prefix="regress-") as folder:
+        Path(folder, "patterns").write_text(patterns, encoding="utf-8")
+        try:
+            done = subprocess.run(
+                [filecheck, "--allow-empty", "--dump-input=never", "patterns"],
+                cwd=folder,
+                input="".join(f"{line}\n" for line in lines),
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                check=False,
+            )
+        except OSError as error:
+            raise MachineError(f"cannot run {filecheck}: {error.strerror}") from error
+    if not done.returncode:
+        return None
+    error = re.search(r"^(?:patterns:(\d+):\d+: )?error: (.*)", done.stderr, re.MULTILINE)
+    if done.returncode != _MISMATCH or not error:
+        fault = f"{f'line {error[1]}: ' if error[1] else ''}{error[2]}" if error else done.stderr.strip()
+        raise InputError(f"check.filecheck: {fault}")
+    pattern = patterns.split("\n")[int(error[1]) - 1].strip() if error[1] else error[2]
+    message = f"{error[2]}, at `{pattern}`"
+    key = f"filecheck:{kernel}:{error[1]}"
+    summary = f"`{pattern}` does not hold"
+    return Finding("filecheck", "certain", None, message, kernel, key, summary, context=done.stderr.rstrip())

@@ -1,0 +1,133 @@
+"""A control-flow graph, its loops, and the solver that every dataflow analysis uses."""
+
+import heapq
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from regress.isa.disassembly import Instruction
+from regress.isa.effects import Effects
+
+State = TypeVar("State")
+Point = tuple[int, int]  # A block's number, and a position in it.
+
+
+class Step(NamedTuple):
+    instruction: Instruction
+    effects: Effects
+
+
+class Block(NamedTuple):
+    """A barrier's signal or wait ends a block. After a conditional branch, the taken side comes first."""
+
+    steps: list[Step]
+    successors: tuple[int, ...]
+    phase: int = (
+        0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period.
+    )
+
+    @property
+    def last(self) -> Step:
+        return self.steps[-1]
+
+
+class Graph:
+    """Block 0 is the entry. Each loop is a run of blocks, and only a loop's back edges lead to lower numbers."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        order, self.loops = _nested_order([block.successors for block in blocks])
+        number = {old: new for new, old in enumerate(order)}
+        self.blocks = [
+            blocks[old]._replace(successors=tuple(number[after] for after in blocks[old].successors))
+            for old in order
+        ]
+
+    def __getitem__(self, point: Point) -> Step:
+        return self.blocks[point[0]].steps[point[1]]
+
+    def end_of(self, number: int) -> Point:
+        return number, len(self.blocks[number].steps) - 1
+
+    def steps(self) -> Iterator[tuple[Point, Step]]:
+        for number, block in enumerate(self.blocks):
+            for position, step in enumerate(block.steps):
+                yield (number, position), step
+
+    def unrolled(self, period: int, max_steps: int) -> "Graph | None":
+        """A copy of each block for each phase, which keeps apart the turns of a ring of buffers."""
+        keys = [(0, 0)]
+        numbers = {keys[0]: 0}
+        blocks = []
+        for number, phase in keys:
+            block = self.blocks[number]
+            if (max_steps := max_steps - len(block.steps)) < 0:
+                return None
+            following = (phase + (block.last.effects.signals == "workgroup")) % period
+            for after in block.successors:
+                if numbers.setdefault((after, following), len(keys)) == len(keys):
+                    keys.append((after, following))
+            blocks.append(Block(block.steps, tuple(numbers[n, following] for n in block.successors), phase))
+        return Graph(blocks)
+
+
+def solve(
+    entry: State,
+    leave: Callable[[int, State], Mapping[int, State]],
+    join: Callable[[State, State], State],
+) -> dict[int, State]:
+    """The state at the start of each block that is reached. `leave` gives the state for each successor."""
+    states = {0: entry}
+    queue, queued = [0], {0}
+    while queue:
+        number = heapq.heappop(queue)  # Lowest first, so a loop settles before what follows it is looked at.
+        queued.remove(number)
+        for after, state in leave(number, states[number]).items():
+            if after in states and (state := join(states[after], state)) == states[after]:
+                continue
+            states[after] = state
+            if after not in queued:
+                queued.add(after)
+                heapq.heappush(queue, after)
+    return states
+
+
+def _nested_order(successors: list[tuple[int, ...]]) -> tuple[list[int], list[range]]:
+    """Bourdoncle's weak topological order: a loop is its head, then the order of the rest of it."""
+    order: list[int] = []
+    loops = []
+    work = _components([0], set(range(len(successors))), successors)
+    while work:
+        head, *body = work.pop()
+        if body or head in successors[head]:
+            loops.append(range(len(order), len(order) + len(body) + 1))
+            work += _components(successors[head], set(body), successors)
+        order.append(head)
+    return order, loops
+
+
+def _components(roots: Sequence[int], unseen: set[int], successors: list[tuple[int, ...]]) -> list[list[int]]:
+    """The strongly connected components among `unseen`, last first, by Gabow's path-based search."""
+    found = []
+    stack: list[int] = []
+    bounds: list[int] = []
+    depth: dict[int, int] = {}
+    path = [(-1, iter(roots))]
+    while path:
+        node, rest = path[-1]
+        after = next(rest, None)
+        if after is None:
+            path.pop()
+            if path and bounds[-1] == depth[node]:
+                found.append(stack[bounds.pop() :])
+                del stack[depth[node] :]
+                for member in found[-1]:
+                    del depth[member]
+        elif after in unseen:
+            unseen.remove(after)
+            depth[after] = len(stack)
+            bounds.append(len(stack))
+            stack.append(after)
+            path.append((after, iter(successors[after])))
+        elif after in depth:
+            while bounds[-1] > depth[after]:
+                bounds.pop()
+    return found

@@ -1,0 +1,240 @@
+"""Pairs of LDS accesses that nothing orders, sifted by their addresses.
+
+The first look knows no addresses, and for most kernels it finds nothing. Later looks work them out, and then unroll
+the loops by the length of a ring of buffers. Each look is sound, so a pair that any of them clears is cleared.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from regress.isa.barriers import Barriers
+from regress.isa.code_object import KernelCode
+from regress.isa.counters import Counter, Slot
+from regress.isa.disassembly import Instruction
+from regress.isa.effects import Lds
+from regress.isa.exec_mask import ExecMasks
+from regress.isa.graph import Graph, Point
+from regress.isa.pending import Pending, Queue, Queues, operations
+
+if TYPE_CHECKING:
+    from regress.isa.footprints import Footprint
+    from regress.isa.values import Values
+
+RING_LENGTHS = (2, 3, 4)
+MAX_UNROLLED_STEPS = 40_000  # Past this a look costs seconds; what it would have cleared stays "possible".
+_DS_COUNTERS = (Counter.DS, Counter.LGKM)
+
+Kind = Literal["read at barrier", "write at barrier", "own wave"]
+
+
+class Grade(IntEnum):
+    UNPROVED = 0  # Worth a closer look, and no finding: every double buffer looks like this at first.
+    POSSIBLE = 1
+    CERTAIN = 2
+
+
+class Conflict(NamedTuple):
+    kind: Kind
+    grade: Grade
+    at: Instruction  # The barrier's signal, or the wave's own later access.
+    pending: Instruction
+    slot: Slot
+    younger: int  # How many of the same stream were issued after it.
+    other: Instruction  # The access that it may clash with.
+
+
+def lds_conflicts(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> list[Conflict]:
+    conflicts = _Look(graph, masks, kernel, with_addresses=False).conflicts()
+    for look in _closer_looks(graph, masks, kernel):
+        if all(conflict.grade is Grade.CERTAIN for conflict in conflicts.values()):
+            break
+        closer = look.conflicts()
+        conflicts = {
+            key: max(closer[key], conflict, key=lambda each: each.grade)
+            for key, conflict in conflicts.items()
+            if key in closer
+        }
+    return [conflict for conflict in conflicts.values() if conflict.grade]
+
+
+def _closer_looks(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> Iterator[_Look]:
+    yield _Look(graph, masks, kernel)
+    signals = [block.last.effects.signals == "workgroup" for block in graph.blocks]
+    inner = [loop for loop in graph.loops if any(signals[loop.start : loop.stop])]
+    innermost = [
+        loop
+        for loop, after in zip(inner, [*inner[1:], None], strict=False)
+        if not after or after.start not in loop
+    ]
+    per_turn = sorted({sum(signals[loop.start : loop.stop]) for loop in innermost})
+    room = MAX_UNROLLED_STEPS
+    for period in sorted({count * length for count in per_turn for length in RING_LENGTHS}):
+        if (unrolled := graph.unrolled(period, room)) is None:
+            return
+        room -= sum(len(block.steps) for block in unrolled.blocks)
+        yield _Look(unrolled, None, kernel)
+
+
+class _Look:
+    def __init__(
+        self, graph: Graph, masks: ExecMasks | None, kernel: KernelCode, with_addresses: bool = True
+    ) -> None:
+        self.graph, self.kernel = graph, kernel
+        self._known_masks = masks
+        self._with_addresses = with_addresses
+        self._rivals: dict[tuple[Queue, Lds], tuple[list[Point], Footprint | None]] = {}
+
+    def conflicts(self) -> dict[tuple[Kind, int, int], Conflict]:
+        found: dict[tuple[Kind, int, int], Conflict] = {}
+        for conflict in (*self._at_barriers(), *self._within_waves()):
+            key = (
+                conflict.kind,
+                conflict.at.address,
+                0 if conflict.kind == "own wave" else conflict.pending.address,
+            )
+            if key not in found or conflict.grade > found[key].grade:
+                found[key] = conflict
+        return found
+
+    @cached_property
+    def _masks(self) -> ExecMasks:
+        return self._known_masks or ExecMasks(self.graph, self.kernel.wave_size)
+
+    @cached_property
+    def _values(self) -> Values:
+        from regress.isa.values import Values  # It brings in NumPy, which the first look does without.
+
+        return Values(self.graph, self._masks, self.kernel)
+
+    @cached_property
+    def _edges(self) -> dict[int, tuple[int, ...]]:
+        if self._with_addresses:
+            return self._values.edges
+        return {number: block.successors for number, block in enumerate(self.graph.blocks)}
+
+    @cached_property
+    def _pending(self) -> Pending:
+        return Pending(self.graph, lambda effects: bool(effects.lds), self._edges)
+
+    @cached_property
+    def _barriers(self) -> Barriers:
+        return Barriers(self.graph, self._masks, self._edges)
+
+    @cached_property
+    def _undecided_guards(self) -> list[int]:
+        return self._barriers.guards(self._values.decided)
+
+    @cached_property
+    def _counters_waited(self) -> set[Counter]:
+        return {counter for _, step in self.graph.steps() for counter in step.effects.waits}
+
+    def _footprint(self, points: Iterable[Point]) -> Footprint:
+        from regress.isa.footprints import Footprint, footprint
+
+        return Footprint.union(
+            footprint(self.graph[point], self._values.moments[point], self.kernel) for point in points
+        )
+
+    def _in_flight(self, queues: Queues) -> Iterator[tuple[Slot, Queue]]:
+        """A flat access has two slots, and only the second speaks for LDS."""
+        for slot, queue in queues.items():
+            if slot.counter not in (Counter.LOAD, Counter.STORE) and slot != (Counter.VM, None):
+                yield slot, queue
+
+    def _having(self, use: Lds, points: Iterable[Point]) -> list[Point]:
+        return [point for point in points if use in self.graph[point].effects.lds]
+
+    def _conflict(
+        self, kind: Kind, grade: Grade, at: Point, pending: Point, slot: Slot, queue: Queue, other: Point
+    ) -> Conflict:
+        if grade is Grade.CERTAIN:
+            some_waves_only = self._undecided_guards[pending[0]] or self._undecided_guards[other[0]]
+            if some_waves_only or not self._pending.never_waited(pending, slot, at):
+                grade = Grade.POSSIBLE
+        younger = next(age for age, points in enumerate(queue) if pending in points)
+        at_step, pending_step, other_step = (self.graph[point].instruction for point in (at, pending, other))
+        return Conflict(kind, grade, at_step, pending_step, slot, younger, other_step)
+
+    def _at_barriers(self) -> Iterator[Conflict]:
+        for number in sorted(self._edges):
+            kind = self.graph.blocks[number].last.effects.signals
+            alone = kind == "workgroup" and self.kernel.max_block <= self.kernel.wave_size
+            if not kind or alone or not (queues := dict(self._in_flight(self._pending.at_end(number)))):
+                continue
+            own, others = (
+                sorted({point for wait in waits for point in self._barriers.accesses_after(wait)})
+                for waits in self._barriers.waits_for(number)
+            )
+            for later, best in ((own, Grade.CERTAIN), (others, Grade.POSSIBLE)):
+                signal = self.graph.end_of(number)
+                yield from self._across(signal, queues, Lds.READ, self._having(Lds.WRITE, later), best)
+                yield from self._across(signal, queues, Lds.WRITE, self._having(Lds.READ, later), best)
+
+    def _across(
+        self, signal: Point, queues: Queues, use: Lds, later: list[Point], best: Grade
+    ) -> Iterator[Conflict]:
+        kind: Kind = "read at barrier" if use is Lds.READ else "write at barrier"
+        pending = [
+            (slot, point) for slot, queue in queues.items() for point in self._having(use, operations(queue))
+        ]
+        if not pending or not later:
+            return
+        # Across a cluster's barrier the other wave is in another workgroup, and may have the same number.
+        by_address = self._with_addresses and self.graph[signal].effects.signals != "cluster"
+        everything = self._footprint(later) if by_address else None
+        for slot, point in pending:
+            grade, other = Grade.POSSIBLE, later[0]
+            if everything:
+                ours = self._footprint([point])
+                if not everything.maybe.meets(ours.maybe, same_wave=False):
+                    continue
+                sure = everything.surely.meets(ours.surely, same_wave=False)
+                grade, other = (
+                    best if sure else grade,
+                    self._first_to_meet(later, ours, sure, same_wave=False),
+                )
+            yield self._conflict(kind, grade, signal, point, slot, queues[slot], other)
+
+    def _first_to_meet(self, points: list[Point], ours: Footprint, sure: bool, same_wave: bool) -> Point:
+        return next(point for point in points if ours[sure].meets(self._footprint([point])[sure], same_wave))
+
+    def _within_waves(self) -> Iterator[Conflict]:
+        """A wave's `ds_*` instructions keep their order. Nothing but a wait orders a copy with them."""
+        if not any(Lds.COPY in step.effects.lds for _, step in self.graph.steps()):
+            return
+        for point, effects, queues in self._pending.walk():
+            for slot, queue in self._in_flight(queues) if effects.lds else ():
+                if slot in effects.slots or (slot.counter in _DS_COUNTERS and Lds.COPY not in effects.lds):
+                    continue
+                for use in (Lds.WRITE, Lds.READ) if Lds.WRITE in effects.lds else (Lds.WRITE,):
+                    if found := self._rival(point, slot, queue, use):
+                        yield self._conflict("own wave", found[0], point, found[1], slot, queue, point)
+
+    def _rival(self, point: Point, slot: Slot, queue: Queue, use: Lds) -> tuple[Grade, Point] | None:
+        """The operation in the queue that the access at `point` clashes with, among those of that use."""
+        if (queue, use) not in self._rivals:
+            points = self._having(use, operations(queue))
+            self._rivals[queue, use] = (
+                points,
+                self._footprint(points) if points and self._with_addresses else None,
+            )
+        pending, theirs = self._rivals[queue, use]
+        if theirs is None:
+            return (Grade.UNPROVED, pending[0]) if pending else None
+        ours = self._footprint([point])
+        if sure := theirs.surely.meets(ours.surely, same_wave=True):
+            # No order is documented for a copy after a `ds_*`, but compilers emit the pair without a wait.
+            grade = Grade.POSSIBLE if slot.counter in _DS_COUNTERS else Grade.CERTAIN
+        elif not theirs.maybe.meets(ours.maybe, same_wave=True):
+            return None
+        elif use is Lds.WRITE and Lds.READ not in self.graph[point].effects.lds:
+            return None  # Triton zeroes with a store just the lanes that it masks out of a copy.
+        elif slot.counter in self._counters_waited and theirs.maybe.meets(ours.maybe, same_wave=False):
+            return Grade.UNPROVED, pending[0]  # A buffer that waves share is left to the barriers' checks.
+        else:
+            grade = Grade.POSSIBLE
+        return grade, self._first_to_meet(pending, ours, sure, same_wave=True)

@@ -1,0 +1,111 @@
+"""Which memory operations may still be in flight at each instruction, by the counters' rules."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import zip_longest
+
+from regress.isa.counters import LIMITS, Counter, Slot
+from regress.isa.effects import Effects
+from regress.isa.graph import Graph, Point, solve
+
+# For each stream, the operations by the fewest younger ones that it may have issued since: youngest first.
+Queue = tuple[frozenset[Point], ...]
+Queues = dict[Slot, Queue]
+
+MAX_WITNESS_BLOCKS = 2_000  # Keeps the search for a waiting path local, and so the analysis linear.
+_NOTHING: frozenset[Point] = frozenset()
+
+
+class Pending:
+    """`edges`, where given, has the successors that each block can really take."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        follow: Callable[[Effects], bool],
+        edges: Mapping[int, tuple[int, ...]] | None = None,
+    ) -> None:
+        self.graph = graph
+        self._follow = follow
+        self._edges = edges or {number: block.successors for number, block in enumerate(graph.blocks)}
+        self._ends: dict[int, Queues] = {}
+        self._starts = solve(Queues(), self._leave, _join)
+
+    def at_end(self, number: int) -> Queues:
+        return self._ends.get(number, {})
+
+    def walk(self) -> Iterator[tuple[Point, Effects, Queues]]:
+        """Each step before which something is in flight. Unchanged queues are the same object."""
+        for number, queues in sorted(self._starts.items()):
+            for position, (_, effects) in enumerate(self.graph.blocks[number].steps):
+                if queues:
+                    yield (number, position), effects, queues
+                if effects.slots or effects.waits:
+                    queues = self._advance(queues, (number, position), effects)
+
+    def never_waited(self, operation: Point, slot: Slot, goal: Point) -> bool:
+        """Whether every path from the operation to the goal leaves it in flight, and not only some."""
+        work: list[tuple[int, int, int | None]] = [(operation[0], operation[1] + 1, 0)]
+        seen = set(work)
+        for number, start, younger in work:
+            steps = self.graph.blocks[number].steps
+            stops = [point[1] for point in (goal, operation) if point[0] == number and point[1] >= start]
+            for _, effects in steps[start : min(stops, default=None)] if younger is not None else ():
+                if younger is None or younger >= effects.waits.get(slot.counter, LIMITS[slot.counter]):
+                    younger = None
+                elif slot.stream and slot in effects.slots:
+                    younger += 1
+            if stops and younger is None and (number, min(stops)) == goal:
+                return False
+            if not stops and len(seen) < MAX_WITNESS_BLOCKS:
+                fresh = {(after, 0, younger) for after in self._edges[number]} - seen
+                seen |= fresh
+                work += fresh
+        return True
+
+    def _leave(self, number: int, queues: Queues) -> dict[int, Queues]:
+        for position, (_, effects) in enumerate(self.graph.blocks[number].steps):
+            if effects.slots or effects.waits:
+                queues = self._advance(queues, (number, position), effects)
+        self._ends[number] = queues
+        return dict.fromkeys(self._edges[number], queues)
+
+    def _advance(self, queues: Queues, point: Point, effects: Effects) -> Queues:
+        if effects.waits:
+            left = ((slot, _after_wait(slot, queue, effects.waits)) for slot, queue in queues.items())
+            return {slot: queue for slot, queue in left if any(queue)}
+        issued = frozenset([point]) if self._follow(effects) else _NOTHING
+        queues = dict(queues)
+        for slot in effects.slots:
+            if issued or slot in queues:
+                queue = queues.get(slot, ())
+                if slot.stream:
+                    queues[slot] = (issued, *queue[: LIMITS[slot.counter] - 1])
+                else:
+                    queues[slot] = (issued.union(*queue),)
+        return queues
+
+
+def operations(queue: Queue) -> list[Point]:
+    """Oldest first."""
+    return list(dict.fromkeys(point for age in reversed(queue) for point in sorted(age)))
+
+
+def _after_wait(slot: Slot, queue: Queue, waits: dict[Counter, int]) -> Queue:
+    return queue[: waits[slot.counter]] if slot.counter in waits else queue
+
+
+def _join(old: Queues, new: Queues) -> Queues:
+    joined = dict(old)
+    for slot, queue in new.items():
+        if queue == old.get(slot):
+            continue
+        ages = []
+        seen: set[Point] = set()
+        for one, other in zip_longest(old.get(slot, ()), queue, fillvalue=_NOTHING):
+            ages.append((one | other) - seen)
+            seen |= ages[-1]
+        while ages and not ages[-1]:
+            ages.pop()
+        if ages:
+            joined[slot] = tuple(ages)
+    return joined

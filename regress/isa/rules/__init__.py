@@ -1,0 +1,1 @@
+"""The static rules. Each looks at one kernel and reports findings."""

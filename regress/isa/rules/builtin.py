@@ -1,0 +1,16 @@
+"""The rules that come with regress."""
+
+from regress.isa.rules.base import Rule
+from regress.isa.rules.lds import LdsReadAtBarrier, LdsUseBeforeWait, LdsWriteAtBarrier
+from regress.isa.rules.matrix import MatrixUnderNarrowedExec
+from regress.isa.rules.registers import RegisterUseBeforeWait
+
+
+def builtin_rules() -> list[Rule]:
+    return [
+        LdsReadAtBarrier(),
+        LdsWriteAtBarrier(),
+        LdsUseBeforeWait(),
+        RegisterUseBeforeWait(),
+        MatrixUnderNarrowedExec(),
+    ]

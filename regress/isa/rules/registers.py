@@ -1,0 +1,97 @@
+"""A register that is used while the load into it may still be in flight."""
+
+import re
+from collections.abc import Iterator
+
+from regress.isa.analysis import KernelAnalysis
+from regress.isa.counters import Slot
+from regress.isa.effects import SCC, Effects, register_name, registers_in
+from regress.isa.graph import Graph, Point, Step
+from regress.isa.pending import Pending, Queue, operations
+from regress.isa.rules.base import Hazard, Rule
+from regress.isa.rules.lds import mention
+
+_NARROW_STORE = re.compile(r"\w+_(store|write)_(b8|b16|byte|short)")
+
+
+class RegisterUseBeforeWait(Rule):
+    name = "register-use-before-wait"
+    summary = "a register is used before the wait for its load"
+    cure = (
+        "Wait on the load's counter before the first use. The compiler does not see a load made in inline "
+        "assembly; in code that is all its own, this is a compiler bug."
+    )
+
+    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:
+        graph = analysis.graph
+        pending = Pending(graph, lambda effects: bool(effects.writes))
+        loaded = _LoadedRegisters(graph)
+        reported: set[int] = set()  # Only the first use of each load: one wait cures the rest.
+        for point, effects, queues in pending.walk():
+            for slot, queue in queues.items():
+                if not (used := _exposed(effects, slot) & loaded.by(slot, queue)):
+                    continue
+                loads = [load for load in operations(queue) if _clashes(graph[load], graph[point], used)]
+                addresses = {graph[load].instruction.address for load in loads}
+                if not addresses <= reported:
+                    reported |= addresses
+                    yield _hazard(graph, point, loads[-1], slot, pending.never_waited(loads[-1], slot, point))
+
+
+class _LoadedRegisters:
+    """The registers that a queue's loads write. A queue changes far less often than it is asked about."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._last: dict[Slot, tuple[Queue, int]] = {}
+
+    def by(self, slot: Slot, queue: Queue) -> int:
+        if slot not in self._last or self._last[slot][0] is not queue:
+            registers = 0
+            for loads in queue:
+                for number, position in loads:
+                    registers |= self._graph.blocks[number].steps[position].effects.writes
+            self._last[slot] = queue, registers
+        return self._last[slot][1]
+
+
+def _exposed(effects: Effects, slot: Slot) -> int:
+    """Compilers let a second load of the same kind write the register, with no wait between the two."""
+    same_kind = slot in effects.slots and slot.stream is not None
+    return effects.reads if same_kind else effects.reads | effects.writes
+
+
+def _clashes(load: Step, use: Step, used: int) -> bool:
+    if not (shared := load.effects.writes & used):
+        return False
+    if "_d16" not in load.instruction.opcode or "format" in load.instruction.opcode:
+        return True
+    return ("h" if "_d16_hi" in load.instruction.opcode else "l") in _halves(use, shared.bit_length() - 1)
+
+
+def _halves(use: Step, register: int) -> str:
+    instruction, effects = use
+    implied = "lh"
+    if "_d16" in instruction.opcode or _NARROW_STORE.match(instruction.opcode):
+        implied = "h" if "_d16_hi" in instruction.opcode else "l"
+    data = 0 if effects.results or "buffer_" in instruction.opcode else 1
+    halves = [
+        operand.half or (implied if position == data else "lh")
+        for position, (operand, registers) in enumerate(
+            zip(instruction.operands, effects.operands, strict=True)
+        )
+        if register in registers
+    ]
+    return "".join(halves) or "lh"
+
+
+def _hazard(graph: Graph, point: Point, load: Point, slot: Slot, certain: bool) -> Hazard:
+    (instruction, effects), (loading, results) = graph[point], graph[load]
+    read = effects.reads & results.writes
+    register = next(registers_in(read or effects.writes & results.writes))
+    message = (
+        f"{instruction.opcode} {'reads' if read else 'overwrites'} "
+        f"{'scc' if register == SCC else register_name(register)} while {mention(loading)} may be pending on "
+        f"{slot.counter}{'' if certain else ', on some paths'}"
+    )
+    return Hazard(instruction, message, certain, (loading,), subject=slot.counter)

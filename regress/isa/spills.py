@@ -1,0 +1,45 @@
+"""Follows scalar values through moves and spills: into the lanes of a VGPR, and with that VGPR into scratch."""
+
+from collections.abc import Iterable
+
+from regress.isa.effects import SGPR
+from regress.isa.graph import Step
+
+Holder = int | str  # A register, or a slot of scratch memory.
+Place = tuple[Holder, int]  # With the lane, which is 0 for an SGPR.
+
+_SPILLS = {"scratch_store_b32", "scratch_store_dword"}
+_RELOADS = {"scratch_load_b32", "scratch_load_dword"}
+_WHOLE_MOVES = {"v_mov_b32_e32", "v_accvgpr_write_b32", "v_accvgpr_read_b32", "v_accvgpr_mov_b32"}
+MOVES = frozenset({"s_mov_b32", "s_mov_b64", "v_writelane_b32", "v_readlane_b32"} | _SPILLS | _RELOADS)
+
+
+def moves(step: Step, known: Iterable[Place]) -> tuple[list[tuple[Place, Place]], list[Place]]:
+    """What the step copies, as (to, from), and which of the known places it overwrites."""
+    instruction, effects = step
+    name, operands = instruction.mnemonic, effects.operands
+    if name == "v_writelane_b32" and instruction.operands[2].kind == "int":
+        lane = (operands[0][0], int(instruction.operands[2].value))
+        return [(lane, (source, 0)) for source in operands[1]], [lane]
+    lost = [place for place in known if isinstance(place[0], int) and effects.writes >> place[0] & 1]
+    if name in ("s_mov_b32", "s_mov_b64"):
+        return [((to, 0), (source, 0)) for to, source in zip(*operands, strict=False)], lost
+    if name == "v_readlane_b32" and instruction.operands[2].kind == "int":
+        return [((to, 0), (operands[1][0], int(instruction.operands[2].value))) for to in operands[0]], lost
+    to: Holder
+    source: Holder
+    if name in _SPILLS and not operands[0]:
+        to, source = _scratch_slot(step), operands[1][0]
+        lost = [place for place in known if place[0] == to]
+    elif name in _RELOADS and not operands[1]:
+        to, source = operands[0][0], _scratch_slot(step)
+    elif name in _WHOLE_MOVES and operands[1] and operands[1][0] < SGPR and not instruction.dual:
+        to, source = operands[0][0], operands[1][0]
+    else:
+        return [], lost
+    return [((to, place[1]), place) for place in known if place[0] == source], lost
+
+
+def _scratch_slot(step: Step) -> str:
+    instruction = step.instruction
+    return f"{instruction.function} {instruction.operands[2].text} {instruction.modifiers.get('offset', 0)}"

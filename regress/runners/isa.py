@@ -1,0 +1,150 @@
+"""Runs a static case: rules, limits on measures and FileCheck patterns, over machine code and with no GPU."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from regress.cache import read_blob, store_blob
+from regress.errors import InputError, MachineError
+from regress.model import Case, Outcome, Request, Result, StaticCheck, Toolchain, Turn
+from regress.runners.base import Runner
+
+if TYPE_CHECKING:
+    from regress.isa.checking import Finding, KernelReport
+    from regress.isa.code_object import CodeObject, KernelCode
+    from regress.isa.rules.base import Rule
+
+MAX_DETAILED_FINDINGS = 5  # In a result's message. The evidence has them all.
+
+
+class IsaRunner(Runner):
+    name = "isa"
+
+    def accepts(self, case: Case) -> bool:
+        return isinstance(case.body, StaticCheck)
+
+    def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
+        return True
+
+    def prepare(self, request: Request) -> Request | Result:
+        from regress.isa.disassembly import disassemble
+        from regress.isa.expectations import check_names, filecheck_mismatch
+
+        check, toolchain = _check_of(request), request.toolchain
+        code, _ = _kernels_of(request)
+        check_names(check.counts, check.limits)
+        if not _rules_of(check) and not check.limits and check.filecheck is None and not check.counts:
+            raise InputError("check: with no rules, limits, counts or filecheck it checks nothing; add one")
+        try:
+            if check.filecheck is not None:
+                filecheck_mismatch(
+                    _tool(toolchain, toolchain.filecheck, "FileCheck"), check.filecheck, [], ""
+                )
+            objdump = _tool(toolchain, toolchain.objdump, "llvm-objdump")
+            listing = disassemble(read_blob(request.blobs["artifact"]), code.arch, objdump)
+        except MachineError as error:
+            return Result(Outcome.ERROR, message=str(error), machine_fault=True)
+        return msgspec.structs.replace(
+            request, blobs=request.blobs | {"listing": store_blob(listing.encode())}
+        )
+
+    def run(self, request: Request, turn: Turn) -> list[Result]:
+        from regress.isa.checking import check_kernel
+        from regress.isa.control_flow import Program
+        from regress.isa.diff import plain_listing
+        from regress.isa.disassembly import parse_listing
+        from regress.isa.expectations import broken_limits, filecheck_mismatch
+
+        check = _check_of(request)
+        code, kernels = _kernels_of(request)
+        listing = read_blob(request.blobs["listing"]).decode()
+        program, rules = Program(code, parse_listing(listing)), _rules_of(check)
+        reports = [check_kernel(program, kernel, rules, check.waive, check.counts) for kernel in kernels]
+        findings = [finding for report in reports for finding in report.findings]
+        findings += [finding for report in reports for finding in broken_limits(report, check.limits)]
+        undecoded = any("instructions" not in report.measures for report in reports)
+        if check.filecheck is not None and not undecoded:
+            name = kernels[0].name if check.entry else ""
+            filecheck = _tool(request.toolchain, request.toolchain.filecheck, "FileCheck")
+            mismatch = filecheck_mismatch(filecheck, check.filecheck, plain_listing(listing, name), name)
+            findings += [mismatch] if mismatch else []
+        return [_result(check, reports, findings)]
+
+
+def _check_of(request: Request) -> StaticCheck:
+    assert isinstance(request.case.body, StaticCheck)
+    return request.case.body
+
+
+def _kernels_of(request: Request) -> tuple[CodeObject, list[KernelCode]]:
+    from regress.isa.code_object import read_code_object
+
+    check = _check_of(request)
+    code = read_code_object(read_blob(request.blobs["artifact"]), check.kernel.path)
+    return code, list(code.kernels) if code.kernels and check.entry is None else [code.kernel(check.entry)]
+
+
+def _rules_of(check: StaticCheck) -> list[Rule]:
+    from regress.isa.checking import chosen_rules
+    from regress.plugins.manager import isa_rules
+
+    return chosen_rules(isa_rules(), check.rules, check.waive)
+
+
+def _tool(toolchain: Toolchain, path: str | None, name: str) -> str:
+    if path is None:
+        raise MachineError(
+            f"toolchain {toolchain.name!r} has no {name}, and there is none to borrow; "
+            "install LLVM's tools, or run `regress toolchain add llvm@22`"
+        )
+    return path
+
+
+def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Finding]) -> Result:
+    from regress.isa.measures import RESOURCES
+
+    standing = [finding for finding in findings if not finding.waived]
+    # The resources come from the metadata, which is there even where the code cannot be followed.
+    needs_code = check.rules != () or check.counts or check.filecheck or check.limits.keys() - set(RESOURCES)
+    unknowns = [
+        f"{report.plain_name}: {reason}" for report in reports for reason in report.unknowns if needs_code
+    ]
+    lines = [f"unknown: {reason}" for reason in unknowns]
+    if standing:
+        details = [_described(finding) for finding in standing[:MAX_DETAILED_FINDINGS]]
+        more = [f"and {len(standing) - len(details)} more findings"] if len(standing) > len(details) else []
+        cures = list(dict.fromkeys(f"Cure: {finding.cure}" for finding in standing if finding.cure))
+        headline = "; ".join(sorted({f"{finding.rule}: {finding.summary}" for finding in standing}))
+        lines = [headline, *details, *more, *cures, *lines]
+    return Result(
+        Outcome.FAIL if standing else Outcome.ERROR if unknowns else Outcome.PASS,
+        message="\n".join(lines),
+        metrics=_metrics(reports),
+        evidence={"findings": msgspec.to_builtins(findings), "unknown": unknowns},
+    )
+
+
+def _described(finding: Finding) -> str:
+    from regress.isa.code_object import plain_name
+
+    address = "" if finding.address is None else f"at {finding.address:#x}"
+    place = " ".join(
+        filter(None, [plain_name(finding.kernel), address, finding.source and f"({finding.source})"])
+    )
+    lines = [
+        f"{place}{', ' if place else ''}{finding.certainty}: {finding.message}",
+        *finding.context.splitlines(),
+    ]
+    return "\n  ".join(lines)
+
+
+def _metrics(reports: list[KernelReport]) -> dict[str, float]:
+    """With several kernels, each measure's name starts with its kernel's."""
+    plain = len({report.plain_name for report in reports}) == len(reports)
+    return {
+        f"{report.plain_name if plain else report.name}.{name}" if reports[1:] else name: float(value)
+        for report in reports
+        for name, value in report.measures.items()
+    }
