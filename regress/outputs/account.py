@@ -21,6 +21,7 @@ class Account:
         self.machine_fault = False
         self.unsupported = ""  # Makes a skip, unless something ran.
         self.ran = False
+        self.explanation = ""  # Names the fault, if a status or a signal shows that there was one.
         self.k_of_n: tuple[int, int] | None = None
         self.metrics: dict[str, float] = {}
         self.evidence: dict[str, Any] = {}
@@ -57,7 +58,7 @@ class Account:
         return Result(
             outcome,
             test=self.test,
-            message=message or (f"{self.test} failed" if outcome is Outcome.FAIL else ""),
+            message=message or (self.explanation or f"{self.test} failed" if self.went_wrong else ""),
             k_of_n=self._counts(outcome),
             metrics=self.metrics,
             log=self.log.text() if self.log and outcome is not Outcome.PASS else "",

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from regress.model import Outcome, Result
 from regress.outputs.account import Account
-from regress.outputs.endings import exit_status, meaning_of
+from regress.outputs.endings import meaning_of
 from regress.outputs.reading import LOG_BYTES, Ledger
 from regress.processes import Ending
 
@@ -34,7 +34,7 @@ def conclude(
         case.note(Outcome.ERROR, ledger.nothing_ran)
     elif outcome is Outcome.FAIL:
         if not went_wrong and not (case.skipped and not tests):
-            case.note(outcome, _with_last_line(message, ending))
+            _charge(case, outcome, _with_last_line(message, ending))
     elif outcome is not Outcome.PASS:
         if not accounted_for:
             _charge(case, outcome, _with_last_line(message, ending))
@@ -66,6 +66,8 @@ def _charge(account: Account, outcome: Outcome, message: str) -> None:
     """A program that says what is wrong and then aborts has named its fault better than the signal does."""
     if outcome is Outcome.CRASH and account.outcome is Outcome.FAIL and account.message:
         message = f"{account.message}\n{message}"
+    elif outcome in (Outcome.CRASH, Outcome.FAIL) and account.explanation:
+        message = f"{account.explanation}\n{message}"
     account.note(outcome, message)
 
 
@@ -92,7 +94,7 @@ def _merged(printed: list[Result], written: list[Result]) -> list[Result]:
 
 def _with_evidence(results: list[Result], ledger: Ledger, ending: Ending) -> list[Result]:
     readers = {"readers": list(ledger.recognised)} if ledger.recognised else {}
-    status = readers | {"exit_status": exit_status(ending)}
+    status = readers if ledger.exit_status is None else readers | {"exit_status": ledger.exit_status}
     finished = []
     room = LOG_BYTES
     for result in results:

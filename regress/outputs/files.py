@@ -1,15 +1,22 @@
-"""Result files: which reader takes one, and what it says."""
+"""Result files and saved logs: which reader takes one, and what it says."""
 
 import copy
+import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from regress.errors import InputError
+from regress.model import Result
 from regress.outputs.base import OutputReader, Reading
+from regress.outputs.conclusion import conclude
+from regress.outputs.formats import is_json, is_xml
 from regress.outputs.reading import Ledger
 from regress.outputs.scanner import Scanner
+from regress.processes import READ_BYTES, Capture, Ending
 
 FILE_BYTES = 256 * 1024 * 1024  # A result file is parsed in memory. A million tests take less than this.
+KNOWN_FILES = "JUnit XML, googletest's JSON or lit's JSON"
 
 
 def read_result_file(path: Path, readers: Sequence[OutputReader]) -> Ledger | None:
@@ -29,3 +36,30 @@ def read_result_file(path: Path, readers: Sequence[OutputReader]) -> Ledger | No
         except ValueError as error:
             raise InputError(f"{path}: {error}") from error
     return None
+
+
+def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]:
+    """The results in a result file or a saved log. Raises `InputError` for one that holds none."""
+    try:
+        with path.open("rb") as file:
+            opening = file.read(READ_BYTES)
+            is_structured = is_xml(opening) or is_json(opening)
+            is_small = path.stat().st_size <= FILE_BYTES
+            ledger = read_result_file(path, readers) if is_structured or is_small else None
+            if ledger is not None:
+                return conclude(ledger, Ending(0))
+            if is_structured:
+                raise InputError(f"{path}: not a result file of a known kind ({KNOWN_FILES})")
+            scanner, capture = Scanner(readers), Capture()
+            file.seek(0)
+            with io.TextIOWrapper(file, json.detect_encoding(opening), errors="replace") as log:
+                while text := log.read(READ_BYTES):
+                    scanner.feed_text(text)
+                    capture.add(text.encode())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if not (ledger := scanner.finish()).recognised:
+        raise InputError(
+            f"{path}: no reader finds a result in it; give {KNOWN_FILES}, or a test program's log"
+        )
+    return conclude(ledger, Ending(0, output=capture.text()))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from regress.model import Outcome, Result
-from regress.outputs.account import Account, combined
+from regress.outputs.account import MESSAGE_CHARACTERS, Account, combined
 from regress.processes import Capture
 
 LOG_BYTES = 16 * 1024 * 1024  # Of all the tests' own logs in one attempt, however many of them fail.
@@ -27,6 +27,10 @@ class Reading:
         account.note(outcome, message, machine_fault)
         account.ran |= outcome is Outcome.PASS
         self._ledger.machine_failed |= machine_fault
+
+    def explain(self, message: str) -> None:
+        """Names the fault in case the program then ends badly. By itself it decides nothing."""
+        self._ledger.account_for_line().explanation = message.strip()[:MESSAGE_CHARACTERS]
 
     def unsupported(self, message: str) -> None:
         """Makes a skip, unless something is reported to have run."""
@@ -99,6 +103,11 @@ class Reading:
             self._ledger.scan(output)
 
     @property
+    def exit_status(self) -> int | None:
+        """As a shell reports it. Known only in `finish`, and never for a saved log."""
+        return self._ledger.exit_status
+
+    @property
     def is_blank(self) -> bool:
         """Whether no reader has recognised anything yet."""
         return not self._ledger.recognised
@@ -127,6 +136,7 @@ class Ledger:
         self.framework = ""
         self.nothing_ran = ""
         self.machine_failed = False
+        self.exit_status: int | None = None
         self.line = ""
         self._earlier: dict[str, Result] = {}
         self._labelled: dict[str, Account] = {}

@@ -14,6 +14,7 @@ LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each
 _LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_QUOTED_COMMAND = re.compile(r"\d+: Test command: ")  # ctest's, which may hold the very words of a failure.
 
 Reader = TypeVar("Reader", bound=OutputReader)
 
@@ -54,10 +55,10 @@ class Scanner:
         else:
             self._pending = text
 
-    def finish(self) -> Ledger:
+    def finish(self, exit_status: int | None = None) -> Ledger:
         if self._pending:
             self.feed_text("\n")
-        self.ledger.line = ""
+        self.ledger.line, self.ledger.exit_status = "", exit_status
         for _, (reader, reading) in sorted(self._copies.items()):
             reader.finish(reading)
         return self.ledger
@@ -70,7 +71,7 @@ class Scanner:
     def _scan_apart(self, output: str) -> None:
         scanner = Scanner(self._readers, ledger=self.ledger)
         scanner.feed_text(output)
-        scanner.finish()
+        scanner.finish(exit_status=0)  # The file has its own word on how the test ended.
 
     def _read(self, text: str, end: int) -> None:
         """Reads the lines that have a marker between what is already searched and `end`."""
@@ -96,6 +97,9 @@ class Scanner:
         self.ledger.keep_log(text[position:end])
 
     def _dispatch(self, line: str, indexes: set[int]) -> None:
+        if _QUOTED_COMMAND.match(line):
+            self._following = indexes & self._copies.keys()
+            return
         self.ledger.line = line
         for index in sorted(indexes):
             if index not in self._copies:

@@ -9,9 +9,11 @@ from regress.errors import InputError, suggestion
 from regress.model import Case, Command, Outcome, Request, Result, Toolchain, Turn
 from regress.outputs.base import Invocation, OutputReader
 from regress.outputs.conclusion import conclude
+from regress.outputs.endings import exit_status
 from regress.outputs.files import read_result_file
 from regress.outputs.patterns import PatternReader
 from regress.outputs.reading import Ledger
+from regress.outputs.rocjitsu import asks_for_race_detector
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending, find_program, run_child
 from regress.runners.base import Runner
@@ -51,6 +53,7 @@ class CommandRunner(Runner):
             if command.needs and (needed := unmet_needs(command.needs, command.cwd, env)):
                 return Result(Outcome.SKIP, message=needed)
             check_command(command, request.toolchain.launcher, env)
+            asks_for_race_detector(request.toolchain.launcher, command.cwd)
         except InputError as error:
             place = f"{request.case.source}: case {request.case.id}: " if request.case.source else ""
             raise InputError(f"{place}{error}") from error
@@ -107,7 +110,10 @@ class _Plan:
         for reader in readers:
             self._invocation = reader.prepare(self._invocation)
         self._start = _Start(self._invocation, request.toolchain.launcher, command.cwd)
-        self._silence_passes = not command.pass_on and command.count is None and command.results is None
+        self._detects_races = asks_for_race_detector(request.toolchain.launcher, command.cwd)
+        self._silence_passes = not (
+            command.pass_on or command.count or command.results or self._detects_races
+        )
         self._found_by: dict[str, str] = {}
         self._scanner: Scanner | None = None
 
@@ -143,7 +149,7 @@ class _Plan:
             message, evidence = f"exit {ending.status}: cannot be tested", {"exit_status": ending.status}
             return [Result(Outcome.SKIP, message=message, log=ending.output, evidence=evidence)]
         scanner = self._scanner or self._new_scanner()
-        ledger = scanner.finish()
+        ledger = scanner.finish(exit_status(ending))
         self._found_by.update(ledger.found_by)
         written = self._read_files(files, ledger, ending) if files else []
         return conclude(ledger, ending, written=written, lacks=self._lacks(scanner))
@@ -161,6 +167,8 @@ class _Plan:
             return Result(Outcome.FAIL, message=f"no line matches pass_on {missing[0].pattern!r}")
         if self._command.count is not None and not scanner.state_of(self._patterns).counted:
             return Result(Outcome.ERROR, message=f"no line matches count {self._command.count!r}")
+        if self._detects_races and "rocjitsu" not in scanner.ledger.recognised:
+            return Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return None
 
     def _read_files(self, files: ResultFiles, ledger: Ledger, ending: Ending) -> list[Result]:

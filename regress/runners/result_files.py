@@ -29,21 +29,22 @@ class ResultFiles:
         return {path: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
 
 
-def is_private(results: str) -> bool:
-    return PRIVATE in results
+def is_shared(results: str) -> bool:
+    """Whether every attempt writes to the same place."""
+    return PRIVATE not in results and "REGRESS_SEED" not in results
 
 
 @contextmanager
 def result_files(results: str, cwd: str, env: dict[str, str]) -> Iterator[ResultFiles]:
     """A private folder where `results` asks for one. Otherwise attempts take turns at the shared path."""
-    if is_private(results):
+    if PRIVATE in results:
         with tempfile.TemporaryDirectory(prefix="regress-results-", ignore_cleanup_errors=True) as folder:
             yield ResultFiles(_pattern(results, cwd, env | {PRIVATE: folder}), {PRIVATE: folder})
         return
     from filelock import FileLock
 
     pattern = _pattern(results, cwd, env)
-    if "REGRESS_SEED" in results:
+    if not is_shared(results):
         yield ResultFiles(pattern, {})
         return
     with FileLock(cache_folder("locks") / f"results-{digest_of(os.path.realpath(pattern))}"):

@@ -1,0 +1,146 @@
+"""LLVM's lit: what it prints, and its JSON. Its XML is a dialect of JUnit."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from regress.model import Outcome
+from regress.outputs.base import Invocation, OutputReader, Reading
+from regress.outputs.endings import meaning_of_status
+from regress.outputs.formats import json_as
+
+OUTPUT_LINES = 400  # Of a failed test, searched for its exit code and its first error.
+
+_FIXED_MEANINGS = {
+    "PASS": (Outcome.PASS, ""),
+    "FIXED": (Outcome.PASS, ""),
+    "FLAKYPASS": (Outcome.FAIL, "passed only on a retry"),
+    "XFAIL": (Outcome.SKIP, "failed as lit expects"),
+    "XPASS": (Outcome.FAIL, "passed, though lit expects it to fail"),
+    "UNSUPPORTED": (Outcome.SKIP, "unsupported"),
+    "SKIPPED": (Outcome.SKIP, "skipped"),
+    "EXCLUDED": (Outcome.SKIP, "excluded"),
+    "TIMEOUT": (Outcome.TIMEOUT, "timed out"),
+    "UNRESOLVED": (Outcome.ERROR, "lit could not run the test"),
+}
+_RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of \d+(?:, (\d+) of \d+ attempts)?\)$")
+_HEADER = re.compile(r"-- Testing: \d+ ")
+_PROGRESS_BAR = re.compile(r"Testing: +(0\.\.|$)")
+_COMPLAINT = re.compile(r"error: (did not discover any tests|filter did not match any tests)")
+_TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed) *: \d+")
+
+
+def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
+    if code in _FIXED_MEANINGS:
+        return _FIXED_MEANINGS[code]
+    status = re.search(r"Exit Code: (-?\d{1,3})\b", output)
+    outcome, message = meaning_of_status(int(status[1])) if status else (Outcome.FAIL, "")
+    if outcome is Outcome.PASS:
+        return _FIXED_MEANINGS["XPASS"]
+    if outcome is Outcome.FAIL and (error := re.search(r"\berror: (?!command failed).+", output)):
+        return outcome, error[0]
+    return outcome, message
+
+
+def _tell(name: str, code: str, output: str, attempts: int, reading: Reading) -> None:
+    if code == "FLAKYPASS":
+        reading.count(attempts - 1, attempts)
+    reading.end_test(name, *meaning_of_code(code, output))
+
+
+class LitReader(OutputReader):
+    name = "lit"
+    markers = ("-- Testing: ", " :: ", "any tests", "Total Discovered Tests", "fatal: unable to")
+
+    def __init__(self) -> None:
+        self._testing = False
+        self._names_passes = False
+        self._test: tuple[str, str, int] | None = None  # Its output follows its result.
+        self._output: list[str] = []
+        self._in_totals = False
+
+    def read_line(self, line: str, reading: Reading) -> bool:
+        if _HEADER.search(line):
+            reading.begin_tests()
+            self._testing = self._names_passes = True
+        elif result := _RESULT.search(line):
+            self._end_test(reading)
+            reading.begin_tests()
+            reading.begin_test(result[2])
+            self._testing, self._test = True, (result[2], result[1], int(result[3] or 2))
+        elif "Total Discovered Tests" in line:
+            self._end_testing(reading)
+            self._in_totals = True
+        elif self._in_totals:
+            self._read_total(line, reading)
+        elif complaint := _COMPLAINT.search(line):
+            reading.no_tests(f"lit ran no tests: {complaint[1]}")
+        elif "lit" in line and "fatal: unable to" in line:
+            reading.report(Outcome.ERROR, line[line.index("fatal: ") :])
+        elif _PROGRESS_BAR.search(line):
+            self._names_passes = False
+        elif len(self._output) < OUTPUT_LINES:
+            self._output.append(line)
+        return self._testing or self._in_totals
+
+    def finish(self, reading: Reading) -> None:
+        if self._testing:
+            self._end_testing(reading)
+            if not reading.exit_status:
+                reading.report(Outcome.ERROR, "lit's output ends before its summary")
+
+    def prepare(self, invocation: Invocation) -> Invocation:
+        """Without a failed test's output, a missing tool would look like a hit."""
+        if invocation.mentions(r"\blit(\.py)?(\s|$)") and not invocation.mentions(r"\s(-\w*[av]|--show-all)"):
+            return invocation.with_env(LIT_OPTS=f"-v {invocation.env.get('LIT_OPTS', '')}".strip())
+        return invocation
+
+    def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
+        return invocation.with_env(LIT_FILTER=f"^({'|'.join(map(re.escape, tests))})$")
+
+    def read_file(self, data: bytes, reading: Reading) -> bool:
+        if (document := json_as(_Document, data, "__version__", "tests")) is None:
+            return False
+        reading.begin_tests()
+        reading.no_tests("the lit file holds no tests")
+        for test in document.tests:
+            reading.begin_test(test.name)
+            if test.code not in _FIXED_MEANINGS:  # Any other output only quotes the test's commands.
+                reading.scan(test.output or "")
+            for name, value in test.metrics.items():
+                if isinstance(value, int | float):
+                    reading.metric(name, float(value))
+            _tell(test.name, test.code, test.output or "", 2, reading)
+        return True
+
+    def _end_test(self, reading: Reading) -> None:
+        if self._test:
+            name, code, attempts = self._test
+            _tell(name, code, "\n".join(self._output), attempts, reading)
+        self._test, self._output = None, []
+
+    def _end_testing(self, reading: Reading) -> None:
+        self._end_test(reading)
+        if not self._names_passes:
+            reading.fold_tests()
+        reading.end_tests()
+        self._testing = self._names_passes = False
+
+    def _read_total(self, line: str, reading: Reading) -> None:
+        self._in_totals = "%)" in line or bool(_TOTAL.search(line))
+        if total := _TOTAL.search(line):
+            reading.unsupported("every test was unsupported, or expected to fail")
+            if total[1] == "Passed":
+                reading.report(Outcome.PASS)
+
+
+class _Test(msgspec.Struct):
+    name: str
+    code: str
+    output: str | None = None
+    metrics: dict[str, object] = {}
+
+
+class _Document(msgspec.Struct):
+    tests: list[_Test]
