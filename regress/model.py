@@ -276,6 +276,12 @@ class Attempt(Record):
     seconds: float
     results: tuple[Result, ...]
 
+    @property
+    def leftover(self) -> Result | None:
+        """The case's own result. Where inner tests ran and account for everything, that is a pass."""
+        own = next((result for result in self.results if not result.test), None)
+        return own or (Result(Outcome.PASS) if any(result.runs for result in self.results) else None)
+
 
 class Tally:
     """The running counts of one case, or of one test inside it."""

@@ -52,16 +52,15 @@ def with_expected(buffer: Buffer, expected: bytes, dtype: str | None) -> Buffer:
     return replace(buffer, initial=np.where(_wrong(buffer, pattern), bits, ~bits).tobytes())
 
 
-def calibrated(workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int) -> Workload | None:
-    """The workload that expects what most of `runs` gave, or None without a majority."""
+def majority(
+    workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int
+) -> Mapping[str, bytes] | None:
+    """The outputs that more than half of `runs` agree with, within any tolerance."""
     for sample in samples:
-        candidate = expecting(workload, sample)
-        open_buffers = [buffer for buffer in candidate.buffers if buffer.name in sample]
-        agreeing = sum(
-            not any(_wrong(each, other[each.name]).any() for each in open_buffers) for other in samples
-        )
+        buffers = [buffer for buffer in expecting(workload, sample).buffers if buffer.name in sample]
+        agreeing = sum(not any(_wrong(each, other[each.name]).any() for each in buffers) for other in samples)
         if 2 * agreeing > runs:
-            return candidate
+            return sample
     return None
 
 

@@ -68,9 +68,15 @@ def _choose_release(spec: str, wanted: str, major: str) -> tuple[str, list[Any],
             # The code generator is in libllvm, which the solver would otherwise take from a later release.
             names = [f"clang-{major}", f"libllvm{major}", *(["lld", "llvm-tools"] if with_tools else [])]
             if compiler := _solve([f"{name} =={version}" for name in names]):
-                return version, compiler, [] if with_tools else _solve(["lld", "llvm-tools"]) or []
+                return version, compiler, [] if with_tools else _newest_tools()
     known = ", ".join(_versions(f"clang-{major}")) or f"no release of LLVM {major}"
     raise InputError(f"toolchain {spec!r} cannot be downloaded: {_CHANNEL} has {known}")
+
+
+def _newest_tools() -> list[Any]:
+    """Left to itself the solver may settle on an older release, whose disassembler lacks instructions."""
+    solutions = (_solve([f"lld =={version}", f"llvm-tools =={version}"]) for version in _versions("lld"))
+    return next(filter(None, solutions), [])
 
 
 def _versions(package: str) -> list[str]:

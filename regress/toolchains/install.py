@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from functools import cache
 from pathlib import Path
 
 from regress.errors import InputError
@@ -92,7 +91,6 @@ def _banner(compiler: Path, env: dict[str, str]) -> str:
         raise InputError(f"{compiler} --version gave no answer in {_VERSION_SECONDS} s") from error
 
 
-@cache
 def knows_target(compiler: Path, arch: str) -> bool:
     probe = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib", "-fsyntax-only", "-xc", os.devnull]
     return subprocess.run([str(compiler), *probe], capture_output=True).returncode == 0

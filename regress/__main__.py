@@ -1,0 +1,3 @@
+from regress.cli.main import main
+
+main()

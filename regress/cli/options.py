@@ -1,0 +1,155 @@
+"""Options that several commands share. A group's decorator hands the command one record in place of its options."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from regress.cli.values import COUNT, DURATION, RATE
+
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
+
+MAX_SLOTS = 1024  # Each is a process.
+
+db_option = click.option(
+    "--db",
+    type=click.Path(path_type=Path),
+    help="The database. [default: $REGRESS_DB, or .regress/history.db]",
+)
+select_option = click.option(
+    "-k", "select", metavar="EXPR", help="Only these cases, as in 'gemm and not drain=1'."
+)
+suites_argument = click.argument(
+    "suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path()
+)
+toolchains_option = click.option(
+    "--toolchain",
+    "toolchains",
+    metavar="T",
+    multiple=True,
+    help="A name from regress.toml, a path, or llvm@22. Several give a matrix.",
+)
+
+
+def _bundled(name: str, make: Function, *options: Decorator) -> Decorator:
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def with_bundle(*args: Any, **values: Any) -> Any:
+            bundle = make(**{key: values.pop(key) for key in keys})
+            return function(*args, **{name: bundle}, **values)
+
+        earlier = list(getattr(function, "__click_params__", []))
+        vars(with_bundle)["__click_params__"] = parameters = list(earlier)
+        for option in reversed(options):
+            option(with_bundle)
+        keys = [parameter.name for parameter in parameters[len(earlier) :]]
+        return with_bundle
+
+    return decorate
+
+
+def _settings(**values: Any) -> Any:
+    from regress.engine.settings import Settings
+
+    return Settings(**values)
+
+
+def _output(**values: Any) -> Any:
+    from regress.cli.output import Output
+
+    return Output(**values)
+
+
+def _command_keys(metrics: tuple[str, ...], **values: Any) -> dict[str, Any]:
+    if malformed := [metric for metric in metrics if "=" not in metric]:
+        raise click.BadParameter(
+            rf"write {malformed[0]!r} as in 'tflops=([\d.]+) TFlops'", param_hint="--metric"
+        )
+    named = {"metrics": dict(metric.split("=", 1) for metric in metrics)}
+    return {
+        key: value for key, value in (values | named).items() if value or (key == "gpu" and value is False)
+    }
+
+
+def _rule(repeat: int | None, until_hits: int | None, rule_out: float | None) -> Any:
+    from regress.rates.stopping import StoppingRule
+
+    if until_hits is not None and rule_out is not None:
+        raise click.UsageError("--until-hits and --rule-out ask different questions; give one")
+    budget_alone = "budget" in _given() and (repeat, until_hits, rule_out) == (None, None, None)
+    return StoppingRule(repeat=repeat, until_hits=until_hits, rule_out=rule_out, until_budget=budget_alone)
+
+
+def _given() -> set[str]:
+    return {name for name, value in click.get_current_context().params.items() if value is not None}
+
+
+# Gives `settings: Settings`.
+engine_options = _bundled(
+    "settings",
+    _settings,
+    click.option(
+        "--runner", metavar="R", help="sim, hip, or a plugin's. [default: a matching GPU, or else sim]"
+    ),
+    click.option(
+        "-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="Attempts at once."
+    ),
+    click.option(
+        "--timeout", type=DURATION, metavar="SECONDS", help="For each attempt, in place of the suite's."
+    ),
+    click.option("--budget", type=DURATION, metavar="30m", help="Start no attempt after this long."),
+    click.option(
+        "--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Fixes the seeds of the attempts."
+    ),
+    click.option(
+        "--resume", is_flag=False, flag_value="latest", metavar="[RUN]", help="Go on with an earlier run."
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    db_option,
+)
+
+# Gives `output: Output`.
+output_options = _bundled(
+    "output",
+    _output,
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    click.option(
+        "--format", "format_name", metavar="NAME", help="terminal, json, markdown, junit, or a plugin's."
+    ),
+    click.option(
+        "--markdown", type=click.Path(dir_okay=False, allow_dash=True), help="Also write Markdown here."
+    ),
+    click.option(
+        "--junit", type=click.Path(dir_okay=False, allow_dash=True), help="Also write JUnit XML here."
+    ),
+)
+
+# Gives `command_keys: dict`, for `regress.suite.adhoc.command_case`.
+command_options = _bundled(
+    "command_keys",
+    _command_keys,
+    click.option("--name", help="The case's name in the database. [default: the command]"),
+    click.option("--fail-on", metavar="REGEX", multiple=True, help="Output that makes a hit."),
+    click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit."),
+    click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a skip."),
+    click.option("--metric", "metrics", metavar="NAME=REGEX", multiple=True, help="A number in the output."),
+    click.option("--count", metavar="REGEX", help="Hits counted inside the program: groups named k and n."),
+    click.option("--reader", "readers", metavar="NAME", multiple=True, help="Only these output readers."),
+    click.option("--results", metavar="FILE", help="A result file that the command writes."),
+    click.option(
+        "--gpu/--no-gpu", default=True, help="Whether an attempt takes one of the host's GPUs to itself."
+    ),
+)
+
+# Gives `rule: StoppingRule`.
+stopping_options = _bundled(
+    "rule",
+    _rule,
+    click.option("-n", "--repeat", type=COUNT, metavar="N", help="Attempts for each case. [default: 20]"),
+    click.option("--until-hits", type=COUNT, metavar="K", help="Stop a case at its K-th hit."),
+    click.option("--rule-out", type=RATE, metavar="1%", help="Run until this rate is excluded, or it hits."),
+)
+max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts for each case.")

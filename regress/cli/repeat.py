@@ -1,0 +1,40 @@
+from typing import Any
+
+import click
+
+from regress.cli import options
+from regress.cli.output import Output, watched_session
+from regress.engine.settings import Settings
+from regress.rates.stopping import StoppingRule
+
+
+@click.command("repeat", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@options.stopping_options
+@options.max_runs_option
+@options.command_options
+@options.toolchains_option
+@options.engine_options
+@options.output_options
+def command(
+    words: tuple[str, ...],
+    rule: StoppingRule,
+    max_runs: int | None,
+    command_keys: dict[str, Any],
+    toolchains: tuple[str, ...],
+    settings: Settings,
+    output: Output,
+) -> None:
+    """How often does this command fail? It needs no suite and no compiler.
+
+    A hit is a non-zero exit, a crash, a timeout, or output that says the results are wrong. Each attempt gets its own
+    $REGRESS_SEED. For a pipeline, use: -- sh -c '...'
+    """
+    from regress.rates.measuring import measure
+    from regress.reports.rates import run_report
+    from regress.suite.adhoc import command_case
+
+    case = command_case(words, **command_keys)
+    with watched_session("repeat", settings) as session:
+        summary = measure(session, [case], toolchains, rule, max_runs)
+    output.deliver(run_report(summary))

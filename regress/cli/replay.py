@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from regress.cli import options
+from regress.cli.output import Output, watched_session
+from regress.cli.values import COUNT
+
+
+@click.command("replay")
+@click.argument("attempt", type=COUNT)
+@options.db_option
+@options.output_options
+def command(attempt: int, db: Path | None, output: Output) -> None:
+    """Run one attempt again, with the same seed, artifact and inputs. A simulator hit comes back bit for bit.
+
+    It exits 1 on a hit. The replay is not stored, as it would bias the rates.
+    """
+    from regress.db.database import Database, database_path
+    from regress.db.reading import stored_attempt
+    from regress.engine.settings import Settings
+    from regress.rates.replaying import replay
+    from regress.reports.attempt import replay_report
+
+    with Database(database_path(db)) as database, database.reading() as connection:
+        stored = stored_attempt(connection, attempt)
+    with watched_session("replay", Settings(runner=stored.job.request.runner, slots=1)) as session:
+        replayed = replay(session, stored)
+    output.deliver(replay_report(replayed))

@@ -1,0 +1,38 @@
+import click
+
+from regress.cli import options
+from regress.cli.output import Output, watched_session
+from regress.engine.settings import Settings
+from regress.rates.stopping import StoppingRule
+
+
+@click.command("run")
+@options.suites_argument
+@options.toolchains_option
+@options.select_option
+@options.stopping_options
+@options.max_runs_option
+@options.engine_options
+@options.output_options
+def command(
+    suites: tuple[str, ...],
+    toolchains: tuple[str, ...],
+    select: str | None,
+    rule: StoppingRule,
+    max_runs: int | None,
+    settings: Settings,
+    output: Output,
+) -> None:
+    """Run suites of kernels and commands, and give each case's hit rate with its interval.
+
+    Each case runs as often as its suite says, unless a stopping rule is given. --budget alone runs until the time is
+    up. With no --toolchain, the newest usable one found is taken.
+    """
+    from regress.rates.measuring import measure
+    from regress.reports.rates import run_report
+    from regress.suite.loading import load_cases
+
+    cases = load_cases(suites, select)
+    with watched_session("run", settings) as session:
+        summary = measure(session, cases, toolchains, rule, max_runs)
+    output.deliver(run_report(summary))

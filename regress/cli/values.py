@@ -1,0 +1,43 @@
+"""The types of option values: rates, durations and patterns."""
+
+import math
+import re
+from typing import Any
+
+import click
+
+from regress.errors import InputError
+
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+_SPAN = r"(\d+\.?\d*|\.\d+) *(ms|min|s|m|h|d) *"
+
+
+class _Rate(click.ParamType):
+    name = "rate"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from regress.flaky.intervals import parse_rate
+
+        try:
+            return value if isinstance(value, float) else parse_rate(value)
+        except InputError as error:
+            self.fail(str(error), param, ctx)
+
+
+class _Duration(click.ParamType):
+    """In seconds, from 90, 30m or 1h30m."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip().lower()
+        text += "s" if re.fullmatch(r"[\d.]+", text) else ""
+        seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_SPAN, text))
+        if not (re.fullmatch(f"(?:{_SPAN})+", text) and 0 < seconds < math.inf):
+            self.fail(f"{value!r} is not a length of time: write 90s, 30m or 2h", param, ctx)
+        return seconds
+
+
+RATE = _Rate()
+DURATION = _Duration()
+COUNT = click.IntRange(min=1)

@@ -1,0 +1,177 @@
+"""Opens the database: recognises it, migrates it, and turns SQLite's faults into clear errors."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from sqlalchemy import Connection, StaticPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from regress.db.schema import APPLICATION_ID, REVISION
+from regress.errors import InputError, MachineError, RegressError
+
+BUSY_SECONDS = 120  # Outlasts another process's merge or prune.
+_MIGRATIONS = Path(__file__).parent / "migrations"
+_ANOTHER = "name another with --db"
+
+
+def database_path(given: str | Path | None = None) -> Path:
+    return Path(given or os.environ.get("REGRESS_DB") or ".regress/history.db").expanduser()
+
+
+def json_text(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+class Database:
+    """Without `create`, a file that does not exist reads as an empty database, and is not made."""
+
+    def __init__(self, path: Path, *, create: bool = False) -> None:
+        self.path = path
+        if path.is_dir():
+            raise InputError(
+                f"{path} is a folder, not a database; name a file, such as {path / 'history.db'}"
+            )
+        with self._explained():
+            if create:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            file = path.absolute() if create or (path.exists() and path.stat().st_size) else ":memory:"
+            self._engine = create_engine(
+                "sqlite://",
+                creator=lambda: sqlite3.connect(
+                    file, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                ),
+                poolclass=StaticPool,
+                json_serializer=json_text,
+                json_deserializer=msgspec.json.decode,
+            )
+            self._connection = self._engine.connect()
+        try:
+            self._make_current()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """One snapshot, which no writer blocks or changes."""
+        with self._explained(), self._connection.begin():
+            self._connection.exec_driver_sql("BEGIN")
+            yield self._connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction. It takes the write lock first, as a later upgrade could fail without waiting."""
+        with self._explained(), self._connection.begin():
+            self._connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield self._connection
+
+    def outside_transaction(self, statement: str) -> None:
+        """For pragmas and VACUUM."""
+        with self._explained(), self._connection.begin():
+            self._connection.exec_driver_sql(statement).close()
+
+    def _make_current(self) -> None:
+        with self.reading() as connection:
+            revision = self._revision(connection)
+        # In WAL mode this survives any crash of ours, and a power cut loses only the last commits.
+        self.outside_transaction("PRAGMA synchronous = NORMAL")
+        self.outside_transaction("PRAGMA foreign_keys = ON")
+        if revision != REVISION:
+            self._migrate(revision)
+
+    def _revision(self, connection: Connection) -> str | None:
+        owner = connection.exec_driver_sql("PRAGMA application_id").scalar()
+        if owner == APPLICATION_ID:
+            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if owner or connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
+            raise InputError(f"{self.path} is another program's database, and was left as it is; {_ANOTHER}")
+        return None
+
+    def _migrate(self, revision: str | None) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.script import ScriptDirectory
+
+        config = Config()
+        config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
+        if revision is not None and revision not in known:
+            raise InputError(
+                f"{self.path} was written by a newer regress (schema {revision}; this one knows {REVISION}), "
+                f"and was left as it is; upgrade regress, or {_ANOTHER}"
+            )
+        self._use_wal()
+        with self.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
+
+    def _use_wal(self) -> None:
+        """SQLite does not wait for a rival here, as it does everywhere else."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                return self.outside_transaction("PRAGMA journal_mode = WAL")
+            except _BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.02)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            raise self._explanation(error.orig) from error
+        except sqlite3.Error as error:
+            raise self._explanation(error) from error
+        except OSError as error:
+            if error.filename is None or Path(error.filename) not in (self.path, *self.path.parents):
+                raise
+            raise MachineError(
+                f"the database {self.path} cannot be made: {error.strerror}; {_ANOTHER}"
+            ) from error
+
+    def _explanation(self, error: BaseException | None) -> RegressError:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_NOTADB:
+                return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
+            case sqlite3.SQLITE_CORRUPT:
+                return InputError(
+                    f"{self.path} is damaged ({error}); try sqlite3's .recover on it, or {_ANOTHER}"
+                )
+            case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
+                return MachineError(
+                    f"the database {self.path} cannot be written ({error}): is the disk full? "
+                    "What was stored is safe; free some space, then go on with --resume"
+                )
+            case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
+                return MachineError(
+                    f"the database {self.path} cannot be opened ({error}): it or its folder may be read-only; "
+                    f"make both writable, or {_ANOTHER}"
+                )
+            case sqlite3.SQLITE_BUSY:
+                return _BusyError(
+                    f"another process keeps the database {self.path} locked; try again, or {_ANOTHER}"
+                )
+        return MachineError(f"the database {self.path} failed: {error}")
+
+
+class _BusyError(MachineError):
+    pass

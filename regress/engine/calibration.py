@@ -1,0 +1,55 @@
+"""Finds the expected bits of outputs that have no reference: the commonest of a few uncounted runs."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from regress.cache import read_blob, store_blob
+from regress.model import Attempt, Job, Launch, Outcome, Result
+
+CALIBRATION_RUNS = 5
+NO_MAJORITY = "no majority"
+
+
+def needs_calibration(job: Job) -> bool:
+    launch = job.request.case.body
+    if job.settled or not isinstance(launch, Launch) or launch.reference:
+        return False
+    from regress.suite.data import read_workload
+
+    return any(
+        each.output and each.expected is None for each in read_workload(job.request.blobs["workload"]).buffers
+    )
+
+
+def commonest_outputs(job: Job, attempts: Sequence[Attempt]) -> str | None:
+    """The blob that holds them, or NO_MAJORITY. None where most runs gave no outputs to compare."""
+    from regress.suite.data import read_workload
+    from regress.suite.judging import majority
+
+    samples = [attempt.results[0].outputs for attempt in attempts if attempt.results[0].outputs]
+    outputs = majority(read_workload(job.request.blobs["workload"]), samples, CALIBRATION_RUNS)
+    if outputs is not None:
+        return store_blob(msgspec.msgpack.encode(outputs))
+    return NO_MAJORITY if len(samples) > 1 else None
+
+
+def expecting_outputs(job: Job, outputs: str) -> Job:
+    """The job that expects what `commonest_outputs` found."""
+    from regress.suite.data import read_workload, store_workload
+    from regress.suite.judging import expecting
+
+    if outputs == NO_MAJORITY:
+        message = f"the output differs from run to run: no majority among {CALIBRATION_RUNS} calibration runs"
+        return replace(job, settled=Result(Outcome.FAIL, message=message, signature="fail: no steady output"))
+    blobs = job.request.blobs
+    workload = expecting(read_workload(blobs["workload"]), msgspec.msgpack.decode(read_blob(outputs)))
+    blobs = blobs | {"workload": store_workload(workload), "calibration": outputs}
+    return replace(job, request=replace(job.request, blobs=blobs))
+
+
+def without_outputs(job: Job, attempts: Sequence[Attempt]) -> Job:
+    """A job whose calibration runs crashed or could not run is settled by that: later passes would mean nothing."""
+    results = [attempt.results[0] for attempt in attempts if not attempt.results[0].outputs]
+    return replace(job, settled=max(results, key=lambda result: result.hits))

@@ -1,0 +1,180 @@
+"""The engine's loop: orders from a policy go to free slots, and attempts go to storage and back to the policy."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+
+from regress.engine.events import Listener, Progress
+from regress.engine.executor import Executor, Task, Tasks
+from regress.engine.local import this_host
+from regress.engine.policy import Policy
+from regress.model import Attempt, Job, JobKey, Step
+
+TICK_SECONDS = 0.05  # How often attempts are stored, and so about what a kill can lose.
+BATCH_SECONDS = 0.03  # Quick attempts travel together, so that a slot is not left waiting for each.
+LOOKAHEAD = 20  # A batch holds at most one in this many of a job's attempts so far, which bounds overshoot.
+
+
+class Ending(Enum):
+    DONE = "done"
+    BUDGET = "budget"
+    INTERRUPTED = "interrupted"
+    NO_DEVICE = "no_device"
+
+
+class _Lane:
+    """One job's attempts on their way back to the policy."""
+
+    def __init__(self, job: Job, stored: Iterable[Attempt]) -> None:
+        self.job = job
+        self.stored = {attempt.number: attempt for attempt in stored}
+        self.asked: deque[int] = deque()
+        self.finished: dict[int, Attempt] = {}
+        self.count = 0
+        self.seconds = 0.0
+
+    @property
+    def batch_share(self) -> float:
+        """How much of a batch one more attempt takes."""
+        if self.count < LOOKAHEAD:
+            return 1.0
+        return max(self.seconds / self.count / BATCH_SECONDS, LOOKAHEAD / self.count)
+
+
+class Dispatch:
+    def __init__(
+        self,
+        jobs: Mapping[JobKey, Job],
+        policy: Policy,
+        executor: Executor,
+        listener: Listener,
+        *,
+        seed_of: Callable[[JobKey, int], int],
+        stored: Callable[[Job], Iterable[Attempt]] = lambda job: (),
+        store: Callable[[list[Attempt]], None] = lambda attempts: None,
+    ) -> None:
+        self._lanes = {key: _Lane(job, stored(job)) for key, job in jobs.items()}
+        self._requests = {key: job.request for key, job in jobs.items()}
+        self._policy = policy
+        self._executor = executor
+        self._listener = listener
+        self._seed_of = seed_of
+        self._store = store
+        self._waiting: deque[Tasks] = deque()
+        self._unstored: list[Attempt] = []
+        self._attempts = self._hits = 0
+        self._interrupted = False
+
+    def run(self, deadline: float = math.inf) -> Ending:
+        with self._deferring_signals():
+            try:
+                ending = self._loop(deadline)
+            except BaseException:
+                self._executor.close()
+                raise
+            if ending is Ending.INTERRUPTED:
+                self._accept(self._executor.close())
+            self._tick()
+        self._hand_over_the_rest()
+        return Ending.INTERRUPTED if self._interrupted else ending
+
+    def _loop(self, deadline: float) -> Ending:
+        executor = self._executor
+        next_tick = time.monotonic() + TICK_SECONDS
+        while not self._interrupted:
+            in_budget = time.monotonic() < deadline
+            while in_budget and executor.busy < executor.slots and (batch := self._next_batch()):
+                executor.submit(batch, self._requests)
+            if not executor.busy:
+                if not (self._waiting or self._next_tasks()):
+                    return Ending.DONE
+                return Ending.NO_DEVICE if in_budget else Ending.BUDGET
+            news = executor.collect(max(0.0, next_tick - time.monotonic()))
+            self._waiting.extendleft(reversed(news.returned))
+            self._accept(news.attempts)
+            if time.monotonic() >= next_tick:
+                self._tick()
+                next_tick = time.monotonic() + TICK_SECONDS
+        return Ending.INTERRUPTED
+
+    def _next_batch(self) -> list[Tasks]:
+        batch: list[Tasks] = []
+        filled = 0.0
+        while filled < 1 and (tasks := self._waiting.popleft() if self._waiting else self._next_tasks()):
+            batch.append(tasks)
+            for task in tasks:
+                filled += self._lanes[task.step.job].batch_share
+        return batch
+
+    def _next_tasks(self) -> Tasks:
+        """The next order's steps, less those that are answered without running."""
+        while order := self._policy.next_order():
+            tasks = [
+                Task(step, self._seed_of(step.job, step.number)) for step in order if not self._answered(step)
+            ]
+            if tasks:
+                return tuple(tasks)
+        return ()
+
+    def _answered(self, step: Step) -> bool:
+        lane = self._lanes[step.job]
+        lane.asked.append(step.number)
+        if step.number in lane.stored:
+            self._deliver(lane.stored.pop(step.number))
+        elif settled := lane.job.settled:
+            self._accept([Attempt(step.job, step.number, 0, this_host(), time.time(), 0.0, (settled,))])
+        else:
+            return False
+        return True
+
+    def _accept(self, attempts: list[Attempt]) -> None:
+        self._unstored += attempts
+        for attempt in attempts:
+            self._deliver(attempt)
+
+    def _deliver(self, attempt: Attempt) -> None:
+        lane = self._lanes[attempt.job]
+        lane.count += 1
+        lane.seconds += attempt.seconds
+        self._attempts += 1
+        self._hits += any(result.hits for result in attempt.results)
+        lane.finished[attempt.number] = attempt
+        while lane.asked and lane.asked[0] in lane.finished:
+            self._policy.observe(lane.finished.pop(lane.asked.popleft()))
+
+    def _hand_over_the_rest(self) -> None:
+        """Attempts behind a gap, and stored ones that were not asked for again, count all the same."""
+        for lane in self._lanes.values():
+            for _, attempt in sorted((lane.finished | lane.stored).items()):
+                self._policy.observe(attempt)
+
+    def _tick(self) -> None:
+        if self._unstored:
+            self._store(self._unstored)
+            self._unstored = []
+        status = getattr(self._policy, "status", str)
+        self._listener.progress(
+            Progress(self._attempts, self._hits, getattr(self._policy, "total", None), status)
+        )
+
+    @contextlib.contextmanager
+    def _deferring_signals(self) -> Iterator[None]:
+        """Ctrl-C takes effect between two rounds of the loop, and so never in the middle of a write."""
+
+        def interrupt(*_: object) -> None:
+            self._interrupted = True
+
+        numbers = (
+            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        )
+        before = {number: signal.signal(number, interrupt) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

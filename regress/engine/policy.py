@@ -1,0 +1,33 @@
+"""What the engine asks of a policy, and the simplest one."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from regress.model import Attempt, Order
+
+
+class Policy(Protocol):
+    """Pure: attempts in, orders out.
+
+    For the display it may also have `total`, the attempts that it will order, and `status() -> str`.
+    """
+
+    def next_order(self) -> Order | None:
+        """None: nothing until more is observed. With nothing in flight, that ends the work."""
+
+    def observe(self, attempt: Attempt) -> None:
+        """Gets each job's attempts in the order asked for, so that early finishers cannot bias a test."""
+
+
+class Listed:
+    """Runs the given orders, and keeps their attempts."""
+
+    def __init__(self, orders: Iterable[Order]) -> None:
+        self._orders = iter(orders)
+        self.attempts: list[Attempt] = []
+
+    def next_order(self) -> Order | None:
+        return next(self._orders, None)
+
+    def observe(self, attempt: Attempt) -> None:
+        self.attempts.append(attempt)

@@ -1,0 +1,43 @@
+"""A suite's `build` step: run once for each toolchain, into a folder of its own."""
+
+import os
+from pathlib import Path
+
+from filelock import FileLock
+from msgspec.structs import replace
+
+from regress.cache import cache_folder
+from regress.engine.events import Listener
+from regress.engine.guarded import log_tail, run_guarded
+from regress.model import Command, Outcome, Request, Result, digest_of
+from regress.runners.prerequisites import unmet_needs
+
+
+class ProjectBuilds:
+    """The folder is kept between runs, so that the project's own build system decides what is stale."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+        self._failures: dict[Path, Result | None] = {}
+
+    def built(self, request: Request) -> Request | Result:
+        command = request.case.body
+        assert isinstance(command, Command)
+        if command.build is None:
+            return request
+        recipe = digest_of([request.toolchain.digest, command.cwd, command.build, request.env])
+        folder = cache_folder("builds", recipe[:20])
+        request = replace(request, env=request.env | {"REGRESS_BUILD_DIR": str(folder)})
+        if command.needs and (
+            needed := unmet_needs(command.needs, command.cwd, {**os.environ, **request.env})
+        ):
+            return Result(Outcome.SKIP, message=needed)
+        if folder not in self._failures:
+            log = folder.with_suffix(".log")
+            self._listener.status(f"building {request.case.suite} with {request.toolchain.name} (log: {log})")
+            with FileLock(folder.with_suffix(".lock")):
+                status = run_guarded(command.build, cwd=Path(command.cwd), env=request.env, log=log)
+                message = f"the build step ended with status {status}"
+                failure = Result(Outcome.BUILD_ERROR, message=message, log=log_tail(log)) if status else None
+            self._failures[folder] = failure
+        return self._failures[folder] or request

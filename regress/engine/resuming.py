@@ -1,0 +1,47 @@
+"""Finds the run that `--resume` means, and refuses it if its inputs have changed."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection
+
+from regress.db.reading import runs_of_kind
+from regress.engine.settings import LATEST_RUN, Settings
+from regress.errors import InputError
+from regress.model import Job
+
+_CURE = "put them back, or start afresh without --resume"
+
+
+def run_to_resume(
+    connection: Connection, kind: str, settings: Settings, inputs: Mapping[str, str]
+) -> tuple[int, int]:
+    """The run's number and its seed. Without a number, it is the latest with the same inputs."""
+    runs = [
+        run for run in runs_of_kind(connection, kind) if str(settings.resume) in (LATEST_RUN, str(run.id))
+    ]
+    if not runs:
+        which = "" if settings.resume == LATEST_RUN else f" with the number {settings.resume}"
+        raise InputError(
+            f"this database has no `{kind}` run{which} to resume; check --db, or leave out --resume"
+        )
+    for run in runs:
+        if run.inputs == inputs and settings.seed in (None, run.seed):
+            return run.id, run.seed
+    changed = [name for name in {**runs[0].inputs, **inputs} if runs[0].inputs.get(name) != inputs.get(name)]
+    raise InputError(
+        f"run {runs[0].id} cannot be resumed, as its inputs have changed ({', '.join(changed) or 'seed'}); {_CURE}"
+    )
+
+
+def check_unchanged(earlier: Job, job: Job, run: int) -> None:
+    before, now = earlier.request, job.request
+    parts = {
+        "definition": before.case != now.case,
+        "toolchain": before.toolchain.digest != now.toolchain.digest,
+        "runner": before.runner != now.runner,
+        "kernel": earlier.code_digest != job.code_digest,
+    }
+    if changed := [name for name, differs in parts.items() if differs]:
+        raise InputError(
+            f"run {run} cannot be resumed, as the inputs of {now.case.id} have changed ({', '.join(changed)}); {_CURE}"
+        )

@@ -1,0 +1,207 @@
+"""One stored run. Every command that runs anything goes through it."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import msgspec
+
+from regress.cache import has_blob
+from regress.db import reading, writing
+from regress.db.database import Database, database_path
+from regress.engine import calibration
+from regress.engine.dispatch import Dispatch, Ending
+from regress.engine.events import Listener
+from regress.engine.executor import Executor
+from regress.engine.local import LocalExecutor
+from regress.engine.planning import Planner
+from regress.engine.policy import Listed, Policy
+from regress.engine.resuming import check_unchanged, run_to_resume
+from regress.engine.seeds import SEED_BITS, seed_of
+from regress.engine.settings import Settings
+from regress.model import Attempt, Case, Job, JobKey, Step, Toolchain, digest_of
+
+
+class Session:
+    """Use it as a context manager: `plan`, `begin`, `calibrate`, `execute`, `finish`.
+
+    Nothing is written before `begin`, so bad input leaves no trace.
+    """
+
+    def __init__(self, kind: str, settings: Settings, listener: Listener | None = None) -> None:
+        self.kind = kind
+        self.settings = settings
+        self.listener = listener or Listener()
+        self.deadline = time.monotonic() + (math.inf if settings.budget is None else settings.budget)
+        self.seed = secrets.randbits(SEED_BITS) if settings.seed is None else settings.seed
+        self.ending = Ending.DONE  # Of the last `execute`.
+        self._planner = Planner(settings, self.listener)
+        self._executor: Executor | None = None
+        self._database: Database | None = None
+        self._writer = writing.RunWriter(0)
+        self._notes: dict[str, Any] = {}
+        self._earlier_jobs: dict[JobKey, tuple[int, Job]] = {}
+        self._executed: set[JobKey] = set()
+        self._finished = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._executor is not None:
+            self._executor.close()
+        if self._database is not None:
+            with self._database:
+                if self.run and not self._finished:
+                    self._end("interrupted" if kind is KeyboardInterrupt else "failed")
+
+    @property
+    def run(self) -> int:
+        """The run's number, once it has begun."""
+        return self._writer.run
+
+    @property
+    def database(self) -> Database:
+        if self._database is None:
+            self._database = Database(database_path(self.settings.db), create=self.settings.resume is None)
+        return self._database
+
+    def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str | None = None) -> list[Job]:
+        """A job for each case, in their order. Raises `InputError` for what the user has to mend."""
+        return self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
+
+    def begin(self, inputs: Mapping[str, Any]) -> None:
+        """Opens the run, or resumes one. `inputs` names what must not have changed ("cases", "baseline")."""
+        ours = {"runner": self.settings.runner, "timeout": self.settings.timeout}
+        digests = {name: digest_of(value) for name, value in {**ours, **inputs}.items()}
+        with self.database.writing() as connection:
+            if self.settings.resume is None:
+                run = writing.add_run(connection, self.kind, self.seed, digests)
+            else:
+                run, self.seed = run_to_resume(connection, self.kind, self.settings, digests)
+                writing.update_run(connection, run, status="running", finished=None)
+                self._notes = reading.notes_of(connection, run)
+                self._earlier_jobs = {
+                    job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()
+                }
+                self.listener.announce(f"Resuming run {run}")
+        self._writer = writing.RunWriter(run)
+
+    def note(self, key: str) -> Any:
+        """What `set_note` stored, as plain JSON data, also before an interruption; or None."""
+        return self._notes.get(key)
+
+    def set_note(self, key: str, value: Any) -> None:
+        self._notes[key] = msgspec.json.decode(msgspec.json.encode(value))
+        with self.database.writing() as connection:
+            writing.set_note(connection, self.run, key, value)
+
+    def calibrate(self, jobs: Sequence[Job], like: Iterable[Job] = ()) -> list[Job]:
+        """The jobs, with expected bits for outputs that have no reference. Raises KeyboardInterrupt on Ctrl-C.
+
+        The bits come from the same case's calibrated job in `like`, where there is one that was steady.
+        """
+        models = {job.request.case.id: job.request.blobs.get("calibration") for job in like}
+        open_jobs = {job.key: job for job in jobs if calibration.needs_calibration(job)}
+        self._executor_for(jobs)  # Its slots must suit all the jobs, not just the first to be calibrated.
+        done = {key: self._calibrated(job, models.get(job.request.case.id)) for key, job in open_jobs.items()}
+        return [done.get(job.key, job) for job in jobs]
+
+    def _calibrated(self, job: Job, outputs: str | None) -> Job:
+        note = f"calibration {job.key}"
+        outputs = outputs or self.note(note)
+        if outputs is None or not (outputs == calibration.NO_MAJORITY or has_blob(outputs)):
+            self.listener.status(f"calibrating {job.request.case.id}")
+            policy = Listed((Step(job.key, -1 - number),) for number in range(calibration.CALIBRATION_RUNS))
+            ending = self.execute_unstored([job], policy, partial(seed_of, self.seed))
+            if ending is Ending.INTERRUPTED:
+                raise KeyboardInterrupt
+            if ending is Ending.NO_DEVICE:
+                return job
+            outputs = calibration.commonest_outputs(job, policy.attempts)
+            if outputs is None:
+                return calibration.without_outputs(job, policy.attempts)
+            self.set_note(note, outputs)
+        return calibration.expecting_outputs(job, outputs)
+
+    def execute(self, jobs: Iterable[Job], policy: Policy) -> Ending:
+        """Runs what the policy orders of these jobs. It may be called many times, with the same jobs or others.
+
+        On resume, a job's first `execute` shows the policy all its stored attempts, unless `stored` gave them.
+        """
+        by_key = {job.key: job for job in jobs}
+        self._register(by_key.values())
+        dispatch = Dispatch(
+            by_key,
+            policy,
+            self._executor_for(by_key.values()),
+            self.listener,
+            seed_of=partial(seed_of, self.seed),
+            stored=lambda job: () if job.key in self._executed else self.stored(job.key),
+            store=self.store,
+        )
+        self.ending = dispatch.run(self.deadline)
+        return self.ending
+
+    def execute_unstored(
+        self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]
+    ) -> Ending:
+        """For attempts that count in no rate."""
+        by_key = {job.key: job for job in jobs}
+        return Dispatch(by_key, policy, self._executor_for(jobs), Listener(), seed_of=seeds).run()
+
+    def slots_for(self, jobs: Iterable[Job]) -> int:
+        return self._executor_for(jobs).slots
+
+    def stored(self, job: JobKey) -> list[Attempt]:
+        """The job's attempts so far in this run, by number."""
+        if job in self._earlier_jobs:
+            job_id = self._earlier_jobs[job][0]
+        elif job in self._executed and job in self._writer.job_ids:
+            job_id = self._writer.job_ids[job]
+        else:
+            job_id = None
+        self._executed.add(job)
+        if job_id is None:
+            return []
+        with self.database.reading() as connection:
+            return list(reading.attempts_of(connection, job_id, job))
+
+    def store(self, attempts: list[Attempt]) -> None:
+        with self.database.writing() as connection:
+            self._writer.add_attempts(connection, attempts)
+
+    def attempt_id(self, job: JobKey, number: int, test: str = "") -> int | None:
+        """What `regress show` calls that attempt."""
+        with self.database.reading() as connection:
+            return reading.attempt_id(connection, self._writer.job_ids[job], number, test)
+
+    def finish(self, report: Any = None) -> None:
+        """`report` is what the dashboard draws a gate or a bisect from."""
+        self._end("interrupted" if self.ending is Ending.INTERRUPTED else "finished", report=report)
+
+    def _end(self, status: str, **columns: Any) -> None:
+        self._finished = True
+        with self.database.writing() as connection:
+            writing.update_run(connection, self.run, status=status, finished=time.time(), **columns)
+
+    def _register(self, jobs: Iterable[Job]) -> None:
+        new = []
+        for job in jobs:
+            if job.key in self._earlier_jobs and job.key not in self._writer.job_ids:
+                job_id, earlier = self._earlier_jobs[job.key]
+                check_unchanged(earlier, job, self.run)
+                self._writer.job_ids[job.key] = job_id
+            elif job.key not in self._writer.job_ids:
+                new.append(job)
+        if new:
+            with self.database.writing() as connection:
+                self._writer.add_jobs(connection, new)
+
+    def _executor_for(self, jobs: Iterable[Job]) -> Executor:
+        if self._executor is None:
+            self._executor = LocalExecutor(list(jobs), self.settings)
+        return self._executor

@@ -1,0 +1,18 @@
+"""How a run is carried out, whatever its policy."""
+
+from pathlib import Path
+
+from regress.model import Record
+
+LATEST_RUN = "latest"
+
+
+class Settings(Record, kw_only=True):
+    db: str | Path | None = None  # None: $REGRESS_DB, or else .regress/history.db.
+    slots: int | None = None  # None: one for commands, and one for each core for the simulator.
+    timeout: float | None = None  # In seconds, in place of each case's own.
+    runner: str | None = None
+    seed: int | None = None
+    budget: float | None = None  # In seconds, from the start. Attempts under way are left to finish.
+    resume: int | str | None = None  # A run's number, or LATEST_RUN.
+    scheduler: str | None = None  # A Dask scheduler's address.

@@ -1,0 +1,125 @@
+"""A slot's process. It runs batches until the coordinator's pipe closes, and then takes its children with it."""
+
+import os
+import queue
+import select
+import sys
+import threading
+import time
+import traceback
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from regress.engine.executor import Task
+from regress.engine.messages import Batch, Frames, News, frame
+from regress.errors import RegressError
+from regress.flaky.signatures import signature_of
+from regress.model import HITS, Attempt, Device, Outcome, Request, Result, Turn
+from regress.plugins.manager import runners
+from regress.processes import kill_children
+from regress.runners.base import Runner
+
+FLUSH_SECONDS = 0.04  # With the coordinator's own delay, well under the quarter second that a kill may lose.
+BATCH_SECONDS = (
+    0.25  # After this the rest of a batch goes back, so that a stop or an idle slot is not kept waiting.
+)
+
+
+class _Outbox:
+    """Finished attempts wait here for the end of their batch, or for the watchdog's next round."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe = os.fdopen(pipe, "wb")
+        self._lock = threading.Lock()
+        self._attempts: list[Attempt] = []
+
+    def add(self, attempt: Attempt) -> None:
+        with self._lock:
+            self._attempts.append(attempt)
+
+    def flush(self, batch_over: bool = False) -> None:
+        with self._lock:
+            if self._attempts or batch_over:
+                self._pipe.write(frame(News(self._attempts, batch_over)))
+                self._pipe.flush()
+                self._attempts = []
+
+
+def _watch(pipe: int, batches: "queue.SimpleQueue[Batch]", outbox: _Outbox) -> None:
+    frames = Frames(Batch)
+    try:
+        while True:
+            if select.select([pipe], [], [], FLUSH_SECONDS)[0]:
+                if not (data := os.read(pipe, 1 << 20)):
+                    break
+                for batch in frames.feed(data):
+                    batches.put(batch)
+            outbox.flush()
+    finally:
+        try:
+            kill_children()
+            outbox.flush()
+        finally:
+            os._exit(0)
+
+
+@lru_cache(maxsize=256)
+def _request(encoded: bytes) -> Request:
+    """The same object each time, so that a runner can keep what it made of it."""
+    return msgspec.msgpack.decode(encoded, type=Request)
+
+
+def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
+    started = time.monotonic()
+    try:
+        results = [
+            _signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))
+        ]
+    except RegressError as error:
+        results = [Result(Outcome.ERROR, message=str(error), machine_fault=error.exit_code == 4)]
+    except Exception as error:
+        message = f"the runner {runner.name!r} failed: {type(error).__name__}: {error}"
+        results = [Result(Outcome.ERROR, message=message, log=traceback.format_exc(), machine_fault=True)]
+    results = results or [Result(Outcome.ERROR, message=f"the runner {runner.name!r} gave no result")]
+    seconds = time.monotonic() - started
+    device = results[0].device or device
+    return Attempt(task.step.job, task.step.number, task.seed, device, time.time(), seconds, tuple(results))
+
+
+def _signed(result: Result) -> Result:
+    if result.outcome not in HITS or result.signature:
+        return result
+    return replace(result, signature=signature_of(result.outcome, result.message))
+
+
+def serve() -> None:
+    # What a plugin prints or reads must not touch the coordinator's pipes.
+    inbox, outbox = os.dup(0), _Outbox(os.dup(1))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
+    threading.Thread(target=_watch, args=(inbox, batches, outbox), daemon=True).start()
+    known = runners()
+    while True:
+        batch = batches.get()
+        requests = {key: _request(encoded) for key, encoded in batch.requests}
+        deadline = time.monotonic() + BATCH_SECONDS
+        for order in batch.orders:
+            for task in order:
+                request = requests[task.step.job]
+                outbox.add(attempt(known[request.runner], request, task, batch.device))
+            if time.monotonic() > deadline:
+                break
+        outbox.flush(batch_over=True)
+
+
+if __name__ == "__main__":
+    try:
+        serve()
+    except BrokenPipeError:
+        kill_children()
+        os._exit(0)
+    except RegressError as error:
+        sys.exit(str(error))

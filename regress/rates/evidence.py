@@ -1,0 +1,99 @@
+"""What a job's attempts add up to, in memory that does not grow with their number."""
+
+import math
+from collections import Counter, defaultdict
+
+from regress.flaky.bursts import BurstCheck
+from regress.model import Attempt, Job, Outcome, Result, Tally
+
+MAX_FINDINGS = 100  # For one test. A message with a random word in it would make a new one each time.
+
+
+class Finding:
+    """The first result with one signature, or with one reason for not running."""
+
+    def __init__(self, result: Result, number: int) -> None:
+        self.result = result
+        self.number = number
+        self.count = 0
+
+
+class Spread:
+    def __init__(self) -> None:
+        self.count = 0
+        self.total = 0.0
+        self.low, self.high = math.inf, -math.inf
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self.total += value
+        self.low, self.high = min(self.low, value), max(self.high, value)
+
+
+class Evidence:
+    """Of a case, or of one test inside it."""
+
+    def __init__(self) -> None:
+        self.tally = Tally()
+        self.bursts = BurstCheck()
+        self.by_device: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
+        self.findings: dict[tuple[Outcome, str], Finding] = {}
+        self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
+        self.machine_faults = 0
+        self.seconds = 0.0
+
+    def add(self, result: Result, attempt: Attempt) -> None:
+        self.tally.add(result)
+        self.seconds += attempt.seconds / len(attempt.results)
+        if runs := result.runs:
+            self.bursts.add(result.hits > 0)
+            counts = self.by_device[f"{attempt.device.host} {attempt.device.id}".strip()]
+            counts[0] += result.hits
+            counts[1] += runs
+        for name, value in result.metrics.items():
+            self.metrics[name].add(value)
+        if result.outcome is not Outcome.PASS:
+            self.machine_faults += result.machine_fault
+            key = result.outcome, result.signature or result.message.partition("\n")[0]
+            if key in self.findings or len(self.findings) < MAX_FINDINGS:
+                self.findings.setdefault(key, Finding(result, attempt.number)).count += 1
+
+
+class JobEvidence:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.attempts = 0
+        self.hits = 0  # Attempts in which anything hit.
+        self.last_was_hit = False
+        self.fruitless = 0  # The latest attempts in a row that counted nothing.
+        self.readers: Counter[str] = Counter()
+        self._tests: defaultdict[str, Evidence] = defaultdict(Evidence)
+        self._has_own_row = False
+
+    def add(self, attempt: Attempt) -> None:
+        self.attempts += 1
+        hit = counted = own = False
+        for result in attempt.results:
+            self._tests[result.test].add(result, attempt)
+            hit |= result.hits > 0
+            counted |= result.runs > 0
+            own |= not result.test
+            if result.evidence:
+                self.readers.update(result.evidence.get("readers", ()))
+        if not own and (leftover := attempt.leftover):
+            self._tests[""].add(leftover, attempt)
+        self._has_own_row |= own
+        self.hits += hit
+        self.last_was_hit = hit
+        self.fruitless = 0 if counted else self.fruitless + 1
+
+    @property
+    def tests(self) -> dict[str, Evidence]:
+        """By name; "" is the case itself, which is there only for what no inner test accounts for."""
+        return {name: each for name, each in self._tests.items() if name or self._has_own_row} or {
+            "": Evidence()
+        }
+
+    @property
+    def fewest_runs(self) -> int:
+        return min((each.tally.runs for each in self._tests.values() if each.tally.runs), default=0)

@@ -1,0 +1,62 @@
+"""`replay`: one stored attempt again, with its own seed, artifact and inputs."""
+
+from msgspec.structs import replace
+
+from regress.cache import has_blob
+from regress.db.reading import StoredAttempt
+from regress.engine.dispatch import Ending
+from regress.engine.policy import Listed
+from regress.engine.session import Session
+from regress.errors import InputError, MachineError
+from regress.model import Job, Outcome, Record, Result, Step
+
+
+class Replay(Record):
+    original: StoredAttempt
+    result: Result
+
+    @property
+    def is_same(self) -> bool:
+        before = self.original.attempt.results[0]
+        return (before.outcome, before.message) == (self.result.outcome, self.result.message)
+
+
+def replay(session: Session, original: StoredAttempt) -> Replay:
+    """Nothing is stored: an attempt picked for its outcome would bias any rate that counted it."""
+    before, attempt = original.attempt.results[0], original.attempt
+    if attempt.seconds == 0:
+        raise InputError(f"attempt {original.id} was not executed by regress, so there is nothing to replay")
+    job = (
+        original.job
+        if all(map(has_blob, original.job.request.blobs.values()))
+        else _rebuilt(session, original)
+    )
+    policy = Listed([(Step(job.key, attempt.number),)])
+    ending = session.execute_unstored([job], policy, lambda job, number: attempt.seed)
+    if ending is Ending.INTERRUPTED:
+        raise KeyboardInterrupt
+    if not policy.attempts:
+        raise MachineError("no device is left to replay it on")
+    again = policy.attempts[0]
+    same_test = (result for result in again.results if result.test == before.test)
+    result = next(same_test, None) if before.test else again.leftover
+    return Replay(original, result or Result(Outcome.ERROR, before.test, "the test did not run this time"))
+
+
+def _rebuilt(session: Session, original: StoredAttempt) -> Job:
+    """The cache was pruned, or this is another machine: builds again, and insists on the same bits."""
+    from regress.engine.calibration import expecting_outputs
+
+    stored = original.job.request
+    [job] = session.plan([stored.case], stored.toolchain, original.job.side)
+    outputs = stored.blobs.get("calibration")
+    if outputs and not job.settled and has_blob(outputs):
+        job = expecting_outputs(job, outputs)
+    if job.settled or any(
+        job.request.blobs.get(role) != stored.blobs.get(role) for role in ("artifact", "workload")
+    ):
+        raise InputError(
+            f"attempt {original.id} cannot be replayed: its artifact or inputs are no longer in the cache, and "
+            f"{stored.case.source} now gives others; put the suite's files back as they were"
+        )
+    return replace(job, request=replace(job.request, env=stored.env))

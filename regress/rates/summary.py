@@ -1,0 +1,145 @@
+"""What a run found: a row for each case, toolchain and inner test."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from regress.engine.dispatch import Ending
+from regress.errors import ExitCode, gravest
+from regress.flaky.conditions import Explanation, explain
+from regress.flaky.devices import odd_device
+from regress.flaky.intervals import Rate, rate_of
+from regress.model import HITS, Job, Outcome, Record, Result, Verdict
+from regress.rates.evidence import Evidence, JobEvidence
+from regress.rates.expectations import excuses, known_failures
+from regress.rates.stopping import RepeatPolicy, StoppingRule
+
+
+class Example(Record):
+    """The first of `count` results that are alike."""
+
+    result: Result
+    count: int
+    attempt: int | None  # Its id, for `regress show`.
+
+
+class Row(Record):
+    job: Job
+    test: str
+    rate: Rate
+    verdict: Verdict
+    outcomes: dict[Outcome, int]
+    exit_code: ExitCode
+    xfail: str | None  # The reason, where the case is a known failure.
+    excused: bool  # It hit, and `xfail` covers every hit.
+    complete: bool  # Its stopping rule was met.
+    examples: list[Example]
+    warnings: list[str]
+    metrics: dict[str, tuple[float, float, float]]  # The mean, the lowest and the highest.
+    seconds: float
+
+    @property
+    def unexpected_pass(self) -> bool:
+        return self.xfail is not None and self.verdict is Verdict.PASS
+
+
+class Conditions(Record):
+    """What separates the failing cases of one `[[cases]]` table from its passing ones."""
+
+    table: str
+    toolchain: str
+    explanations: list[Explanation]
+
+
+class RunSummary(Record):
+    run: int
+    seed: int
+    database: str
+    rule: StoppingRule
+    ending: Ending
+    rows: list[Row]
+    readers: list[str]
+
+    @property
+    def exit_code(self) -> ExitCode:
+        codes = [row.exit_code for row in self.rows if row.verdict is not Verdict.SKIP]
+        ended = {Ending.INTERRUPTED: [ExitCode.INTERRUPTED], Ending.NO_DEVICE: [ExitCode.BROKEN]}
+        return gravest(codes + ended.get(self.ending, []))
+
+    @property
+    def conditions(self) -> list[Conditions]:
+        tables: defaultdict[tuple[str, str], dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+        for row in self.rows:
+            case = row.job.request.case
+            if row.rate.runs and case.params:
+                tables[f"{case.suite}::{case.name}", row.job.side][case.id].append(row)
+        found = []
+        for (table, side), cases in tables.items():
+            signatures = [
+                (rows[0].job.request.case.params, _commonest_signature(rows)) for rows in cases.values()
+            ]
+            if len({signature is None for _, signature in signatures}) == 2:
+                found.append(Conditions(table, side, explain(signatures)))
+        return found
+
+
+def _commonest_signature(rows: list[Row]) -> str | None:
+    hits = [example for row in rows for example in row.examples if example.result.outcome in HITS]
+    return max(hits, key=lambda example: example.count).result.signature if hits else None
+
+
+def rows_of(policy: RepeatPolicy, attempt_id: Callable[[tuple[str, str], int, str], int | None]) -> list[Row]:
+    return [
+        _row(job, test, evidence, policy, attempt_id)
+        for job in policy.evidence
+        for test, evidence in job.tests.items()
+    ]
+
+
+def _row(
+    whole: JobEvidence,
+    test: str,
+    evidence: Evidence,
+    policy: RepeatPolicy,
+    attempt_id: Callable[[tuple[str, str], int, str], int | None],
+) -> Row:
+    job, tally = whole.job, evidence.tally
+    findings = sorted(evidence.findings.values(), key=lambda finding: -finding.count)
+    hits = [finding for finding in findings if finding.result.outcome in HITS]
+    known = known_failures(job.request.case, job.request.toolchain)
+    # Hits beyond the findings that were kept have unseen signatures, which only a blanket xfail covers.
+    all_seen = sum(finding.count for finding in hits) == sum(tally.outcomes[outcome] for outcome in HITS)
+    excusing = [each for each in known if all_seen or not each.signature]
+    excused = bool(hits) and all(any(excuses(each, finding.result) for each in excusing) for finding in hits)
+    complete = policy.is_met(job.key)
+    odd = odd_device({device: (hit, runs) for device, (hit, runs) in evidence.by_device.items()})
+    return Row(
+        job=job,
+        test=test,
+        rate=rate_of(tally.hits, tally.runs, fixed=policy.count_was_fixed(job.key)),
+        verdict=tally.verdict,
+        outcomes=dict(+tally.outcomes),
+        exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
+        # One passing test inside a binary that is known to fail is no surprise.
+        xfail=known[0].reason if known and (hits or not whole.hits) else None,
+        excused=excused,
+        complete=complete,
+        examples=[
+            Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in findings
+        ],
+        warnings=[text for text in (evidence.bursts.warning(), odd and odd.warning()) if text],
+        metrics={
+            name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()
+        },
+        seconds=evidence.seconds,
+    )
+
+
+def _exit_code(evidence: Evidence, excused: bool, complete: bool) -> ExitCode:
+    tally = evidence.tally
+    if (tally.hits and not excused) or tally.outcomes[Outcome.BUILD_ERROR]:
+        return ExitCode.FINDING
+    if evidence.machine_faults:
+        return ExitCode.BROKEN
+    if tally.outcomes[Outcome.ERROR] or (not complete and tally.verdict is not Verdict.SKIP):
+        return ExitCode.NO_ANSWER
+    return ExitCode.OK

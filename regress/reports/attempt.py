@@ -1,0 +1,132 @@
+"""The reports of `show` and `replay`."""
+
+import shlex
+from datetime import datetime
+from typing import Any
+
+from regress.db.reading import StoredAttempt
+from regress.errors import ExitCode
+from regress.model import HITS, NO_TOOLCHAIN, Command, Outcome, Result
+from regress.rates.replaying import Replay
+from regress.reports.document import Block, Code, Heading, Report, Table, Text, Tone
+from regress.reports.rates import SIMULATOR_NOTE, runner_label, toolchain_line
+
+
+def show_report(stored: StoredAttempt) -> Report:
+    request, attempt = stored.job.request, stored.attempt
+    result = attempt.results[0]
+    data = _data(stored, result) | {
+        "run": stored.run,
+        "number": attempt.number,
+        "finished": attempt.finished,
+        "seconds": attempt.seconds,
+        "device": attempt.device,
+        "artifact": request.blobs.get("artifact"),
+        "env": request.env,
+        "definition": request.case,
+        "toolchain_details": request.toolchain,
+    }
+    blocks = [
+        _title(f"Attempt {stored.id}", result),
+        Table(("Field", "Value"), _provenance(stored)),
+        *_evidence(result),
+    ]
+    if attempt.seconds:
+        blocks += [
+            Text("To run it again with the same seed:", "quiet"),
+            Code(f"regress replay {stored.id}", "sh"),
+        ]
+    return Report(data, blocks)
+
+
+def replay_report(replay: Replay) -> Report:
+    stored, result = replay.original, replay.result
+    before = stored.attempt.results[0].outcome
+    blocks = [
+        _title(f"Replay of attempt {stored.id}, seed {stored.attempt.seed}", result),
+        *_evidence(result),
+    ]
+    if replay.is_same:
+        blocks.append(Text("The result is the same as the stored one."))
+    else:
+        blocks.append(Text(f"The result differs from the stored one, which was a {before}.", "warning"))
+    if stored.job.simulated:
+        blocks.append(Text(SIMULATOR_NOTE, "quiet"))
+    elif not replay.is_same:
+        blocks.append(Text("Only the simulator follows from the seed alone.", "quiet"))
+    return Report(_data(stored, result) | {"same": replay.is_same}, blocks, _exit_code(result))
+
+
+def _exit_code(result: Result) -> ExitCode:
+    if result.outcome in HITS:
+        return ExitCode.FINDING
+    if result.machine_fault:
+        return ExitCode.BROKEN
+    return ExitCode.OK if result.outcome is Outcome.PASS else ExitCode.NO_ANSWER
+
+
+def _data(stored: StoredAttempt, result: Result) -> dict[str, Any]:
+    request = stored.job.request
+    return {
+        "attempt": stored.id,
+        "case": request.case.id,
+        **({"test": result.test} if result.test else {}),
+        "toolchain": request.toolchain.name,
+        "runner": request.runner,
+        "simulated": stored.job.simulated,
+        "seed": stored.attempt.seed,
+        "outcome": result.outcome,
+        "runs": result.runs,
+        "hits": result.hits,
+        "signature": result.signature,
+        "message": result.message,
+        "metrics": result.metrics,
+        "evidence": result.evidence,
+        "log": result.log,
+    }
+
+
+def _title(what: str, result: Result) -> Heading:
+    tone: Tone = "good" if result.outcome is Outcome.PASS else "bad" if result.outcome in HITS else "warning"
+    return Heading(f"{what}: {result.outcome}", tone)
+
+
+def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
+    request, attempt = stored.job.request, stored.attempt
+    toolchain, body, result, device = request.toolchain, request.case.body, attempt.results[0], attempt.device
+    when = datetime.fromtimestamp(attempt.finished).astimezone().isoformat(" ", "seconds")
+    fields = {
+        "case": request.case.id,
+        "test": result.test,
+        "signature": result.signature,
+        "hits/runs": f"{result.hits}/{result.runs}" if result.k_of_n else "",
+        "suite": request.case.source,
+        "command": isinstance(body, Command)
+        and (body.line if isinstance(body.line, str) else shlex.join(body.line)),
+        "folder": isinstance(body, Command) and body.cwd,
+        "kernel": not isinstance(body, Command) and shlex.join([body.kernel.path, *body.kernel.flags]),
+        "artifact": request.blobs.get("artifact"),
+        "toolchain": toolchain_line(toolchain)
+        if toolchain.compiler
+        else toolchain != NO_TOOLCHAIN and toolchain.name,
+        "flags": shlex.join(toolchain.flags),
+        "launcher": shlex.join(toolchain.launcher),
+        "runner": runner_label(stored.job),
+        "settings": _pairs(toolchain.runner_settings.get(request.runner, {})),
+        "host": device.host,
+        "device": f"{device.id} {device.model} {_pairs(device.details)}".strip(),
+        "variables": _pairs(request.env),
+        "seed": str(attempt.seed),
+        "metrics": _pairs(result.metrics),
+        "run": f"{stored.run}, {when}, {attempt.seconds:.3g} s",
+    }
+    return [(name, value) for name, value in fields.items() if isinstance(value, str) and value]
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={shlex.quote(str(value))}" for name, value in values.items())
+
+
+def _evidence(result: Result) -> list[Block]:
+    blocks: list[Block] = [Code(result.message)] if result.message else []
+    return [*blocks, Heading("Log"), Code(result.log)] if result.log else blocks
