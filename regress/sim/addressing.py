@@ -20,6 +20,8 @@ Locator = Callable[[Wave], tuple[Piece, ...]]
 
 _LANE_SHIFT = 52  # Where a flat pointer to scratch names its lane.
 _BUFFER_BASE_BITS, _BUFFER_SIZE_BITS = 57, 45
+# Triton masks a lane of an LDS store by aiming it near 2**31. An overrun, or a negative index, is not as far.
+_MASKING_ADDRESSES = range(1 << 30, 3 << 30)
 
 
 def lds_addresses(op: Decoding, position: int, field: int = SRC0, offset: int | None = None) -> Reader:
@@ -41,18 +43,29 @@ def global_addresses(op: Decoding, vector: int, scalar: int, size: int) -> Reade
 
 
 def lds_locator(op: Decoding, position: int, size: int, writes: bool) -> Locator:
-    addresses, slot = lds_addresses(op, position), op.slots[0]
-    return lambda wave: ((slot, wave.lanes, wave.lds.locate(addresses(wave)[wave.lanes], size, writes)),)
+    return _lds_locator(op, lds_addresses(op, position), size, writes)
 
 
 def lds_pair_locator(op: Decoding, position: int, size: int, writes: bool, stride: int) -> Locator:
     """Two addresses for each lane, one after the other."""
-    base, slot = op.source(position, "u32", SRC0), op.slots[0]
+    base = op.source(position, "u32", SRC0)
     offsets = np.array([op.modifier("offset0", 0), op.modifier("offset1", 0)], np.uint32) * (size * stride)
+    return _lds_locator(op, lambda wave: (base(wave)[:, None] + offsets).astype(np.int64), size, writes)
+
+
+def _lds_locator(op: Decoding, addresses_of: Reader, size: int, writes: bool) -> Locator:
+    slot, maskable = op.slots[0], op.instruction.opcode.startswith("ds_store_")
 
     def locate(wave: Wave) -> tuple[Piece, ...]:
-        addresses = (base(wave)[wave.lanes, None] + offsets).astype(np.int64).ravel()
-        return ((slot, wave.lanes, wave.lds.locate(addresses, size, writes)),)
+        addresses = addresses_of(wave)
+        try:
+            return ((slot, wave.lanes, wave.lds.locate(addresses[wave.lanes].ravel(), size, writes)),)
+        except Crash:
+            if not maskable:
+                raise
+        firsts = addresses.reshape(LANES, -1)[:, 0]
+        kept = wave.mask & ((firsts < _MASKING_ADDRESSES.start) | (firsts >= _MASKING_ADDRESSES.stop))
+        return ((slot, kept, wave.lds.locate(addresses[kept].ravel(), size, writes)),)
 
     return locate
 
