@@ -11,15 +11,24 @@ from regress.isa.effects import VECTOR_REGISTERS, Effects, effects_of
 from regress.isa.graph import Block, Graph, Step, solve
 from regress.isa.spills import Place, moves
 
-MAX_STEPS = 2_000_000  # With every call copied out. Deep trees of calls grow exponentially.
+MAX_COPIED_STEPS = 100_000  # Trees of calls grow exponentially. Past this, further calls share one copy.
 
 _GET_PC = {"s_get_pc_i64", "s_getpc_b64"}
 _JUMPS = {"s_set_pc_i64", "s_setpc_b64"}
 _CALLS = {"s_swap_pc_i64", "s_swappc_b64", "s_call_i64", "s_call_b64"}
 _ADDS = {"s_add_nc_u64", "s_add_u32", "s_add_co_u32", "s_add_i32", "s_add_co_i32"}
-_ENDS = {"s_endpgm", "s_endpgm_saved", "s_sethalt"}
 _UNFOLLOWED = ("s_rfe", "s_cbranch_join", "s_cbranch_g_fork", "s_cbranch_i_fork", "s_add_pc", "s_code_end")
-_LAST_IN_BLOCK = (*_JUMPS, *_CALLS, *_ENDS, *_UNFOLLOWED, "s_trap", "s_barrier", "s_branch", "s_cbranch", ".")
+_LAST_IN_BLOCK = (
+    *_JUMPS,
+    *_CALLS,
+    "s_endpgm",
+    *_UNFOLLOWED,
+    "s_trap",
+    "s_barrier",
+    "s_branch",
+    "s_cbranch",
+    ".",
+)
 _ABORT_TRAP = 2
 _PADDING = {"s_nop", "s_code_end"}
 
@@ -27,7 +36,8 @@ Addresses = dict[Place, int]  # The low dwords of code and data addresses, where
 
 
 class _Call(NamedTuple):
-    back: int  # The address to return to.
+    function: int
+    back: int | None  # The address to return to, or None for a copy that its callers share.
     link: range  # The registers that hold it.
 
 
@@ -111,6 +121,7 @@ class _Explorer:
         self.successors: dict[int, tuple[int, ...]] = {}
         self.returns: dict[int, tuple[_Call, ...]] = {}
         self.continuations: dict[tuple[_Call, ...], set[int]] = defaultdict(set)
+        self.entered: dict[tuple[int, int], tuple[_Call, ...]] = {}
         self.gaps: dict[int, str] = {}
         self.size = 0
 
@@ -137,9 +148,6 @@ class _Explorer:
         if missing := [address for address in targets if address not in self.program.positions]:
             self.gaps[origin] = f"from {origin:#x} it goes on at {missing[0]:#x}, where no instruction starts"
             return ()
-        if self.size > MAX_STEPS:
-            self.gaps[0] = f"with its calls it has more than {MAX_STEPS:,} instructions"
-            return ()
         nodes = [_Node(calls, at, banks if banks and self._needs_banks(at) else 0) for at in targets]
         for node in nodes:
             if self.numbers.setdefault(node, len(self.nodes)) == len(self.nodes):
@@ -165,10 +173,9 @@ class _Explorer:
         known = self._track(steps[-1], known)
         after = last.address + last.size
         if last.opcode in _CALLS and target is not None:
-            call = _Call(after, effects.operands[0])
-            inner = (
-                calls[: calls.index(call) + 1] if call in calls else (*calls, call)
-            )  # Recursion is a loop.
+            inner = self.entered.setdefault(
+                (number, target), self._enter(calls, _Call(target, after, effects.operands[0]))
+            )
             self.successors[number] = self._numbers(last.address, inner, [target], banks)
             continuation = self._numbers(last.address, calls, [after], banks)
             self.continuations[inner].update(continuation)
@@ -179,6 +186,12 @@ class _Explorer:
             return {}
         self.successors[number] = self._numbers(last.address, calls, list(self._next(last, target)), banks)
         return dict.fromkeys(self.successors[number], known)
+
+    def _enter(self, calls: tuple[_Call, ...], call: _Call) -> tuple[_Call, ...]:
+        for depth, outer in enumerate(calls, 1):
+            if (outer.function, outer.link) == (call.function, call.link):
+                return calls[:depth]  # Recursion is a loop.
+        return (*calls, call) if self.size < MAX_COPIED_STEPS else (call._replace(back=None),)
 
     def _next(self, last: Instruction, target: int | None) -> Iterator[int]:
         name = last.opcode

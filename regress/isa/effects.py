@@ -31,7 +31,7 @@ _DS_RESULT = re.compile(r"ds_(load|read|\w*permute|swizzle|append|consume|\w+_rt
 _READS_RESULT = re.compile(r"s_(addk|mulk|cmov|bitset|fmac)|v_(\w*mac_|dot\dc|writelane|\w*swap|swmmac)")
 _KEEPS_SCC = re.compile(
     r"s_(c?mov|cselect|mul|c?branch|set|get|swap|call|wait|delay|nop|clause|barrier_(wait|signal$)|barrier$"
-    r"|\w*load|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
+    r"|\w*(load|store|atomic|cache)|mem|trap|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
 )
 _READS_SCC = re.compile(r"s_(cselect|cmov|cbranch_scc|addc|subb|\w+_co_ci)")
 _MATRIX = re.compile(r"v_(s?mfma|wmma|swmmac)")

@@ -40,9 +40,9 @@ class IsaRunner(Runner):
         try:
             if check.filecheck is not None:
                 filecheck_mismatch(
-                    _tool(toolchain, toolchain.filecheck, "FileCheck"), check.filecheck, [], ""
+                    tool_of(toolchain, toolchain.filecheck, "FileCheck"), check.filecheck, [], ""
                 )
-            objdump = _tool(toolchain, toolchain.objdump, "llvm-objdump")
+            objdump = tool_of(toolchain, toolchain.objdump, "llvm-objdump")
             listing = disassemble(read_blob(request.blobs["artifact"]), code.arch, objdump)
         except MachineError as error:
             return Result(Outcome.ERROR, message=str(error), machine_fault=True)
@@ -67,7 +67,7 @@ class IsaRunner(Runner):
         undecoded = any("instructions" not in report.measures for report in reports)
         if check.filecheck is not None and not undecoded:
             name = kernels[0].name if check.entry else ""
-            filecheck = _tool(request.toolchain, request.toolchain.filecheck, "FileCheck")
+            filecheck = tool_of(request.toolchain, request.toolchain.filecheck, "FileCheck")
             mismatch = filecheck_mismatch(filecheck, check.filecheck, plain_listing(listing, name), name)
             findings += [mismatch] if mismatch else []
         return [_result(check, reports, findings)]
@@ -93,7 +93,7 @@ def _rules_of(check: StaticCheck) -> list[Rule]:
     return chosen_rules(isa_rules(), check.rules, check.waive)
 
 
-def _tool(toolchain: Toolchain, path: str | None, name: str) -> str:
+def tool_of(toolchain: Toolchain, path: str | None, name: str) -> str:
     if path is None:
         raise MachineError(
             f"toolchain {toolchain.name!r} has no {name}, and there is none to borrow; "

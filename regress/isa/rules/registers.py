@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from regress.isa.analysis import KernelAnalysis
 from regress.isa.counters import Slot
-from regress.isa.effects import SCC, Effects, register_name, registers_in
+from regress.isa.effects import Effects, register_name, registers_in
 from regress.isa.graph import Graph, Point, Step
 from regress.isa.pending import Pending, Queue, operations
 from regress.isa.rules.base import Hazard, Rule
@@ -91,7 +91,7 @@ def _hazard(graph: Graph, point: Point, load: Point, slot: Slot, certain: bool) 
     register = next(registers_in(read or effects.writes & results.writes))
     message = (
         f"{instruction.opcode} {'reads' if read else 'overwrites'} "
-        f"{'scc' if register == SCC else register_name(register)} while {mention(loading)} may be pending on "
+        f"{register_name(register)} while {mention(loading)} may be pending on "
         f"{slot.counter}{'' if certain else ', on some paths'}"
     )
     return Hazard(instruction, message, certain, (loading,), subject=slot.counter)

@@ -1,0 +1,163 @@
+"""The static checks without a suite: on sources, code objects, bundles and host binaries."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import NamedTuple
+
+from regress.cache import read_blob
+from regress.errors import InputError, suggestion
+from regress.isa.checking import KernelReport, check_kernel, chosen_rules
+from regress.isa.code_object import CodeObject, is_named, read_code_object
+from regress.isa.containers import code_objects_in, is_container
+from regress.isa.control_flow import Program
+from regress.isa.disassembly import disassemble, parse_listing
+from regress.isa.expectations import check_names
+from regress.model import Kernel, Record, Toolchain, Waiver
+from regress.plugins.manager import isa_rules
+from regress.runners.isa import tool_of
+from regress.suite.bodies import SOURCE_SUFFIXES
+from regress.toolchains.artifacts import build_artifact
+from regress.toolchains.compiling import BuildError
+from regress.toolchains.resolve import default_toolchain, resolve_toolchain
+
+DEFAULT_ARCH = "gfx1250"
+BYTES_WORTH_WORKERS = 1 << 20  # Below this, starting them takes longer than the checks.
+
+
+class CheckOptions(Record):
+    toolchain: str | None = None
+    archs: tuple[str, ...] = ()  # Empty: gfx1250 for a source, and whatever a binary holds.
+    flags: tuple[str, ...] = ()
+    entries: tuple[str, ...] = ()
+    rules: tuple[str, ...] | None = None
+    waivers: tuple[Waiver, ...] = ()
+    counts: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    slots: int | None = None
+
+
+class CheckedKernel(Record):
+    file: str
+    arch: str
+    report: KernelReport
+
+
+class FailedBuild(Record):
+    file: str
+    arch: str
+    message: str
+    log: str
+
+
+class CheckSummary(Record):
+    toolchain: Toolchain
+    kernels: list[CheckedKernel]
+    failed_builds: list[FailedBuild]
+    empty_files: list[str]  # They have no kernel, so nothing in them was checked.
+    counts: tuple[str, ...]
+
+
+class _Unit(NamedTuple):
+    data: bytes
+    code: CodeObject
+
+
+def check_files(files: Sequence[str], options: CheckOptions, status: Callable[[str], None]) -> CheckSummary:
+    """Every binary is read before anything is compiled or checked, so that bad input is refused at once."""
+    chosen_rules(isa_rules(), options.rules, options.waivers)
+    check_names(options.counts, {})
+    held = {file: _units_in(file, options.archs) for file in files}
+    source_archs = options.archs or (DEFAULT_ARCH,)
+    archs = {arch for units in held.values() for arch in (source_archs if units is None else _archs(units))}
+    toolchain = resolve_toolchain(options.toolchain) if options.toolchain else default_toolchain(archs)
+    objdump = tool_of(toolchain, toolchain.objdump, "llvm-objdump")
+    units, failed = [], []
+    for file, found in held.items():
+        units += found or []
+        for arch in source_archs if found is None else ():
+            status(f"building {file} for {arch} with {toolchain.name}")
+            try:
+                units.append(_build(file, arch, options.flags, toolchain))
+            except BuildError as error:
+                failed.append(FailedBuild(file, arch, str(error), error.log))
+    _refuse_unknown_entries(units, options.entries if not failed else ())
+    kernels = [kernel for found in _check_all(units, objdump, options, status) for kernel in found]
+    accounted = {unit.code.origin for unit in units if unit.code.kernels} | {build.file for build in failed}
+    empty = [file for file in held if file not in accounted]
+    return CheckSummary(toolchain, kernels, failed, empty, tuple(options.counts))
+
+
+def _archs(units: list[_Unit]) -> list[str]:
+    return sorted({unit.code.arch for unit in units})
+
+
+def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
+    """None for a source."""
+    try:
+        data = Path(file).read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: cannot be read: {error.strerror}") from error
+    if not is_container(data) and file.endswith(SOURCE_SUFFIXES):
+        return None
+    if data and not is_container(data):
+        raise InputError(
+            f"{file}: it is not a code object, an offload bundle, or a host program or library; "
+            f"a source ends in one of {', '.join(SOURCE_SUFFIXES)}"
+        )
+    units = [_Unit(each, read_code_object(each, file)) for each in dict.fromkeys(code_objects_in(data, file))]
+    wanted = [
+        unit for unit in units if not archs or unit.code.arch in {arch.partition(":")[0] for arch in archs}
+    ]
+    if not wanted:
+        raise InputError(
+            f"{file}: it holds code for {', '.join(_archs(units))}, not {', '.join(archs)}; change --arch"
+        )
+    return wanted
+
+
+def _build(file: str, arch: str, flags: tuple[str, ...], toolchain: Toolchain) -> _Unit:
+    artifact = build_artifact(Kernel(file, flags, folder=str(Path.cwd())), arch, toolchain)
+    data = read_blob(artifact.digest)
+    return _Unit(data, read_code_object(data, file))
+
+
+def _refuse_unknown_entries(units: list[_Unit], entries: tuple[str, ...]) -> None:
+    kernels = [kernel for unit in units for kernel in unit.code.kernels]
+    for entry in entries:
+        if not any(is_named(kernel.name, entry) for kernel in kernels):
+            hint = suggestion(entry, {kernel.plain_name for kernel in kernels})
+            raise InputError(f"--entry: no kernel is named {entry!r}; {hint}")
+
+
+def _check_all(
+    units: list[_Unit], objdump: str, options: CheckOptions, status: Callable[[str], None]
+) -> Iterator[list[CheckedKernel]]:
+    check = partial(_check_unit, objdump=objdump, options=options)
+    if options.slots == 1 or len(units) < 2 or sum(len(unit.data) for unit in units) < BYTES_WORTH_WORKERS:
+        yield from map(check, units)
+        return
+    status(f"checking {len(units):,} code objects")
+    pool = ProcessPoolExecutor(options.slots, get_context("forkserver"))
+    try:
+        yield from pool.map(check, units)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _check_unit(unit: _Unit, objdump: str, options: CheckOptions) -> list[CheckedKernel]:
+    code, entries = unit.code, options.entries
+    kernels = [
+        each for each in code.kernels if not entries or any(is_named(each.name, entry) for entry in entries)
+    ]
+    if not kernels:
+        return []
+    program = Program(code, parse_listing(disassemble(unit.data, code.arch, objdump)))
+    rules = chosen_rules(isa_rules(), options.rules, options.waivers)
+    return [
+        CheckedKernel(
+            code.origin, code.arch, check_kernel(program, kernel, rules, options.waivers, options.counts)
+        )
+        for kernel in kernels
+    ]
