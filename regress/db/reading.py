@@ -35,6 +35,12 @@ def runs_of_kind(connection: Connection, kind: str) -> list[Row[Any]]:
     return list(connection.execute(select(columns).where(runs.c.kind == kind).order_by(runs.c.id.desc())))
 
 
+def run_with_uuid(connection: Connection, uuid: str) -> tuple[int, int] | None:
+    """Its number and its seed."""
+    row = connection.execute(select(runs.c.id, runs.c.seed).where(runs.c.uuid == uuid)).first()
+    return (row.id, row.seed) if row else None
+
+
 def notes_of(connection: Connection, run: int) -> dict[str, Any]:
     return {row.key: row.value for row in connection.execute(select(notes).where(notes.c.run_id == run))}
 

@@ -90,6 +90,14 @@ class Session:
                 self.listener.announce(f"Resuming run {run}")
         self._writer = writing.RunWriter(run)
 
+    def join(self, uuid: str) -> None:
+        """In place of `begin`, for a run that several processes write together. The first of them opens it."""
+        with self.database.writing() as connection:
+            if not (shared := reading.run_with_uuid(connection, uuid)):
+                shared = writing.add_run(connection, self.kind, self.seed, {}, uuid=uuid), self.seed
+        run, self.seed = shared
+        self._writer = writing.RunWriter(run)
+
     def note(self, key: str) -> Any:
         """What `set_note` stored, as plain JSON data, also before an interruption; or None."""
         return self._notes.get(key)
@@ -133,7 +141,7 @@ class Session:
         On resume, a job's first `execute` shows the policy all its stored attempts, unless `stored` gave them.
         """
         by_key = {job.key: job for job in jobs}
-        self._register(by_key.values())
+        self.register(by_key.values())
         dispatch = Dispatch(
             by_key,
             policy,
@@ -188,7 +196,8 @@ class Session:
         with self.database.writing() as connection:
             writing.update_run(connection, self.run, status=status, finished=time.time(), **columns)
 
-    def _register(self, jobs: Iterable[Job]) -> None:
+    def register(self, jobs: Iterable[Job]) -> None:
+        """Stores the jobs, so that `store` can take their attempts. `execute` does both."""
         new = []
         for job in jobs:
             if job.key in self._earlier_jobs and job.key not in self._writer.job_ids:

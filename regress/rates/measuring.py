@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from regress.engine.session import Session
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN, Case, Command, Job
+from regress.model import NO_TOOLCHAIN, Case, Command, Job, Toolchain
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 from regress.rates.summary import RunSummary, rows_of
 
@@ -19,11 +19,18 @@ def measure(
     jobs = plan_matrix(session, cases, toolchains)
     identities = {job.side: job.request.toolchain.digest for job in jobs}
     session.begin({"cases": cases, "toolchains": identities, "stopping rule": rule})
+    summary = measure_jobs(session, jobs, rule, max_runs)
+    session.finish()
+    return summary
+
+
+def measure_jobs(
+    session: Session, jobs: Sequence[Job], rule: StoppingRule, max_runs: int | None = None
+) -> RunSummary:
     jobs = session.calibrate(jobs)
     policy = RepeatPolicy(jobs, rule, max_runs=max_runs, slots=session.slots_for(jobs))
     ending = session.execute(jobs, policy)
     rows = rows_of(policy, session.attempt_id)
-    session.finish()
     readers = sorted({reader for evidence in policy.evidence for reader in evidence.readers})
     return RunSummary(session.run, session.seed, str(session.database.path), rule, ending, rows, readers)
 
@@ -44,17 +51,27 @@ def plan_matrix(session: Session, cases: Sequence[Case], toolchains: Sequence[st
 
 
 def plan_with_default(session: Session, cases: Sequence[Case]) -> list[Job]:
-    """Kernels get the newest usable compiler. Commands need none, though a build step takes one if it is there."""
-    plain = [case for case in cases if isinstance(case.body, Command) and case.body.build is None]
-    built = [case for case in cases if not isinstance(case.body, Command) or case.body.build is not None]
-    toolchain = NO_TOOLCHAIN
-    if built:
-        from regress.toolchains.resolve import default_toolchain
-
-        try:
-            toolchain = default_toolchain(case.arch for case in built)
-            session.listener.announce(f"Using {toolchain.name}, the newest usable toolchain found")
-        except InputError:
-            if not all(isinstance(case.body, Command) for case in built):
-                raise
+    plain = [case for case in cases if not is_built(case)]
+    built = [case for case in cases if is_built(case)]
+    toolchain = toolchain_by_default(built)
+    if toolchain.compiler:
+        session.listener.announce(f"Using {toolchain.name}, the newest usable toolchain found")
     return session.plan(built, toolchain) + session.plan(plain, NO_TOOLCHAIN)
+
+
+def is_built(case: Case) -> bool:
+    return not isinstance(case.body, Command) or case.body.build is not None
+
+
+def toolchain_by_default(cases: Sequence[Case]) -> Toolchain:
+    """Kernels get the newest usable compiler. Commands need none, though a build step takes one if it is there."""
+    if not any(map(is_built, cases)):
+        return NO_TOOLCHAIN
+    from regress.toolchains.resolve import default_toolchain
+
+    try:
+        return default_toolchain(case.arch for case in cases)
+    except InputError:
+        if all(isinstance(case.body, Command) for case in cases):
+            return NO_TOOLCHAIN
+        raise

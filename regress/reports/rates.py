@@ -10,7 +10,7 @@ from regress.flaky.intervals import describe, percent
 from regress.model import COUNTED, HITS, NO_TOOLCHAIN, Job, Outcome, Toolchain, Verdict
 from regress.rates.summary import Example, Row, RunSummary
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
-from regress.reports.text import counted, excerpt
+from regress.reports.text import counted, excerpt, one_line
 
 SIMULATOR_NOTE = "Simulated rates describe the simulator's scheduler, not silicon."
 _TABLE_ROWS = 60  # Beyond this, plain passes are counted and not listed.
@@ -99,6 +99,12 @@ def rate_text(row: Row) -> str:
     certain = row.job.request.case.deterministic and row.rate.runs == 1
     text = f"{row.rate.hits}/1 (deterministic)" if certain else describe(row.rate)
     return f"{text}; also {', '.join(uncounted)}" if uncounted else text
+
+
+def row_line(row: Row) -> str:
+    toolchain = row.job.request.toolchain
+    on = "" if toolchain == NO_TOOLCHAIN else f" on {toolchain.name}, {runner_label(row.job)}"
+    return one_line(f"{name_of(row)}{on}: {verdict_text(row).text}, {rate_text(row)}")
 
 
 def _table(rows: list[Row]) -> Table:

@@ -81,6 +81,10 @@ def installed_release(spec: str, found: list[Install]) -> Install | None:
     return next(matches, None)
 
 
+def is_to_download(spec: str, found: list[Install]) -> bool:
+    return _RELEASE.fullmatch(spec) is not None and installed_release(spec, found) is None
+
+
 def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolchain:
     """The same compiler with more flags, which makes it another toolchain."""
     flags = tuple(flags)

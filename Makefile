@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint compilers browser
+
+demo: $(VENV)/.product
+	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
+
+test: lint compilers browser
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+compilers: $(VENV)/.product
+	$(BIN)/regress toolchain add llvm@20 llvm@21 llvm@22 llvm@23
+
+# Without a browser the dashboard's tests skip, or fail where CI is set.
+browser: $(VENV)/.tests
+	-command -v chromium || command -v chromium-browser || $(BIN)/playwright install chromium
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tests: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[test]'
+	touch $@ $(VENV)/.product

@@ -1,0 +1,43 @@
+import click
+
+from regress.cli import options
+from regress.cli.output import Output
+from regress.reports.document import Report, Text
+
+
+@click.group("toolchain")
+def command() -> None:
+    """List, download and remove compilers. Name your own in regress.toml."""
+
+
+@command.command("list")
+@options.output_options
+def list_(output: Output) -> None:
+    """List the toolchains in regress.toml, and the compilers on this machine."""
+    from regress.reports.setup import toolchains_report
+    from regress.toolchains.managing import list_toolchains
+
+    output.deliver(toolchains_report(list_toolchains()))
+
+
+@command.command("add")
+@click.argument("specs", metavar="llvm@VERSION...", nargs=-1, required=True)
+@options.output_options
+def add(specs: tuple[str, ...], output: Output) -> None:
+    """Download LLVM releases from conda-forge, unless a matching one is installed. It needs no root."""
+    from regress.reports.setup import toolchains_report
+    from regress.toolchains.managing import listing_of
+    from regress.toolchains.resolve import resolve_toolchain
+
+    output.deliver(toolchains_report([listing_of(resolve_toolchain(spec)) for spec in specs]))
+
+
+@command.command("remove")
+@click.argument("spec", metavar="llvm@VERSION")
+@options.output_options
+def remove(spec: str, output: Output) -> None:
+    """Remove a release that regress downloaded. Its results stay in the database."""
+    from regress.toolchains.managing import remove_toolchain
+
+    prefix = remove_toolchain(spec)
+    output.deliver(Report({"removed": [str(prefix)]}, [Text(f"Removed {prefix}")]))

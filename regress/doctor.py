@@ -1,0 +1,98 @@
+"""Looks over the machine: what is there, what is missing, and how to get it."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from regress.cache import cache_folder
+from regress.db.database import Database
+from regress.errors import RegressError
+from regress.model import Record
+from regress.plugins import manager
+from regress.toolchains.managing import Listing
+
+_ADD_ONE = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` works without one"
+
+
+class Diagnosis(Record):
+    subject: str
+    status: Literal[
+        "ok", "missing", "broken"
+    ]  # What is missing only limits regress; what is broken stops it.
+    detail: str
+    cure: str = ""
+
+
+def diagnose(listings: Sequence[Listing], database: Path) -> list[Diagnosis]:
+    return [
+        _compiler(listings),
+        _filecheck(listings),
+        _git(),
+        _tried("database", lambda: _database(database)),
+        _tried("cache", _cache),
+        _tried("plugins", _plugins),
+    ]
+
+
+def _tried(subject: str, look: Callable[[], str]) -> Diagnosis:
+    try:
+        return Diagnosis(subject, "ok", look())
+    except RegressError as error:
+        return Diagnosis(subject, "broken", str(error))
+
+
+def _compiler(listings: Sequence[Listing]) -> Diagnosis:
+    usable = [each.toolchain for each in listings if each.toolchain and "gfx1250" in each.targets]
+    if not usable:
+        return Diagnosis("compiler", "missing", "none knows gfx1250", _ADD_ONE)
+    if not any(each.linker and each.objdump for each in usable):
+        return Diagnosis(
+            "compiler", "missing", "there is no ld.lld or no llvm-objdump to go with it", _ADD_ONE
+        )
+    return Diagnosis("compiler", "ok", f"for gfx1250: {', '.join(each.name for each in usable)}")
+
+
+def _filecheck(listings: Sequence[Listing]) -> Diagnosis:
+    if found := next(
+        (each.toolchain.filecheck for each in listings if each.toolchain and each.toolchain.filecheck), None
+    ):
+        return Diagnosis("FileCheck", "ok", found)
+    return Diagnosis(
+        "FileCheck", "missing", "only `check.filecheck` needs it", "install Debian's llvm-22-tools"
+    )
+
+
+def _git() -> Diagnosis:
+    if git := shutil.which("git"):
+        return Diagnosis("git", "ok", git)
+    return Diagnosis("git", "missing", "only `bisect git` needs it", "install git")
+
+
+def _database(path: Path) -> str:
+    Database(path).close()
+    _check_writable(next(each for each in (path, *path.absolute().parents) if each.exists()), "--db")
+    return str(path) if path.exists() else f"{path} (made by the first run)"
+
+
+def _cache() -> str:
+    folder = cache_folder()
+    _check_writable(folder, "REGRESS_CACHE")
+    return f"{folder} ({shutil.disk_usage(folder).free / 2**30:,.0f} GiB free)"
+
+
+def _check_writable(path: Path, setting: str) -> None:
+    if not os.access(path, os.W_OK):
+        raise RegressError(f"{path} is read-only; choose another place with {setting}")
+
+
+def _plugins() -> str:
+    names = ", ".join(name for name, _ in manager.plugin_manager().list_name_plugin())
+    offered = {
+        "runners": manager.runners(),
+        "output readers": manager.output_readers(),
+        "rules": manager.isa_rules(),
+        "formats": manager.reporters(),
+    }
+    return f"{names}, with " + ", ".join(f"{len(each)} {kind}" for kind, each in offered.items())

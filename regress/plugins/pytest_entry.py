@@ -1,0 +1,74 @@
+"""What pytest loads at every start: options, a marker, and nothing of regress until one of them is used."""
+
+import contextlib
+
+import pytest
+
+MARKER = "regress_repeat"
+PROPERTY = "regress"  # A line for the summary, on a test's report, so that it reaches xdist's controller too.
+
+
+def _count(text: str) -> int:
+    if int(text) < 1:
+        raise pytest.UsageError("--regress-repeat takes a count of 1 or more")
+    return int(text)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("regress", "hit rates with regress")
+    group.addoption(
+        "--regress", action="store_true", help="collect the cases of regress suites (*.toml) as tests"
+    )
+    group.addoption(
+        "--regress-repeat", type=_count, metavar="N", help="run each test N times; store its hit rate"
+    )
+    group.addoption(
+        "--regress-toolchain", action="append", default=[], metavar="T", help="as regress's --toolchain"
+    )
+    group.addoption("--regress-runner", metavar="R", help="as regress's --runner")
+    group.addoption("--regress-db", metavar="PATH", help="as regress's --db")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", f"{MARKER}(n): run this test n times, and store its hit rate with regress"
+    )
+    if config.option.regress:
+        from regress.plugins.pytest_suites import SuiteCollection
+
+        config.pluginmanager.register(SuiteCollection(), "regress-suites")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    if (
+        not (item.config.option.regress_repeat or item.get_closest_marker(MARKER))
+        or item.path.suffix == ".toml"
+    ):
+        return None
+    from regress.plugins.pytest_repeats import run_repeatedly
+
+    run_repeatedly(item, nextitem)
+    return True
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_handlecrashitem(crashitem: str, report: pytest.TestReport) -> None:
+    """An xdist worker died in a test. GPU faults often end that way, and the hit must not be lost."""
+    from regress.errors import RegressError
+    from regress.plugins.pytest_repeats import record_crash
+
+    # The controller collects nothing and so sees no markers: the database tells whether the test was repeated.
+    with contextlib.suppress(RegressError):
+        record_crash(report.node.config, report.node.workerinput["testrunuid"], crashitem, report)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = (report for group in terminalreporter.stats.values() for report in group)
+    lines = {
+        line for each in reports for key, line in getattr(each, "user_properties", ()) if key == PROPERTY
+    }
+    if lines:
+        terminalreporter.section("hit rates (95% intervals)")
+        for line in sorted(lines):
+            terminalreporter.line(line)
