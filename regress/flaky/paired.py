@@ -13,8 +13,8 @@ _BET_WEIGHTS = (0.25, 0.2, 0.15, 0.4)
 _BOLDEST_STAKE = 0.99  # Staking everything could never recover from one loss.
 FURTHEST_ESTIMATE = 10**9
 
-# A test at one count, fixed beforehand, is sharper than any that may stop at will. So a fifth of alpha is kept
-# for one look at the default limit, which decides most of the very flaky cases that are still open by then.
+# A test at one count, fixed beforehand, is sharper than any that may stop at will. So a fifth of alpha is
+# kept for one look at the default limit, which decides most of the very flaky cases still open by then.
 FIXED_LOOK = 1000
 _FIXED_LOOK_Z = 2.33  # One-sided, at 1%.
 _FEWEST_FOR_NORMAL = 100  # Unequal pairs, before their mean is taken to be normal.

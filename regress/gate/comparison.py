@@ -1,12 +1,13 @@
 """The ruling on one test, from its pairs."""
 
 from regress.errors import ExitCode
-from regress.flaky.intervals import clean_runs_to_exclude, percent
+from regress.flaky.intervals import clean_runs_to_exclude
 from regress.flaky.paired import pairs_to_exclude
 from regress.gate.evidence import METRIC_SHARE, Evidence, share_of
 from regress.gate.metrics import MetricComparison, rule_for
 from regress.gate.side import Side, Sighting
 from regress.gate.summary import (
+    Example,
     Kind,
     MetricChange,
     MetricStatus,
@@ -14,6 +15,7 @@ from regress.gate.summary import (
     Ruling,
     Terms,
     accepted,
+    points,
     regressed,
     undecided,
 )
@@ -82,9 +84,10 @@ class Comparison:
             suspect=is_accepted and self.candidate.tally.hits > 0 and not self.baseline.tally.hits,
             excluded_rise=self._terms.tolerance if is_accepted and not self._deterministic else None,
             runs_needed=needed,
+            deterministic=self._deterministic,
             metrics=self._metric_changes(),
-            new_findings=tuple(after[key] for key in after if both_ran and key not in before),
-            fixed_findings=tuple(before[key] for key in before if both_ran and key not in after),
+            new_findings=tuple(after[key][0] for key in after if both_ran and key not in before),
+            fixed_findings=tuple(before[key][0] for key in before if both_ran and key not in after),
             example=self._example(),
             notes=self._notes(),
         )
@@ -271,24 +274,24 @@ class Comparison:
                 changes.append(change)
         return tuple(changes)
 
-    def _example(self) -> str:
+    def _example(self) -> Example | None:
         candidate = self.candidate
         if candidate.does_not_build and candidate.obstacle:
-            return candidate.obstacle.message
+            return Example(candidate.obstacle.message, 0)
         ranked = sorted(
             candidate.signatures, key=lambda s: (s in self.baseline.signatures, -candidate.signatures[s])
         )
-        return candidate.examples[ranked[0]] if ranked else ""
+        return candidate.examples[ranked[0]] if ranked else None
 
     def _notes(self) -> tuple[str, ...]:
+        notes = [
+            f"a known finding is in {len(places)} places, up from {len(known)}: {places[0]['summary']}"
+            for key, known in self.baseline.findings.items()
+            if len(places := self.candidate.findings.get(key, [])) > len(known)
+        ]
         if self._declared_deterministic and not self._deterministic:
-            return ("it is marked deterministic, but its results vary, so it was compared by its rates",)
-        return ()
-
-
-def points(rise: float) -> str:
-    number = percent(rise).removesuffix("%")
-    return "1 point" if number == "1" else f"{number} points"
+            notes.append("it is marked deterministic, but its results vary, so it was compared by its rates")
+        return tuple(notes)
 
 
 def _findings(count: int) -> str:

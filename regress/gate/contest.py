@@ -10,7 +10,7 @@ from regress.gate.comparison import Comparison
 from regress.gate.evidence import share_of
 from regress.gate.side import Side, Sighting, interrupters
 from regress.gate.summary import Row, Terms
-from regress.model import HITS, Attempt, Job, Order, Outcome, Result, StaticCheck, Step
+from regress.model import Attempt, Job, Order, Outcome, Result, StaticCheck, Step
 
 WHOLE = ""  # In place of a test's name: the case itself, or what none of its tests accounts for.
 FIRST_TESTS_SHARE = (
@@ -31,10 +31,9 @@ class Contest:
         self._case = candidate.request.case
         self._terms, self._alpha = terms, alpha
         self._random = random.Random(f"{seed} {self._case.id}")
-        self._deterministic = (
-            self._case.deterministic
-            or isinstance(self._case.body, StaticCheck)
-            or all(job.settled for job in self._jobs)
+        self._deterministic = all(job.settled for job in self._jobs) or all(
+            job.request.case.deterministic or isinstance(job.request.case.body, StaticCheck)
+            for job in self._jobs
         )
         self.asked = 0
         self._done = 0
@@ -52,6 +51,10 @@ class Contest:
         ahead = self.asked - self._done
         return bool(self._open) and self.asked < self._terms.max_runs and ahead < max(1, self._done)
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._open) and self._done < self._terms.max_runs
+
     def next_order(self) -> Order:
         tests = self._narrowing()
         jobs = [job for job in self._jobs if not (job.settled and self.asked)]
@@ -64,6 +67,8 @@ class Contest:
 
     def observe(self, attempt: Attempt) -> None:
         side = attempt.job[1]
+        if attempt.number not in self._pending:  # Asked for before an interruption, and not since.
+            self._pending[attempt.number] = _Pair(frozenset(), True, dict(self._settled))
         self._pending[attempt.number].attempts[side] = attempt
         if any(job.settled and job.side == side for job in self._jobs):
             self._settled[side] = attempt
@@ -77,7 +82,7 @@ class Contest:
 
     def rows(self) -> list[Row]:
         comparisons = self._judged() or {WHOLE: self._comparison(WHOLE, self._alpha)}
-        return [comparison.row() for comparison in comparisons.values()]
+        return [replace(comparison.row(), jobs=self._jobs) for comparison in comparisons.values()]
 
     def _narrowing(self) -> tuple[str, ...]:
         """A test that one side lacks is never asked for alone: a program that runs no test is an error."""
@@ -113,10 +118,7 @@ class Contest:
         if WHOLE in results:
             self._has_own_results = True
         else:
-            outcomes = {result.outcome for result in attempt.results}
-            ran = outcomes & {Outcome.PASS, *HITS}
-            implied = Outcome.PASS if ran else Outcome.SKIP if outcomes == {Outcome.SKIP} else Outcome.ERROR
-            results[WHOLE].append(Result(implied))
+            results[WHOLE].append(attempt.leftover or _why_nothing_ran(attempt))
         return dict(results)
 
     def _see(self, side: Side, test: str, attempt: Attempt, results: dict[str, list[Result]]) -> Sighting:
@@ -150,3 +152,8 @@ class Contest:
         if self._has_own_results or len(self._comparisons) == 1:
             return self._comparisons
         return {test: comparison for test, comparison in self._comparisons.items() if test != WHOLE}
+
+
+def _why_nothing_ran(attempt: Attempt) -> Result:
+    skipped = all(result.outcome is Outcome.SKIP for result in attempt.results)
+    return Result(Outcome.SKIP if skipped else Outcome.ERROR)

@@ -7,8 +7,7 @@ from regress.errors import InputError
 from regress.flaky.fisher import Count, chance_of_difference
 from regress.flaky.intervals import ALPHA, rate_of
 from regress.flaky.paired import least_count
-from regress.gate.comparison import points
-from regress.gate.summary import Kind, Row, Ruling, SideSummary, Terms, accepted, regressed, undecided
+from regress.gate.summary import Kind, Row, Ruling, SideSummary, Terms, accepted, points, regressed, undecided
 
 MAX_COUNT = 10**10  # Past this, rounding in the exact tests starts to show.
 

@@ -8,6 +8,7 @@ from typing import Literal
 from regress.flaky.intervals import ALPHA
 from regress.flaky.paired import least_count, loses, median_interval
 from regress.gate.summary import MetricChange, MetricStatus
+from regress.isa.measures import trend_of
 from regress.model import Case, Command, Metric, Record, StaticCheck
 
 _HIGHER_IS_BETTER = re.compile(r"(flops|[gtm]bps|[gtm]b[_/](per_)?s|bandwidth|throughput)$", re.IGNORECASE)
@@ -22,7 +23,8 @@ class MetricRule(Record):
 
 def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
     if isinstance(case.body, StaticCheck):
-        return MetricRule(None, threshold)
+        trend = trend_of(name)
+        return MetricRule(trend.better, threshold, trend.slack)
     declared = case.body.metrics.get(name, Metric()) if isinstance(case.body, Command) else Metric()
     better = declared.better
     if better is None and _HIGHER_IS_BETTER.search(name):

@@ -13,11 +13,11 @@ class GatePolicy:
     """Goes round the undecided cases, a pair at a time. They share one chance of a false alarm."""
 
     def __init__(self, pairs: Sequence[tuple[Job, Job]], terms: Terms, seed: int = 0) -> None:
-        self._contests = {
-            candidate.request.case.id: Contest(baseline, candidate, terms, ALPHA / len(pairs), seed)
-            for baseline, candidate in pairs
+        self._contests = [Contest(*pair, terms, ALPHA / len(pairs), seed) for pair in pairs]
+        self._by_job = {
+            job.key: contest for pair, contest in zip(pairs, self._contests, strict=True) for job in pair
         }
-        self._queue = deque(self._contests.values())
+        self._queue = deque(self._contests)
         self._queued = set(self._queue)
 
     def next_order(self) -> Order | None:
@@ -30,11 +30,14 @@ class GatePolicy:
         return None
 
     def observe(self, attempt: Attempt) -> None:
-        contest = self._contests[attempt.job[0]]
+        contest = self._by_job[attempt.job]
         contest.observe(attempt)
         if contest not in self._queued and contest.is_ready:
             self._queued.add(contest)
             self._queue.append(contest)
 
+    def status(self) -> str:
+        return f"{sum(not contest.is_open for contest in self._contests)} of {len(self._contests)} cases done"
+
     def rows(self) -> list[Row]:
-        return [row for contest in self._contests.values() for row in contest.rows()]
+        return [row for contest in self._contests for row in contest.rows()]

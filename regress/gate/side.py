@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from regress.flaky.bursts import BurstCheck
 from regress.flaky.devices import odd_device
 from regress.flaky.intervals import rate_of
-from regress.gate.summary import SideSummary
+from regress.gate.summary import Example, SideSummary
 from regress.model import HITS, Attempt, Outcome, Result, Tally
 
 _CUT_OFF = frozenset({Outcome.CRASH, Outcome.TIMEOUT, Outcome.ERROR})
@@ -38,8 +38,8 @@ class Side:
         self.attempts = 0
         self.seconds = 0.0
         self.signatures: Counter[str] = Counter()
-        self.examples: dict[str, str] = {}  # The first message of each signature.
-        self.findings: dict[str, dict[str, Any]] = {}
+        self.examples: dict[str, Example] = {}  # The first of each signature.
+        self.findings: dict[str, list[dict[str, Any]]] = {}  # By key, which unrolled copies share.
         self.left_out = 0  # Attempts that ended in good order without this test.
         self.unreached = 0  # Attempts that broke off before it.
         self.obstacle: Result | None = None  # The last result that was no trial.
@@ -60,7 +60,7 @@ class Side:
             metrics.update(result.metrics)
             if result.outcome in HITS:
                 signatures.add(result.signature)
-                self._note_hit(result)
+                self._note_hit(result, attempt.number)
         runs, hits = self.tally.runs - runs, self.tally.hits - hits
         if not runs:
             return Sighting(None, all(result.outcome in _NOT_RUN for result in results), frozenset(), {})
@@ -102,12 +102,14 @@ class Side:
         self.left_out += not broke_off
         return Sighting(None, not broke_off, frozenset(), {})
 
-    def _note_hit(self, result: Result) -> None:
+    def _note_hit(self, result: Result, number: int) -> None:
         self.signatures[result.signature] += 1
-        self.examples.setdefault(result.signature, result.message)
+        self.examples.setdefault(result.signature, Example(result.message, number))
+        by_key = defaultdict(list)
         for finding in result.evidence.get("findings", ()):
             if not finding.get("waived"):
-                self.findings.setdefault(finding["key"], finding)
+                by_key[finding["key"]].append(finding)
+        self.findings.update(by_key)
 
     def _note_trial(self, attempt: Attempt, hit: bool) -> None:
         self.attempts += 1

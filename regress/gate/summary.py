@@ -1,4 +1,4 @@
-"""What a gate is asked, and what it found. The records' fields are the keys of its JSON."""
+"""What a gate is asked, and what it found."""
 
 from enum import StrEnum
 from typing import Any, Literal
@@ -6,8 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from regress.errors import ExitCode, gravest
-from regress.flaky.intervals import Rate
-from regress.model import Param, Record
+from regress.flaky.intervals import Rate, percent
+from regress.model import Job, Record
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 
@@ -37,6 +37,10 @@ class Kind(StrEnum):
     KNOWN = "known"
     UNCHANGED = "unchanged"
 
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ")
+
 
 class Ruling(Record):
     change: Change
@@ -57,13 +61,18 @@ def undecided(reason: str, exit_code: ExitCode | None = ExitCode.NO_ANSWER) -> R
     return Ruling("inconclusive", Kind.UNDECIDED, reason, exit_code)
 
 
+def points(rise: float) -> str:
+    number = percent(rise).removesuffix("%")
+    return "1 point" if number == "1" else f"{number} points"
+
+
 class SideSummary(Record):
     rate: Rate
     verdict: str | None = None  # None: it was not run.
     attempts: int = 0  # Fewer than the runs where a program counts trials of its own.
     seconds: float = 0.0
-    outcomes: dict[str, int] = {}
-    signatures: dict[str, int] = {}
+    outcomes: dict[str, int] = msgspec.field(default_factory=dict)
+    signatures: dict[str, int] = msgspec.field(default_factory=dict)
     warnings: tuple[str, ...] = ()
 
 
@@ -78,6 +87,14 @@ class MetricChange(msgspec.Struct, frozen=True):
     status: MetricStatus
 
 
+class Example(Record):
+    """The candidate's build error or a hit, with a signature that the baseline lacks if there is one."""
+
+    message: str
+    number: int
+    attempt: int | None = None  # Its id, for `regress show`.
+
+
 class Row(Record):
     """One case, or one test inside it."""
 
@@ -89,18 +106,19 @@ class Row(Record):
     suspect: bool = False
     excluded_rise: float | None = None
     runs_needed: int | None = None  # Further runs a side, if the rates stay as they are.
+    deterministic: bool = False
     identical_code: bool = False
     metrics: tuple[MetricChange, ...] = ()
     new_findings: tuple[dict[str, Any], ...] = ()
     fixed_findings: tuple[dict[str, Any], ...] = ()
-    example: str = ""  # The message of a hit or a build error that the baseline did not have.
+    example: Example | None = None
     notes: tuple[str, ...] = ()
-    runner: str = ""
-    simulated: bool = False
-    params: dict[str, Param] = {}
-    group: str = ""  # The cases of a group were declared together, and differ in their params.
-    source: str = ""
+    jobs: tuple[Job, Job] | None = None  # None for bare counts.
     isa_diff: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.case} {self.test}".rstrip()
 
 
 class Summary(Record):
@@ -108,8 +126,9 @@ class Summary(Record):
     candidate: str
     terms: Terms
     rows: list[Row]
-    run: int | None = None
-    stopped: str = ""  # Why the run ended before the gate was done with it.
+    run: int | None = None  # None for bare counts.
+    seed: int | None = None
+    stopped: str = ""  # Why the run ended before the gate was done.
     stop_code: ExitCode | None = None
 
     @property

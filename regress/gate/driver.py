@@ -1,0 +1,94 @@
+"""Runs a gate in a session: builds both sides, leaves out identical code, and executes the policy."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from regress.engine.dispatch import Ending
+from regress.engine.session import Session
+from regress.errors import ExitCode
+from regress.flaky.intervals import rate_of
+from regress.gate.identity import runs_identically
+from regress.gate.isa_diffs import with_isa_diff
+from regress.gate.policy import GatePolicy
+from regress.gate.summary import BASELINE, CANDIDATE, Kind, Row, SideSummary, Summary, Terms, accepted
+from regress.model import Case, Job, Launch, Record, Toolchain
+
+_STOPS = {
+    Ending.DONE: ("", None),
+    Ending.BUDGET: ("the budget ran out", None),
+    Ending.INTERRUPTED: ("it was interrupted", ExitCode.INTERRUPTED),
+    Ending.NO_DEVICE: ("no device was left", ExitCode.BROKEN),
+}
+
+
+class Contender(Record):
+    name: str
+    cases: Sequence[Case]  # Each is compared with the other side's case in the same position.
+    toolchain: Toolchain
+
+
+def run_gate(session: Session, baseline: Contender, candidate: Contender, terms: Terms) -> Summary:
+    """The caller finishes the session, with the report that it makes of the summary."""
+    pairs = list(
+        zip(
+            session.plan(baseline.cases, baseline.toolchain, BASELINE),
+            session.plan(candidate.cases, candidate.toolchain, CANDIDATE),
+            strict=True,
+        )
+    )
+    # The limit on runs is left out, so that an inconclusive gate can be resumed with a higher one.
+    session.begin(
+        {
+            "cases": (baseline.cases, candidate.cases),
+            "baseline": baseline.toolchain.digest,
+            "candidate": candidate.toolchain.digest,
+            "tolerance": terms.tolerance,
+            "metric threshold": terms.metric_threshold,
+        }
+    )
+    identical = [pair for pair in pairs if runs_identically(*pair)]
+    differing = _calibrated(session, [pair for pair in pairs if not runs_identically(*pair)])
+    policy = GatePolicy(differing, terms, session.seed)
+    stopped, stop_code = _STOPS[session.execute([job for pair in differing for job in pair], policy)]
+    rows = [with_isa_diff(_with_attempt_id(session, row)) for row in policy.rows()] + [
+        _identical_row(pair) for pair in identical
+    ]
+    order = list(Kind)
+    rows.sort(key=lambda row: (not row.suspect, order.index(row.ruling.kind)))
+    return Summary(baseline.name, candidate.name, terms, rows, session.run, session.seed, stopped, stop_code)
+
+
+def _calibrated(session: Session, pairs: list[tuple[Job, Job]]) -> list[tuple[Job, Job]]:
+    """A steady miscompile agrees with itself, so outputs without a reference are the baseline's."""
+    calibrated = []
+    for baseline, candidate in pairs:
+        (before,) = session.calibrate([baseline])
+        (after,) = session.calibrate([candidate], like=_as_model(before, candidate))
+        if before.settled and (models := _as_model(after, baseline)):
+            # The baseline has no steady output. Against the candidate's, it at least has a hit rate.
+            (before,) = session.calibrate([baseline], like=models)
+        calibrated.append((before, after))
+    return calibrated
+
+
+def _as_model(job: Job, other: Job) -> list[Job]:
+    """The job under the other's name, if it has steady outputs and both compute the same thing."""
+    ours, theirs = job.request.case.body, other.request.case.body
+    if not (isinstance(ours, Launch) and isinstance(theirs, Launch) and ours.args == theirs.args):
+        return []
+    return [] if job.settled else [replace(job, request=replace(job.request, case=other.request.case))]
+
+
+def _with_attempt_id(session: Session, row: Row) -> Row:
+    if row.example is None or row.jobs is None:
+        return row
+    attempt = session.attempt_id(row.jobs[1].key, row.example.number, row.test)
+    return replace(row, example=replace(row.example, attempt=attempt))
+
+
+def _identical_row(pair: tuple[Job, Job]) -> Row:
+    reason = "identical code, so it was not run: it is no worse, but is not known to pass"
+    not_run = SideSummary(rate_of(0, 0, fixed=False))
+    ruling = accepted("unchanged", Kind.UNCHANGED, reason)
+    return Row(pair[1].request.case.id, "", ruling, not_run, not_run, identical_code=True, jobs=pair)

@@ -1,0 +1,54 @@
+"""The difference in machine code behind each case that changed."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from regress.cache import read_blob
+from regress.errors import MachineError
+from regress.gate.identity import has_identical_code
+from regress.gate.summary import BASELINE, CANDIDATE, Row
+from regress.model import Command, Job
+
+MAX_DIFF_LINES = 2000  # Each diff is stored with the run, and nobody reads further.
+
+
+def with_isa_diff(row: Row) -> Row:
+    assert row.jobs is not None
+    if has_identical_code(*row.jobs):
+        note = "both sides have identical code, so only how it is run differs"
+        return replace(row, identical_code=True, notes=(*row.notes, note)) if row.candidate.attempts else row
+    body = row.jobs[1].request.case.body
+    changed = row.ruling.change in ("regressed", "improved") or any(each.ratio != 1 for each in row.metrics)
+    if not (changed or row.suspect) or isinstance(body, Command):
+        return row
+    if not all("artifact" in job.request.blobs and job.request.toolchain.objdump for job in row.jobs):
+        return row
+    try:
+        return replace(row, isa_diff=_diff(_listing(row.jobs[0]), _listing(row.jobs[1]), body.entry))
+    except MachineError as error:  # The decision stands without it.
+        return replace(row, notes=(*row.notes, f"there is no ISA diff: {error}"))
+
+
+def _listing(job: Job) -> str:
+    request = job.request
+    if "listing" in request.blobs:
+        return read_blob(request.blobs["listing"]).decode()
+    return _disassembled(request.blobs["artifact"], request.case.arch, request.toolchain.objdump)
+
+
+@lru_cache(maxsize=16)
+def _disassembled(artifact: str, arch: str, objdump: str) -> str:
+    from regress.isa.disassembly import disassemble
+
+    return disassemble(read_blob(artifact), arch.partition(":")[0], objdump)
+
+
+@lru_cache(maxsize=16)
+def _diff(before: str, after: str, entry: str | None) -> str:
+    from regress.isa.diff import listing_diff
+
+    lines = listing_diff(before, after, entry, (BASELINE, CANDIDATE)).splitlines()
+    if len(lines) > MAX_DIFF_LINES:
+        lines[MAX_DIFF_LINES:] = [f"... and {len(lines) - MAX_DIFF_LINES:,} more lines"]
+    return "\n".join(lines)
