@@ -6,7 +6,7 @@ import numpy as np
 # The one element of D that the order decides.
 ROW, COLUMN = 11, 3
 
-# For each kind of products: A's two factors, B's two factors, and C, at that element.
+# For each value of the param `products`: A's two factors, B's two factors, and C, at that element.
 DECISIVE = {
     "ordinary": ([3, -2], [1, 2], 0.5),
     # The products cancel. C is below the last bit of either, so adding them to C wipes it out.

@@ -25,7 +25,7 @@ def fragment_destination(op: Decoding, width: int) -> Callable[[Wave, Words], No
 
 
 def runs_on_whole_wave(op: Decoding, wave: Wave) -> bool:
-    """False where no lane is active: compilers may leave an instruction to run then, expecting nothing of it."""
+    """False where no lane is active: compilers may let an instruction run then, expecting no effect."""
     if not wave.all_active and wave.mask.any():
         raise op.unsupported("a partial EXEC mask")
     return wave.all_active

@@ -17,7 +17,7 @@ def unpack(registers: Words, width: int) -> Words:
     """From [register, lane] to [element, lane]. A lane's registers are one little-endian bit string."""
     if width == 6:
         first, second, third = unpack(registers, 8).reshape(-1, 3, registers.shape[1]).swapaxes(0, 1)
-        return _split(first | second << 8 | third << 16, 6, 4)
+        return _split(np.asarray(first | second << 8 | third << 16, np.uint32), 6, 4)
     return _split(registers, width, 32 // width)
 
 
@@ -35,7 +35,7 @@ def _split(words: Words, width: int, count: int) -> Words:
 
 def _join(elements: Words, width: int, count: int) -> Words:
     shifts = np.arange(0, count * width, width, dtype=np.uint32)[:, None]
-    return (elements.reshape(-1, count, elements.shape[1]) << shifts).sum(axis=1, dtype=np.uint32)
+    return np.asarray((elements.reshape(-1, count, elements.shape[1]) << shifts).sum(1, np.uint32))
 
 
 class NumberFormat:
@@ -63,7 +63,7 @@ class NumberFormat:
         """The value of each positive code, as if none were special, and of one code more."""
         exponent, mantissa = np.divmod(np.arange(self._sign + 1), 1 << self._mantissa_bits)
         significand = (exponent > 0) + mantissa / (1 << self._mantissa_bits)
-        return significand * 2.0 ** (np.maximum(exponent, 1) - self._bias)
+        return np.asarray(significand * 2.0 ** (np.maximum(exponent, 1) - self._bias))
 
     @cached_property
     def _values(self) -> Floats:
@@ -94,7 +94,7 @@ class NumberFormat:
             codes = np.where(self._has_infinity & np.isinf(values), codes, np.minimum(codes, self._largest))
         if self._has_nan:
             codes = np.where(np.isnan(values), self._sign - 1, codes)
-        return (codes + self._sign * np.signbit(values)).astype(np.uint32)
+        return np.asarray(codes + self._sign * np.signbit(values), np.uint32)
 
 
 class _Float32(NumberFormat):
@@ -112,7 +112,7 @@ class _PowerOfTwo(NumberFormat):
 
     @cached_property
     def _magnitudes(self) -> NDArray[np.float64]:
-        return 2.0 ** (np.arange(self._sign + 1) - self._bias)
+        return np.asarray(2.0 ** (np.arange(self._sign + 1) - self._bias), np.float64)
 
 
 FORMATS = {

@@ -55,15 +55,16 @@ s_endpgm
 amdhsa.version: [1, 2]
 amdhsa.kernels:
 - {{.name: snippet, .symbol: snippet.kd, .kernarg_segment_size: 16, .kernarg_segment_align: 8,
-   .group_segment_fixed_size: {LDS_BYTES}, .private_segment_fixed_size: 0, .wavefront_size: 32, .sgpr_count: 64,
-   .vgpr_count: 1024, .max_flat_workgroup_size: 32,
-   .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}}, {{.offset: 8, .size: 8, .value_kind: global_buffer}}]}}
+   .group_segment_fixed_size: {LDS_BYTES}, .private_segment_fixed_size: 0, .wavefront_size: 32,
+   .sgpr_count: 64, .vgpr_count: 1024, .max_flat_workgroup_size: 32,
+   .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}},
+           {{.offset: 8, .size: 8, .value_kind: global_buffer}}]}}
 .end_amdgpu_metadata
 """
 
 
 def run(lines, registers=None, memory=None, seed=0, **settings):
-    """`registers` maps a first VGPR to words by lane. Gives all of them by lane afterwards, and the memory."""
+    """`registers` maps a first VGPR to words by lane. Gives them all by lane afterwards, and memory."""
     program = harness.build(_KERNEL.replace("LINES", lines), *_TRUE16, suffix=".s")
     if settings:
         built, program = program, Program(program.code_object, "", settings)

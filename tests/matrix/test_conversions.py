@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from regress.sim.faults import Unsupported
 from tests.matrix.snippets import LANES, TYPES, run, span, values_of, width_of, words_of
+from tests.sim import harness
 
 FP4_ONES, FP8_ONES = 0x22222222, 0x38383838
 SATURATE = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 23, 1), 1\n"
@@ -143,3 +144,21 @@ def test_inactive_lanes_keep_their_registers_and_their_scales_do_not_matter():
 def test_what_is_not_established_is_refused_by_name(lines, named):
     with pytest.raises(Unsupported, match=named):
         run(lines)
+
+
+@pytest.mark.parametrize("version", [22, 23])
+def test_a_round_trip_through_clangs_builtins(version):
+    source = """
+    __global__ void round_trip(const float4* values, float4* rounded) {
+      float4 four = values[threadIdx.x];
+      int codes = __builtin_amdgcn_cvt_pk_fp8_f32(four.x, four.y, 0, false);
+      codes = __builtin_amdgcn_cvt_pk_bf8_f32(four.z, four.w, codes, true);
+      auto high = __builtin_amdgcn_cvt_pk_f32_bf8(codes, true);
+      rounded[threadIdx.x] = {
+          __builtin_amdgcn_cvt_f32_fp8(codes, 0), __builtin_amdgcn_cvt_f16_fp8(codes, 1), high[0], high[1]};
+    }"""
+    values = np.random.default_rng(0).normal(0, 50, (32, 4)).astype(np.float32)
+    halves = values[:, :2].astype(TYPES["fp8"]), values[:, 2:].astype(TYPES["bf8"])
+    rounded = harness.Out(np.hstack([half.astype(np.float32) for half in halves]))
+    program = harness.build(source, version=version)
+    assert harness.failures(program, harness.workload(program, "round_trip", [values, rounded]), 1) == []

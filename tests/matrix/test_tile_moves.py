@@ -104,12 +104,13 @@ def test_a_tensor_store_drops_what_lies_beyond_the_tensor(tile, extents, strides
     assert_array_equal(memory, expected)
 
 
-def test_padding_skips_bytes_of_lds():
+def test_padding_skips_bytes_of_lds_in_loads_only():
     every_16_bytes_skip_8 = 1 << 20 | 1 << 22 | 1 << 25
-    lds, _ = move("tensor_load_to_lds", descriptor((8, 2), (8, 2), (8,), 4, flags=every_16_bytes_skip_8))
+    words = descriptor((8, 2), (8, 2), (8,), 4, flags=every_16_bytes_skip_8)
     expected = LDS.copy()
     expected[:96].reshape(4, 24)[:, :16] = MEMORY[:64].reshape(4, 16)
-    assert_array_equal(lds, expected)
+    assert_array_equal(move("tensor_load_to_lds", words)[0], expected)
+    assert_array_equal(move("tensor_store_from_lds", words)[1][:64], LDS[:64])
 
 
 def test_a_descriptor_that_is_not_valid_moves_nothing():
@@ -131,7 +132,7 @@ def test_a_tile_is_sure_to_have_arrived_only_after_its_wait():
     [
         ("tensor_load_to_lds", descriptor((8,), (8,), (), 4, flags=3), Unsupported, "multicast"),
         ("tensor_load_to_lds", descriptor((8,), (8,), (), 4, flags=1 << 18), Unsupported, "LDS barrier"),
-        ("tensor_store_from_lds", descriptor((8,), (8,), (), 4, flags=1 << 20), Unsupported, "padding"),
+        ("tensor_store_from_lds", descriptor((8,), (8,), (), 4, flags=1 << 19), Unsupported, "iterate"),
         ("tensor_load_to_lds", descriptor((65535,) * 5, (), (), 8), Crash, "larger than the workgroup's LDS"),
         (
             "tensor_load_to_lds",

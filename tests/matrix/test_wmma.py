@@ -61,8 +61,9 @@ def test_mixed_formats_with_and_without_scales(types, block):
         block
     ]
     line = (
-        f"v_wmma{opcode}_f32_16x16x128_f8f6f4 v[0:7], {span(16, 64, types[0])}, {span(32, 64, types[1])}, v[8:15]"
-        f"{scales} matrix_a_fmt:MATRIX_FMT_{types[0].upper()} matrix_b_fmt:MATRIX_FMT_{types[1].upper()}"
+        f"v_wmma{opcode}_f32_16x16x128_f8f6f4 v[0:7], {span(16, 64, types[0])}, {span(32, 64, types[1])}, "
+        f"v[8:15]{scales} matrix_a_fmt:MATRIX_FMT_{types[0].upper()} "
+        f"matrix_b_fmt:MATRIX_FMT_{types[1].upper()}"
         f"{' matrix_b_scale:MATRIX_SCALE_ROW1' if block else ''}"
     )
     codes = np.random.default_rng(0).integers(125, 130, (32, 16), np.uint8)

@@ -1,6 +1,6 @@
 """Matrix multiply-accumulate (WMMA).
 
-Lane L holds part of row L % 16 of A and of column L % 16 of B. Here both become [K, 16], and the result [16, 16].
+Lane L holds part of row L % 16 of A and of column L % 16 of B. Here both become [K, 16].
 """
 
 from functools import partial
@@ -115,7 +115,7 @@ def _fixed_formats(result: str, addend: str, a: str, b: str, op: Decoding) -> St
 
 
 def _formats_of(op: Decoding, source: int) -> tuple[str, str]:
-    """That of the values, and that of the scales. `MATRIX_FMT_FP4` is fp4, and `MATRIX_SCALE_FMT_E4M3` fp8."""
+    """Of the values and of the scales. `MATRIX_FMT_FP4` is fp4, and `MATRIX_SCALE_FMT_E4M3` fp8."""
     values, scales = (
         str(op.modifier(f"matrix_{'ab'[source]}_{key}", default))
         .rpartition("_")[2]

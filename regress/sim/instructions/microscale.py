@@ -90,8 +90,8 @@ def _narrow_pair(source: str, result: str, op: Decoding) -> Function:
     return narrow
 
 
-def _configured(signature: str, configure: Callable[[Decoding], Function]) -> Lanewise:
-    return Lanewise(signature, configure, configure=configure)
+def _configured(signature: str, configure: Callable[[Decoding], Function]) -> Builder:
+    return lambda op: Lanewise(signature, configure(op))(op)
 
 
 INSTRUCTIONS: dict[str, Builder] = {}

@@ -1,7 +1,7 @@
 """Tensor loads and stores.
 
-One moves a whole tile between global memory and LDS, once for the wave and whatever EXEC is. Its descriptor is in
-two or four groups of SGPRs.
+One moves a whole tile between global memory and LDS, once for the wave and whatever EXEC is. Its descriptor
+is in two or four groups of SGPRs.
 """
 
 import math
@@ -57,9 +57,10 @@ class _Descriptor:
         """A size of 0 marks a dimension that is not used."""
         return math.prod(self[size] or 1 for size in _TILE)
 
-    def lds_addresses(self) -> Array:
+    def lds_addresses(self, stores: bool) -> Array:
+        """A store ignores padding. Triton relies on that: it leaves the bit set, and widens the tile."""
         offsets = np.arange(self.elements) * self.element_bytes
-        if self[_PADDED]:
+        if self[_PADDED] and not stores:
             offsets += offsets // (8 << self[_PAD_INTERVAL]) * 4 * (self[_PAD_AMOUNT] + 1)
         return offsets + self[_LDS_ADDRESS]
 
@@ -78,12 +79,10 @@ class _Descriptor:
         return offsets * self.element_bytes + self[_GLOBAL_ADDRESS], inside
 
 
-def _check(op: Decoding, descriptor: _Descriptor, lds_bytes: int, stores: bool) -> None:
+def _check(op: Decoding, descriptor: _Descriptor, lds_bytes: int) -> None:
     for feature, field in _NOT_MODELLED.items():
         if descriptor[field]:
             raise op.unsupported(feature)
-    if stores and descriptor[_PADDED]:
-        raise op.unsupported("padding")
     if not descriptor[_TILE[0]]:
         raise op.unsupported("an empty tile")
     tile_bytes = descriptor.elements * descriptor.element_bytes
@@ -109,10 +108,11 @@ def _move(stores: bool, op: Decoding) -> Step:
         if not descriptor[_COUNT]:
             issue(wave, op, None)
             return
-        _check(op, descriptor, wave.lds.size, stores)
+        _check(op, descriptor, wave.lds.size)
         size, (addresses, inside) = descriptor.element_bytes, descriptor.global_addresses()
         tensor = wave.memory.locate(addresses[inside], size, writes=stores)
-        tile = wave.lds.locate(descriptor.lds_addresses()[inside if stores else ...], size, writes=not stores)
+        places = descriptor.lds_addresses(stores)
+        tile = wave.lds.locate(places[inside] if stores else places, size, writes=not stores)
         effect = partial(_store, tile, tensor) if stores else partial(_load, tensor, tile, inside)
         issue(wave, op, effect, tensor, tile)
 

@@ -11,30 +11,30 @@ import numpy as np
 from regress.sim import addressing
 from regress.sim.decoding import DST, Builder, Decoding, Step
 from regress.sim.fragments import runs_on_whole_wave
-from regress.sim.memory import Access, Array
+from regress.sim.memory import Access
 from regress.sim.number_formats import pack, unpack
 from regress.sim.pending import issue
-from regress.sim.wave import LANE_IDS, Wave
+from regress.sim.wave import LANE_IDS, LANES, Wave
 
-SourceLane = Callable[[Array, Array], Array]  # Of a lane, and of the number of one of its results.
+SourceLane = Callable[[int, int], int]  # Of a lane, and of the number of one of its results.
 
 
-def _in_eights(lane: Array, number: Array) -> Array:
+def _in_eights(lane: int, number: int) -> int:
     return lane // 8 * 8 + number
 
 
-def _in_fours_by_turns(lane: Array, number: Array) -> Array:
+def _in_fours_by_turns(lane: int, number: int) -> int:
     return lane // 16 * 16 + lane // 8 % 2 * 4 + number % 4 + number // 4 * 8
 
 
-def _in_eights_by_turns(lane: Array, number: Array) -> Array:
+def _in_eights_by_turns(lane: int, number: int) -> int:
     return lane // 16 * 8 + number % 8 + number // 8 * 16
 
 
 def _load(width: int, source_lane: SourceLane, op: Decoding) -> Step:
     first, registers = op.register(0, DST), op.operands[0].count
     count = 32 * registers // width
-    picked = LANE_IDS % count, source_lane(LANE_IDS, np.arange(count)[:, None])
+    sources = np.array([[source_lane(lane, number) for lane in range(LANES)] for number in range(count)])
     if op.instruction.opcode.startswith("ds_"):
         locate = addressing.lds_locator(op, 1, 4 * registers, writes=False)
     else:
@@ -42,7 +42,7 @@ def _load(width: int, source_lane: SourceLane, op: Decoding) -> Step:
 
     def deliver(wave: Wave, access: Access) -> None:
         fetched = unpack(access.read().view(np.uint32).T, width)
-        wave.views["u32"][first : first + registers] = pack(fetched[picked], width)
+        wave.views["u32"][first : first + registers] = pack(fetched[LANE_IDS % count, sources], width)
 
     def step(wave: Wave) -> None:
         runs = runs_on_whole_wave(op, wave)
