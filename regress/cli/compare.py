@@ -55,7 +55,7 @@ def command(
         _deliver_counts(counts, terms, output)
     if baseline is None or candidate is None:
         raise click.UsageError("give both --baseline and --candidate, or --counts")
-    if suite is not None and command_keys:
+    if suite is not None and command_keys.keys() - {"gpu"}:
         raise click.UsageError("with --suite, options such as --fail-on belong in the suite file")
 
     from regress.gate.driver import Contender

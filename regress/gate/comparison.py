@@ -1,7 +1,7 @@
 """The ruling on one test, from its pairs."""
 
 from regress.errors import ExitCode
-from regress.flaky.intervals import clean_runs_to_exclude
+from regress.flaky.intervals import clean_runs_to_exclude, percent
 from regress.flaky.paired import pairs_to_exclude
 from regress.gate.evidence import METRIC_SHARE, Evidence, share_of
 from regress.gate.metrics import MetricComparison, rule_for
@@ -163,7 +163,10 @@ class Comparison:
         if evidence.better:
             if after:
                 return accepted("improved", Kind.KNOWN, "the candidate hits less often, but still hits")
-            return accepted("improved", Kind.FIXED, "the baseline hits, and the candidate has not")
+            reason = "only the baseline hits, too often for chance"
+            if not self._clean_runs_short():
+                reason += f"; the candidate's clean runs exclude a rate of {percent(self._terms.tolerance)}, one-sided"
+            return accepted("improved", Kind.FIXED, reason)
         excluded = f"a rise of {points(self._terms.tolerance)} is excluded"
         if before:
             where = "it hits on both sides" if after else "only the baseline hit, too seldom to show a fix"
@@ -193,7 +196,7 @@ class Comparison:
     def _more_hits(self) -> Ruling:
         if self.baseline.tally.hits:
             return regressed(Kind.FLAKIER, "the candidate hits more often than the baseline")
-        return regressed(Kind.NEWLY_FAILING, "the candidate hits, and the baseline has not")
+        return regressed(Kind.NEWLY_FAILING, "only the candidate hits")
 
     def _new_signature(self, signature: str) -> Ruling:
         return regressed(Kind.NEW_SIGNATURE, f"a known failure has a new signature: {signature}")

@@ -67,7 +67,7 @@ def _winner(best: Reproducer, command: str) -> Iterator[Block]:
             f"Signature: {fresh.signature}",
             f"A gate on it rejects this bug after about {counted(pairs, 'attempt')} a side, "
             f"{2 * pairs * fresh.seconds_each:,.2f} s in all",
-            f"{counted(best.clean_runs or 0, 'clean attempt')} in a row would exclude the lowest rate that it may have",
+            f"{counted(best.clean_runs or 0, 'clean attempt')} would exclude the low end of that rate",
         ]
     )
     yield Code(command, "sh")
