@@ -1,35 +1,43 @@
 """Where EXEC is proved to be all ones, however it was narrowed and restored before.
 
-A fact is a cover: a set of places whose masks together have every lane. `{exec}` means that EXEC is full; inside an
-`if` it is `{exec, s0}`, and `s_or_b32 exec, exec, s0` turns that back. A wave64 mask is two masks of 32 lanes.
+A fact is a cover: a set of masks that together have every lane. `{exec}` means that EXEC is full; inside an `if` it
+is `{exec, s0}`, and `s_or_b32 exec, exec, s0` turns that back. A wave64 mask is two masks of 32 lanes.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import count, islice, product
+from typing import NamedTuple
 
 from regress.isa.disassembly import Instruction
 from regress.isa.effects import EXEC, EXEC_REGISTERS
 from regress.isa.graph import Graph, Point, Step, solve
 from regress.isa.spills import Place, moves
 
-Cover = frozenset[Place]
-Covers = frozenset[Cover]
+Mask = int  # A name for a value. Places that hold copies of it share the name.
+Cover = frozenset[Mask]
 
-MAX_COVERS = 96  # The smallest are kept. Forgetting one can only make EXEC seem narrowed.
+MAX_COVERS = 64  # The smallest are kept. Forgetting one can only make EXEC seem narrowed.
 _LOGIC = re.compile(r"s_(and|or|xor|and_not1|andn2|or_not1|orn2|cselect)(_saveexec|_wrexec)?_b(32|64)$")
-_ONES: Place = ("ones", 0)
-_OTHER: Place = ("other", 0)
-_ALWAYS = frozenset([_ONES])
+_ON_MASKS = ("s_mov_b", "s_and", "s_or", "s_xor", "s_not", "s_cselect", "v_writelane", "scratch_")
+_ONES: Mask = 0
+_FULL = frozenset([_ONES])
+
+
+class _Facts(NamedTuple):
+    masks: dict[Place, Mask]
+    covers: frozenset[Cover]  # Each has two masks or more: a cover of one is `_ONES` by name.
 
 
 class ExecMasks:
     def __init__(self, graph: Graph, wave_size: int) -> None:
         self.graph = graph
-        self._halves = [(EXEC + half, 0) for half in range(wave_size // 32)]
-        self._full = {frozenset([half]) for half in self._halves}
+        self._halves: list[Place] = [(EXEC + half, 0) for half in range(wave_size // 32)]
         self._narrowed: dict[int, list[bool]] = {}
         if any(step.effects.writes & EXEC_REGISTERS for block in graph.blocks for step in block.steps):
-            solve(frozenset({_ALWAYS, *self._full}), self._leave, _join)
+            self._trusts_barriers = _is_unoptimised(graph)
+            solve(_Facts(dict.fromkeys(self._halves, _ONES), frozenset()), self._leave, _join)
 
     def narrowed(self, point: Point) -> bool:
         """Whether EXEC may lack a lane before that step. The position may be one past the block's last."""
@@ -44,105 +52,180 @@ class ExecMasks:
                     return instruction
         return None
 
-    def _leave(self, number: int, covers: Covers) -> dict[int, Covers]:
+    def _leave(self, number: int, facts: _Facts) -> dict[int, _Facts]:
         block = self.graph.blocks[number]
-        flags = self._narrowed[number] = [not self._full <= covers]
-        places, held = _places(covers)
+        tracker = _Tracker(facts)
+        flags = self._narrowed[number] = [tracker.lacks_lanes(self._halves)]
         for step in block.steps:
-            name, effects = step.instruction.opcode, step.effects
-            touched = (effects.reads | effects.writes) & held
-            if touched or name.startswith(("s_mov_b", "s_or", "s_cselect", "scratch_")):
-                if (after := _transfer(step, covers, places)) is not covers:
-                    covers = after
-                    places, held = _places(covers)
-            flags.append(not self._full <= covers if effects.writes & EXEC_REGISTERS else flags[-1])
-        leaving = dict.fromkeys(block.successors, covers)
+            effects = step.effects
+            if (effects.reads | effects.writes) & tracker.held or step.instruction.opcode.startswith(
+                _ON_MASKS
+            ):
+                tracker.execute(step)
+            flags.append(tracker.lacks_lanes(self._halves) if effects.writes & EXEC_REGISTERS else flags[-1])
+        if self._trusts_barriers and block.last.effects.awaits == "workgroup":
+            tracker.masks |= dict.fromkeys(self._halves, _ONES)
+        leaving = dict.fromkeys(block.successors, _tidy(tracker.masks, tracker.covers))
         name = block.last.instruction.opcode
         if name.startswith("s_cbranch_exec") and len(leaving) == 2:
-            empty = block.successors[name.endswith("nz")]
-            leaving[empty] = _minimal(cover.difference(self._halves) for cover in covers)
-            if frozenset() in leaving[empty]:
-                del leaving[empty]
+            when_empty = block.successors[name.endswith("nz")]
+            empty = {tracker.masks.get(half) for half in self._halves}
+            covers = {cover - empty for cover in tracker.covers}
+            if _ONES in empty or frozenset() in covers:
+                del leaving[when_empty]
+            else:
+                leaving[when_empty] = _tidy(tracker.masks, covers)
         return leaving
 
 
-def _places(covers: Covers) -> tuple[Cover, int]:
-    places: Cover = frozenset().union(*covers)
-    return places, sum({1 << holder for holder, _ in places if isinstance(holder, int)})
+def _is_unoptimised(graph: Graph) -> bool:
+    """At -O0 locals live behind flat pointers and masks in spills, so even a counted loop narrows EXEC.
+
+    There a barrier is the only sign that a branch is uniform, since every work-item has to reach it.
+    """
+    own = graph.blocks[0].steps[0].instruction.function
+    lines = [step.instruction.text for _, step in graph.steps() if step.instruction.function == own]
+    return any(line.startswith("s_or_saveexec") and line.endswith(", -1") for line in lines) and any(
+        "src_private_base" in line or "src_flat_scratch_base" in line for line in lines
+    )
 
 
-def _transfer(step: Step, covers: Covers, places: Cover) -> Covers:
-    """Results first take names of their own, since the old value of a place may be a source too."""
-    instruction = step.instruction
-    copies, lost = moves(step, places)
-    results: list[tuple[Place, str, Place, Place]] = [(to, "or", source, source) for to, source in copies]
-    if instruction.opcode.startswith("s_mov_b"):
-        results = [(_source(step, 0, half), "or", _source(step, 1, half), _OTHER) for half in _width(step)]
-    elif logic := _LOGIC.match(instruction.opcode):
-        for half in _width(step):
-            to, first, mask = _source(step, 0, half), _source(step, 1, half), (EXEC + half, 0)
-            if logic[2]:
-                results.append((mask, logic[1], first, mask))
-                results.append(
-                    (to, "or", mask, mask) if logic[2] == "_saveexec" else (to, logic[1], first, mask)
-                )
-            else:
-                results.append((to, logic[1], first, _source(step, 2, half)))
-    results = [result for result in results if result[0] != _OTHER and places.intersection(result[2:])]
-    if not results and places.isdisjoint(lost):
-        return covers
-    known = set(covers)
-    names = {("new", index): to for index, (to, *_) in enumerate(results)}
-    for name, (_, operation, first, second) in zip(names, results, strict=True):
-        known |= _derive(known, name, operation, first, second)
-    kept = (cover for cover in known if cover.isdisjoint(lost))
-    return _minimal(frozenset(names.get(place, place) for place in cover) for cover in kept)  # type: ignore[arg-type]
+class _Tracker:
+    """The facts, on their way through one block."""
+
+    def __init__(self, facts: _Facts) -> None:
+        self.masks, self.covers = dict(facts.masks), set(facts.covers)
+        self.held = sum({1 << holder for holder, _ in self.masks if isinstance(holder, int)})
+        self._opposites: dict[Mask, Mask] = {}
+        self._fresh = count(max(self.masks.values(), default=_ONES) + 1)
+
+    def lacks_lanes(self, halves: list[Place]) -> bool:
+        return any(self.masks.get(half) != _ONES for half in halves)
+
+    def execute(self, step: Step) -> None:
+        name, operands = step.instruction.opcode, step.effects.operands
+        halves = range(2 if name.endswith("64") else 1)
+        results: dict[Place, Mask] = {}
+        if name.startswith("s_mov_b"):
+            results = {(to, 0): self._source(step, 1, half) for half, to in enumerate(operands[0])}
+        elif name in ("s_not_b32", "s_not_b64"):
+            results = {(to, 0): self._opposite(self._source(step, 1, half)) for half, to in enumerate(operands[0])}
+        elif logic := _LOGIC.match(name):
+            for half in halves:
+                other = self._at((EXEC + half, 0)) if logic[2] else self._source(step, 2, half)
+                result = self._combine(logic[1], self._source(step, 1, half), other)
+                if operands[0]:
+                    results[operands[0][half], 0] = other if logic[2] == "_saveexec" else result
+                if logic[2]:
+                    results[EXEC + half, 0] = result
+        copies, lost = moves(step, self.masks)
+        results = results or {to: self._at(source) for to, source in copies}
+        for place in lost:
+            self.masks.pop(place, None)
+        for place, mask in results.items():
+            self._set(place, mask)
+
+    def _set(self, place: Place, mask: Mask) -> None:
+        self.masks[place] = mask
+        if isinstance(place[0], int):
+            self.held |= 1 << place[0]
+
+    def _at(self, place: Place) -> Mask:
+        if place not in self.masks:
+            self._set(place, next(self._fresh))
+        return self.masks[place]
+
+    def _source(self, step: Step, position: int, half: int) -> Mask:
+        if registers := step.effects.operands[position]:
+            return self._at((registers.start + half, 0))
+        all_ones = int(step.instruction.operands[position].value) >> 32 * half & 0xFFFF_FFFF == 0xFFFF_FFFF
+        return _ONES if all_ones else next(self._fresh)
+
+    def _opposite(self, mask: Mask) -> Mask:
+        if mask not in self._opposites:
+            opposite = self._combine("xor", _ONES, mask)
+            self._opposites |= {mask: opposite, opposite: mask}
+        return self._opposites[mask]
+
+    def _combine(self, operation: str, first: Mask, second: Mask) -> Mask:
+        """A mask in a cover may be replaced by any masks that together include it."""
+        if len(self.covers) > MAX_COVERS:
+            self.covers = _minimal(self.covers, {*self.masks.values(), first, second})
+        if operation == "and" and _ONES in (first, second):
+            return first + second
+        with_first, with_second = (
+            [cover - {mask} for cover in (_FULL, *self.covers) if mask in cover] for mask in (first, second)
+        )
+        if operation == "or":
+            rests = [cover - {first, second} for cover in with_first + with_second]
+        elif operation in ("and", "cselect"):
+            rests = [one | other for one in with_first for other in with_second]
+        elif operation in ("or_not1", "orn2"):
+            rests = with_first
+        else:  # What `and_not1` or `xor` takes from one, the other has.
+            rests = [cover | {second} for cover in with_first]
+            rests += [cover | {first} for cover in with_second if operation == "xor"]
+        if frozenset() in rests:
+            return _ONES
+        result = next(self._fresh)
+        self.covers |= {rest | {result} for rest in rests if _ONES not in rest}
+        return result
 
 
-def _width(step: Step) -> range:
-    return range(2 if step.instruction.opcode.endswith("64") else 1)
-
-
-def _source(step: Step, position: int, half: int) -> Place:
-    if registers := step.effects.operands[position]:
-        return registers.start + half, 0
-    all_ones = step.instruction.operands[position].value in (-1, (1 << 32 * len(_width(step))) - 1)
-    return _ONES if all_ones else _OTHER
-
-
-def _derive(covers: set[Cover], result: Place, operation: str, first: Place, second: Place) -> set[Cover]:
-    """A place in a cover may be replaced by any places that together include it."""
-    with_first = [cover - {first} for cover in covers if first in cover]
-    with_second = [cover - {second} for cover in covers if second in cover]
-    if operation == "or":
-        derived = [cover - {first, second} for cover in with_first + with_second]
-    elif operation in ("and", "cselect"):
-        derived = [one | other for one in with_first for other in with_second]
-    elif operation in ("or_not1", "orn2"):
-        derived = with_first
-    else:  # What `and_not1` or `xor` takes from the first, the second has.
-        derived = [cover | {second} for cover in with_first]
-        if operation == "xor":
-            derived += [cover | {first} for cover in with_second]
-    return {cover | {result} for cover in derived if _OTHER not in cover and _ONES not in cover}
-
-
-def _minimal(covers: Iterable[Cover]) -> Covers:
+def _minimal(covers: Iterable[Cover], held: set[Mask]) -> set[Cover]:
     kept: list[Cover] = []
-    for cover in sorted(set(covers), key=len):
-        if not any(smaller <= cover for smaller in kept):
+    for cover in sorted(
+        {cover for cover in covers if cover <= held}, key=lambda each: (len(each), sorted(each))
+    ):
+        if len(kept) < MAX_COVERS and not any(smaller <= cover for smaller in kept):
             kept.append(cover)
-    if len(kept) > MAX_COVERS:
-        kept = sorted(kept, key=lambda cover: (len(cover), sorted(map(str, cover))))[:MAX_COVERS]
-    return frozenset(kept)
+    return set(kept)
 
 
-def _join(old: Covers, new: Covers) -> Covers:
-    """A cover of one side holds on both if it includes a cover of the other."""
-    both = [cover for cover in old if any(other <= cover for other in new)]
-    if len(both) == len(old):
+def _tidy(masks: dict[Place, Mask], covers: Iterable[Cover]) -> _Facts:
+    """Names the masks in a fixed order, so that equal facts compare equal, and drops those that nothing is known of."""
+    covers = _minimal(covers, set(masks.values()))
+    names = {mask: _ONES for cover in (_FULL, *covers) if len(cover) == 1 for mask in cover}
+    known = set(names).union(*covers)
+    seen: set[Mask] = set()
+    for mask in masks.values():
+        (known if mask in seen else seen).add(mask)
+    fresh = count(_ONES + 1)
+    tidy = {}
+    for place in sorted(masks, key=str):
+        if (mask := masks[place]) in known:
+            tidy[place] = names[mask] if mask in names else names.setdefault(mask, next(fresh))
+    return _Facts(
+        tidy, frozenset(frozenset(names[mask] for mask in cover) for cover in covers if len(cover) > 1)
+    )
+
+
+def _join(old: _Facts, new: _Facts) -> _Facts:
+    """Each pair of names that meets in a place is a new mask. A cover holds if it includes one of each side."""
+    if old == new:
         return old
-    both += [cover for cover in new if any(other <= cover for other in old)]
-    masks = {(EXEC, 0), (EXEC + 1, 0)}
-    both += [one | other for one in old - new for other in new - old if one & other & masks]
-    return _minimal(both)
+    names = {(_ONES, _ONES): _ONES}
+    masks = {}
+    for place in sorted(old.masks.keys() | new.masks.keys(), key=str):
+        alone = -len(masks) - 1  # Where a side knows nothing of the place.
+        masks[place] = names.setdefault(
+            (old.masks.get(place, alone), new.masks.get(place, alone)), len(names)
+        )
+    covers = [
+        frozenset(names[pair] for pair in pairs)
+        for side, facts in enumerate((old, new))
+        for pairs in _choices(names, side, facts)
+        if any(cover <= {pair[1 - side] for pair in pairs} for cover in (_FULL, *(new, old)[side].covers))
+    ]
+    return _tidy(masks, (cover for cover in covers if _ONES not in cover))
+
+
+def _choices(
+    pairs: Iterable[tuple[Mask, Mask]], side: int, facts: _Facts
+) -> Iterable[tuple[tuple[Mask, Mask], ...]]:
+    """Every way of writing one side's covers in the new masks."""
+    successors = defaultdict(list)
+    for pair in pairs:
+        successors[pair[side]].append(pair)
+    for cover in facts.covers:
+        yield from islice(product(*(successors[mask] for mask in cover)), MAX_COVERS)

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -47,13 +48,15 @@ def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator
         yield Finding("limit", "certain", None, message, report.name, key, f"{name} is {side}")
 
 
-def filecheck_mismatch(filecheck: str, patterns: str, lines: list[str], kernel: str) -> Finding | None:
+def filecheck_mismatch(filecheck: str | None, patterns: str, lines: list[str], kernel: str) -> Finding | None:
     """Raises `InputError` for patterns that FileCheck cannot read."""
+    # Neither ROCm nor conda-forge's compilers come with FileCheck. Its Python port takes the same patterns.
+    program = [filecheck, "--dump-input=never"] if filecheck else [sys.executable, "-m", "filecheck"]
     with tempfile.TemporaryDirectory(prefix="regress-") as folder:
         Path(folder, "patterns").write_text(patterns, encoding="utf-8")
         try:
             done = subprocess.run(
-                [filecheck, "--allow-empty", "--dump-input=never", "patterns"],
+                [*program, "--allow-empty", "patterns"],
                 cwd=folder,
                 input="".join(f"{line}\n" for line in lines),
                 capture_output=True,
@@ -62,11 +65,11 @@ def filecheck_mismatch(filecheck: str, patterns: str, lines: list[str], kernel: 
                 check=False,
             )
         except OSError as error:
-            raise MachineError(f"cannot run {filecheck}: {error.strerror}") from error
+            raise MachineError(f"cannot run {program[0]}: {error.strerror}") from error
     if not done.returncode:
         return None
-    error = re.search(r"^(?:patterns:(\d+):\d+: )?error: (.*)", done.stderr, re.MULTILINE)
-    if done.returncode != _MISMATCH or not error:
+    error = re.search(r"^(?:patterns:(\d+):(?:\d+:)? )?error: (.*)", done.stderr, re.MULTILINE)
+    if done.returncode != _MISMATCH or not error or error[2].startswith("Malformed"):
         fault = f"{f'line {error[1]}: ' if error[1] else ''}{error[2]}" if error else done.stderr.strip()
         raise InputError(f"check.filecheck: {fault}")
     pattern = patterns.split("\n")[int(error[1]) - 1].strip() if error[1] else error[2]

@@ -39,11 +39,8 @@ class IsaRunner(Runner):
             raise InputError("check: with no rules, limits, counts or filecheck it checks nothing; add one")
         try:
             if check.filecheck is not None:
-                filecheck_mismatch(
-                    tool_of(toolchain, toolchain.filecheck, "FileCheck"), check.filecheck, [], ""
-                )
-            objdump = tool_of(toolchain, toolchain.objdump, "llvm-objdump")
-            listing = disassemble(read_blob(request.blobs["artifact"]), code.arch, objdump)
+                filecheck_mismatch(toolchain.filecheck, check.filecheck, [], "")
+            listing = disassemble(read_blob(request.blobs["artifact"]), code.arch, objdump_of(toolchain))
         except MachineError as error:
             return Result(Outcome.ERROR, message=str(error), machine_fault=True)
         return msgspec.structs.replace(
@@ -67,8 +64,8 @@ class IsaRunner(Runner):
         undecoded = any("instructions" not in report.measures for report in reports)
         if check.filecheck is not None and not undecoded:
             name = kernels[0].name if check.entry else ""
-            filecheck = tool_of(request.toolchain, request.toolchain.filecheck, "FileCheck")
-            mismatch = filecheck_mismatch(filecheck, check.filecheck, plain_listing(listing, name), name)
+            lines = plain_listing(listing, name)
+            mismatch = filecheck_mismatch(request.toolchain.filecheck, check.filecheck, lines, name)
             findings += [mismatch] if mismatch else []
         return [_result(check, reports, findings)]
 
@@ -93,13 +90,13 @@ def _rules_of(check: StaticCheck) -> list[Rule]:
     return chosen_rules(isa_rules(), check.rules, check.waive)
 
 
-def tool_of(toolchain: Toolchain, path: str | None, name: str) -> str:
-    if path is None:
+def objdump_of(toolchain: Toolchain) -> str:
+    if toolchain.objdump is None:
         raise MachineError(
-            f"toolchain {toolchain.name!r} has no {name}, and there is none to borrow; "
+            f"toolchain {toolchain.name!r} has no llvm-objdump, and there is none to borrow; "
             "install LLVM's tools, or run `regress toolchain add llvm@22`"
         )
-    return path
+    return toolchain.objdump
 
 
 def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Finding]) -> Result:

@@ -17,7 +17,7 @@ from regress.isa.disassembly import disassemble, parse_listing
 from regress.isa.expectations import check_names
 from regress.model import Kernel, Record, Toolchain, Waiver
 from regress.plugins.manager import isa_rules
-from regress.runners.isa import tool_of
+from regress.runners.isa import objdump_of
 from regress.suite.bodies import SOURCE_SUFFIXES
 from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.compiling import BuildError
@@ -72,7 +72,7 @@ def check_files(files: Sequence[str], options: CheckOptions, status: Callable[[s
     source_archs = options.archs or (DEFAULT_ARCH,)
     archs = {arch for units in held.values() for arch in (source_archs if units is None else _archs(units))}
     toolchain = resolve_toolchain(options.toolchain) if options.toolchain else default_toolchain(archs)
-    objdump = tool_of(toolchain, toolchain.objdump, "llvm-objdump")
+    objdump = objdump_of(toolchain)
     units, failed = [], []
     for file, found in held.items():
         units += found or []
