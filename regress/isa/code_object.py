@@ -82,6 +82,7 @@ class KernelCode(Record):
     kernarg_bytes: int
     max_block: int
     required_block: tuple[int, ...] | None
+    cluster_dims: tuple[int, ...] | None  # Where the kernel fixes the size of its cluster.
     wave_size: int
     lds_bytes: int
     scratch_bytes: int
@@ -152,6 +153,7 @@ class _KernelNote(Record, rename=lambda name: f".{name}"):
     kernarg_segment_size: int = 0
     max_flat_workgroup_size: int = 1024
     reqd_workgroup_size: tuple[int, ...] | None = None
+    cluster_dims: tuple[int, ...] | None = None
     wavefront_size: int = 64
     vgpr_count: int = 0
     agpr_count: int = 0
@@ -281,6 +283,7 @@ def _kernel(note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segme
         kernarg_bytes=note.kernarg_segment_size,
         max_block=note.max_flat_workgroup_size,
         required_block=note.reqd_workgroup_size,
+        cluster_dims=note.cluster_dims,
         wave_size=note.wavefront_size,
         lds_bytes=descriptor.lds_bytes,
         scratch_bytes=descriptor.scratch_bytes,
