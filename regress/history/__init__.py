@@ -1,0 +1,1 @@
+"""What the database says across runs: pooled rates, changes, flakes, and what can be pruned."""

@@ -1,0 +1,76 @@
+"""All of a database but its attempts: small enough to hold in memory."""
+
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Connection, select
+
+from regress.db import schema
+from regress.history.toolchains import Column, columns_of
+from regress.model import Case, Device, Record, Toolchain
+
+_KEPT_DEFINITIONS = 64  # Cases are read one after another, and few have had more.
+
+
+class Run(Record):
+    id: int
+    kind: str
+    status: str
+    started: float
+    host: str
+    version: str
+    argv: list[str]
+    cwd: str
+
+
+class StoredJob(NamedTuple):
+    id: int
+    run: Run
+    definition: int
+    side: str
+    toolchain: Toolchain
+    column: Column
+    runner: str
+    simulated: bool
+    pool: str | None
+    aside: bool  # One step of a bisect, or one side of a compare, which says nothing of how the case stands.
+
+
+class Catalog:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.cursor = connection.connection.cursor()  # The driver's own, in the same snapshot.
+        rows = connection.execute(select(schema.runs.c[Run.__struct_fields__]))
+        self.runs = {row.id: Run(*row) for row in rows}
+        rows = connection.execute(select(schema.devices.c["id", "record"]))
+        self.devices = {row.id: msgspec.convert(row.record, Device) for row in rows}
+        self.jobs: defaultdict[str, list[StoredJob]] = defaultdict(list)  # By the case's id.
+        self.columns = self._read_jobs()
+        self.definition = lru_cache(_KEPT_DEFINITIONS)(self._definition)
+
+    def _read_jobs(self) -> list[Column]:
+        rows = self.connection.execute(select(schema.toolchains.c["id", "record"]))
+        toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
+        names = dict(self.connection.execute(select(schema.cases.c["id", "name"])).tuples().all())
+        fields = schema.jobs.c[
+            "id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"
+        ]
+        query = select(fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
+        jobs = self.connection.execute(query).all()
+        columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)])
+        mainline = {toolchains[job[4]].digest for job in jobs if self.runs[job[1]].kind != "bisect"}
+        for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
+            run, toolchain = self.runs[run_id], toolchains[toolchain_id]
+            on_mainline = toolchain.digest in mainline and side == toolchain.name
+            aside = run.kind == "compare" or (run.kind == "bisect" and not on_mainline)
+            column = columns[toolchain.digest]
+            self.jobs[names[case_id]].append(
+                StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, pool, aside)
+            )
+        return list(columns.values())
+
+    def _definition(self, row: int) -> Case:
+        query = select(schema.cases.c.record).where(schema.cases.c.id == row)
+        return msgspec.convert(self.connection.execute(query).scalar_one(), Case)

@@ -1,0 +1,125 @@
+"""`regress history`: a row for each rate in the database, and what stands out among them."""
+
+from pathlib import Path
+
+from sqlalchemy import select
+
+from regress.db import schema
+from regress.db.database import Database, database_path
+from regress.history.catalog import Catalog
+from regress.history.findings import Findings
+from regress.history.samples import Sample
+from regress.history.series import Key, Series, all_series
+from regress.model import Outcome, Record, Result, Verdict
+from regress.rates.expectations import excuses, known_failures
+
+
+class HistoryRow(Record, omit_defaults=False):
+    """A pool of a kernel case's runs, or one run of a command. The fields are those of the JSON."""
+
+    case: str
+    test: str
+    toolchain: str
+    toolchain_digest: str
+    runner: str
+    simulated: bool
+    device_model: str
+    runs: int
+    hits: int
+    interval: tuple[float, float]
+    verdict: Verdict
+    expected: bool
+    xfail: str | None
+    outcomes: dict[Outcome, int]
+    signatures: dict[str, int]
+    hit_attempts: list[int]  # The latest few, for `regress show` and `regress replay`.
+    run_ids: list[int]
+    step: str  # For a bisect's or a compare's own rows: the commit, the pass or the side.
+    first: float
+    last: float
+
+    @property
+    def key(self) -> Key:
+        return Key(self.case, self.test, self.runner, self.simulated, self.device_model)
+
+
+class History(Record):
+    database: str
+    rows: list[HistoryRow]
+    findings: Findings
+    is_empty: bool  # The database is, whatever was selected.
+    change_points: list[Series]
+
+
+def read_history(
+    db: str | Path | None = None,
+    select: str | None = None,
+    *,
+    toolchain: str | None = None,
+    runner: str | None = None,
+) -> History:
+    """`select` is a `-k` expression. `toolchain` is any name that one has had, or the start of its digest."""
+    rows: list[HistoryRow] = []
+    findings, changed = Findings(), []
+    with Database(database_path(db)) as database, database.reading() as connection:
+        catalog = Catalog(connection)
+        for of_one_case in all_series(catalog, select):
+            chosen = [series for series in of_one_case if runner in (None, series.key.runner)]
+            hit = {job.id for series in chosen for each in series.samples if each.hits for job in each.jobs}
+            rows += [
+                _row(catalog, series, sample, case_hit=sample.job.id in hit)
+                for series in chosen
+                for sample in series.samples
+                if toolchain is None or _goes_by(sample, toolchain)
+            ]
+            if toolchain is None:
+                findings.add(chosen)
+                changed += [series for series in chosen if select and series.cells and series.change_point]
+    return History(str(database.path), rows, findings, not catalog.jobs, changed)
+
+
+def _goes_by(sample: Sample, name: str) -> bool:
+    column = sample.job.column
+    release = f"llvm@{column.toolchain.version}.".startswith(f"{name}.")
+    return name in (*column.names, column.label) or release or column.toolchain.digest.startswith(name)
+
+
+def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> HistoryRow:
+    job, rate, verdict = sample.job, sample.rate, sample.verdict
+    known = known_failures(catalog.definition(job.definition), job.toolchain)
+    xfail = known[0].reason if known and (sample.hits or not case_hit) else None
+    if sample.hits:
+        hits = (_hit(catalog, seen.attempt) for seen in sample.signatures)
+        expected = bool(known) and all(any(excuses(each, hit) for each in known) for hit in hits)
+    else:
+        expected = verdict is Verdict.SKIP or (verdict is Verdict.PASS and xfail is None)
+    return HistoryRow(
+        case=series.key.case,
+        test=sample.test,
+        toolchain=job.toolchain.name,
+        toolchain_digest=job.toolchain.digest,
+        runner=job.runner,
+        simulated=job.simulated,
+        device_model=series.key.model,
+        runs=rate.runs,
+        hits=rate.hits,
+        interval=(rate.low, rate.high),
+        verdict=verdict,
+        expected=expected,
+        xfail=xfail,
+        outcomes=dict(sample.outcomes),
+        signatures={seen.signature: seen.count for seen in sample.signatures},
+        hit_attempts=sample.hit_ids,
+        run_ids=list(dict.fromkeys(each.run.id for each in sample.jobs)),
+        step=job.side if job.aside else "",
+        first=sample.first,
+        last=sample.last,
+    )
+
+
+def _hit(catalog: Catalog, attempt: int) -> Result:
+    query = select(schema.attempts.c["outcome", "signature", "message"]).where(
+        schema.attempts.c.id == attempt
+    )
+    outcome, signature, message = catalog.connection.execute(query).one()
+    return Result(Outcome(outcome), message=message, signature=signature)

@@ -1,0 +1,95 @@
+"""The toolchains of a database, one for each digest, in version or commit order."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from regress.bisect.git import git_or_none
+from regress.errors import MachineError
+from regress.model import NO_TOOLCHAIN, Record, Toolchain
+from regress.toolchains.install import version_key
+
+_DIGEST_IN_LABEL = 6  # Tells apart the builds that one name, such as "nightly", has stood for.
+
+
+class Column(Record):
+    rank: int
+    label: str
+    names: tuple[str, ...]
+    toolchain: Toolchain
+    spelling: str | None  # What leads back to it on a command line. None: a later build took its place.
+
+    @property
+    def is_none(self) -> bool:
+        return self.toolchain.digest == NO_TOOLCHAIN.digest
+
+
+def columns_of(uses: Sequence[Toolchain]) -> dict[str, Column]:
+    """By digest. `uses` has each record once, in the order of first use."""
+    records: defaultdict[str, list[Toolchain]] = defaultdict(list)
+    for toolchain in uses:
+        records[toolchain.digest].append(toolchain)
+    holders = {toolchain.name: toolchain.digest for toolchain in uses}
+    ordered = _in_order([each[0] for each in records.values()])
+    names = Counter(toolchain.name for toolchain in ordered)
+    return {
+        toolchain.digest: Column(
+            rank,
+            toolchain.name + f" ({toolchain.digest[:_DIGEST_IN_LABEL]})" * (names[toolchain.name] > 1),
+            tuple(dict.fromkeys(each.name for each in records[toolchain.digest])),
+            toolchain,
+            _spelling(records[toolchain.digest], holders, uses),
+        )
+        for rank, toolchain in enumerate(ordered)
+    }
+
+
+def _spelling(records: list[Toolchain], holders: dict[str, str], uses: Sequence[Toolchain]) -> str | None:
+    if names := [each.name for each in records if holders[each.name] == each.digest]:
+        return names[0]
+    last = records[-1]
+    in_its_place = next(each for each in reversed(uses) if each.compiler == last.compiler)
+    plain = not (last.flags or last.env or last.launcher or last.runner_settings)
+    return last.compiler if plain and in_its_place.digest == last.digest else None
+
+
+def _in_order(toolchains: list[Toolchain]) -> list[Toolchain]:
+    """Within a version: by commit, then by the numbers in names that are otherwise alike, then by first use."""
+    families: dict[str, int] = {}
+    versions: defaultdict[tuple[int, ...], list[Toolchain]] = defaultdict(list)
+    for toolchain in toolchains:
+        families.setdefault(_family(toolchain), len(families))
+        versions[version_key(toolchain.version)].append(toolchain)
+    depths = {commit: depth for group in versions.values() for commit, depth in _depths(group).items()}
+    return sorted(
+        toolchains,
+        key=lambda each: (
+            each.digest == NO_TOOLCHAIN.digest,
+            version_key(each.version),
+            depths.get(each.commit or "", 0),
+            families[_family(each)],
+            version_key(each.name),
+        ),
+    )
+
+
+def _family(toolchain: Toolchain) -> str:
+    return re.sub(r"\d+", "0", toolchain.name)
+
+
+def _depths(toolchains: list[Toolchain]) -> dict[str, int]:
+    """The commits' places in a clone that has them all: one that a compiler names, or was built inside."""
+    commits = {
+        each.commit for each in toolchains if each.commit and re.fullmatch("[0-9a-f]{40}", each.commit)
+    }
+    if len(commits) < 2:
+        return {}
+    places = dict.fromkeys(place for each in toolchains for place in (each.repository, each.root) if place)
+    for place in filter(os.path.isdir, places):
+        with suppress(MachineError):  # No git.
+            if listing := git_or_none(Path(place), "rev-list", "--topo-order", "--reverse", *commits, "--"):
+                return {commit: depth for depth, commit in enumerate(listing.split(), 1) if commit in commits}
+    return {}

@@ -1,0 +1,321 @@
+"""The report of `history`, its CSV, and the words that the dashboard shares with it."""
+
+import csv
+import io
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from regress.errors import ExitCode
+from regress.flaky.intervals import describe, rate_of
+from regress.history.findings import Findings, News, Standing
+from regress.history.query import History, HistoryRow
+from regress.history.series import Key
+from regress.model import COUNTED, NO_TOOLCHAIN, Outcome, Verdict
+from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
+from regress.reports.rates import SIMULATOR_NOTE
+from regress.reports.text import counted, one_line
+
+_TABLE_ROWS = 100  # Beyond this, plain passes are counted and not listed.
+_RUNS_LISTED = 5  # Of one command on one toolchain.
+_RUNS_DRAWN = 40
+_RANKED = 10
+_MARKS = {Verdict.PASS: ".", Verdict.FLAKY: "x", Verdict.FAIL: "X", Verdict.SKIP: "s", Verdict.ERROR: "?"}
+_TONES: dict[Verdict, Tone] = {Verdict.PASS: "good", Verdict.SKIP: "quiet"}
+_SECTIONS: dict[str, tuple[str, Tone]] = {
+    "worse": ("Got worse", "bad"),
+    "suspect": ("Began to hit, but too seldom to be sure", "warning"),
+    "better": ("Got better", "good"),
+}
+_CSV_COLUMNS = (
+    *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "runs", "hits"),
+    *(
+        "low",
+        "high",
+        "verdict",
+        "expected",
+        "xfail",
+        *Outcome,
+        "signature",
+        "hit_attempts",
+        "run_ids",
+        "step",
+    ),
+    *("first", "last"),
+)
+_Cells = tuple[str | Text, ...]
+
+
+def history_report(history: History, *, everything: bool = False) -> Report:
+    data = {"results": [row_data(row) for row in history.rows], **_findings_data(history.findings)}
+    if history.is_empty:
+        first = "regress repeat -- COMMAND...\nregress run SUITE_OR_FOLDER"
+        return Report(
+            data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")]
+        )
+    if not history.rows:
+        return Report(data, [Text(f"Nothing in {history.database} matches.", "warning")], ExitCode.NO_ANSWER)
+    limit = None if everything else _RANKED
+    blocks = [*_rates(history.rows, everything), *_news(history.findings, limit)]
+    blocks += [*_flakes(history.findings, limit), *_signatures(history.findings, limit)]
+    blocks += _expectations(history.findings)
+    return Report(data, blocks, checks=[_check(row) for row in history.rows])
+
+
+def row_data(row: HistoryRow) -> dict[str, Any]:
+    data = msgspec.structs.asdict(row) | {"interval_method": "anytime"}
+    return {name: value for name, value in data.items() if value or name not in ("test", "step")}
+
+
+def history_csv(history: History) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for row in history.rows:
+        cells = msgspec.structs.asdict(row) | {outcome: row.outcomes.get(outcome, 0) for outcome in Outcome}
+        cells |= {
+            "low": row.interval[0],
+            "high": row.interval[1],
+            "signature": max(row.signatures, key=row.signatures.__getitem__, default=""),
+            "hit_attempts": " ".join(map(str, row.hit_attempts)),
+            "run_ids": " ".join(map(str, row.run_ids)),
+            "first": datetime.fromtimestamp(row.first, UTC).isoformat(timespec="seconds"),
+            "last": datetime.fromtimestamp(row.last, UTC).isoformat(timespec="seconds"),
+        }
+        writer.writerow({name: _inert(value) for name, value in cells.items()})
+    return text.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = one_line(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def runner_text(key: Key) -> str:
+    return f"{key.runner} (simulated)" if key.simulated else f"{key.runner} {key.model}".strip()
+
+
+def standing_text(standing: Standing) -> str:
+    if standing.unbuilt:
+        return "does not build"
+    if standing.runs > 1:
+        return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs"
+    return f"{standing.rate.hits}/{standing.rate.runs}"
+
+
+def _day(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+
+
+def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
+    steps = [] if everything or all(row.step for row in rows) else [row for row in rows if row.step]
+    listed = [row for row in rows if not (steps and row.step)]
+    groups = [
+        list(group) for _, group in itertools.groupby(listed, lambda row: (row.key, row.toolchain_digest))
+    ]
+    quiet = 0
+    if len(groups) > _TABLE_ROWS and not everything:
+        troubled = {row.key for row in listed if not (row.verdict is Verdict.PASS and row.expected)}
+        quiet = len({row.key for row in listed} - troubled)
+        groups = [group for group in groups if group[0].key in troubled]
+    digests = {(row.toolchain, row.toolchain_digest) for row in rows}
+    reused = {name for name, each in itertools.groupby(sorted(digests), lambda pair: pair[0]) if [*each][1:]}
+    cells = [cells for group in groups for cells in _group_cells(group, reused, everything)]
+    columns = ("Case", "Toolchain", "Runner", "From", "Verdict", "Hits/runs (95% interval)", "Latest hits")
+    if all(row.toolchain == NO_TOOLCHAIN.name for row in rows):
+        columns, cells = (columns[0], *columns[2:]), [(each[0], *each[2:]) for each in cells]
+    if cells:
+        yield Table(columns, cells)
+    if quiet:
+        yield Text(f"{counted(quiet, 'case')} passed every time; --all lists them.", "quiet")
+    if steps:
+        yield Text(
+            f"Not listed: {counted(len(steps), 'row')} from the steps of bisects and compares (--all).",
+            "quiet",
+        )
+    if any(row.simulated and row.runs for row in rows):
+        yield Text(SIMULATOR_NOTE, "quiet")
+    if hits := [row.hit_attempts[-1] for row in listed if row.hit_attempts]:
+        yield Text(
+            f"To look at a hit: regress show {max(hits)}. To run it again: regress replay {max(hits)}",
+            "quiet",
+        )
+
+
+def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) -> Iterator[_Cells]:
+    """The runs of one case on one toolchain, side by side."""
+    first = group[0]
+    toolchain = first.toolchain + f" ({first.toolchain_digest[:6]})" * (first.toolchain in reused)
+    place = first.key.name, toolchain, runner_text(first.key)
+    if len(group) > _RUNS_LISTED and not everything:
+        marks = "".join(_MARKS[row.verdict] for row in group[-_RUNS_DRAWN:])
+        hit, ran = sum(row.hits > 0 for row in group), sum(row.runs > 0 for row in group)
+        hits = [attempt for row in group for attempt in row.hit_attempts[-1:]]
+        tone: Tone = "bad" if hit else "good" if ran else "quiet"
+        yield *place, f"{len(group):,} runs", Text(marks, tone), f"hit in {hit:,} of {ran:,} runs", _ids(hits)
+        group = group[-1:] if group[-1].runs > 1 else []
+    for row in group:
+        source = f"run {row.run_ids[0]}" if len(row.run_ids) == 1 else f"{len(row.run_ids)} runs, pooled"
+        yield *place, f"{source} {row.step[:12]}".strip(), _verdict(row), _rate(row), _ids(row.hit_attempts)
+
+
+def _ids(attempts: Sequence[int]) -> str:
+    return " ".join(map(str, attempts[-3:]))
+
+
+def _verdict(row: HistoryRow) -> Text:
+    if row.xfail and row.verdict is Verdict.PASS:
+        return Text("pass (unexpected: xfail)", "warning")
+    if row.hits and row.expected:
+        return Text(f"{row.verdict} (xfail)", "warning")
+    return Text(row.verdict, _TONES.get(row.verdict, "bad"))
+
+
+def _rate(row: HistoryRow) -> str:
+    uncounted = ", ".join(
+        f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED
+    )
+    text = (
+        f"{row.hits}/{row.runs}"
+        if row.runner == "isa"
+        else describe(rate_of(row.hits, row.runs, fixed=False))
+    )
+    return "; ".join(filter(None, [row.runs and text, uncounted]))
+
+
+def _news(findings: Findings, limit: int | None) -> Iterator[Block]:
+    for direction, (title, tone) in _SECTIONS.items():
+        if news := findings.news(direction):
+            yield Heading(title, tone)
+            rows: list[_Cells] = [
+                (each.key.name, runner_text(each.key), *_sides(each)) for each in news[:limit]
+            ]
+            yield from _ranked(("Case", "Runner", "Before", "After"), rows, len(news))
+
+
+def _sides(news: News) -> Iterator[str]:
+    for side in news.before, news.after:
+        when = (
+            f"from {_day(side.since)}"
+            if news.before.toolchain == news.after.toolchain
+            else f"on {side.toolchain}"
+        )
+        yield f"{standing_text(side)} {when}"
+
+
+def _flakes(findings: Findings, limit: int | None) -> Iterator[Block]:
+    if flakes := findings.flakes:
+        yield Heading("Flakes")
+        rows: list[_Cells] = [
+            (
+                each.key.name,
+                runner_text(each.key),
+                standing_text(each.standing),
+                _day(each.first),
+                _day(each.last),
+            )
+            for each in flakes[:limit]
+        ]
+        yield from _ranked(("Case", "Runner", "Now", "First hit", "Last hit"), rows, len(flakes))
+
+
+def _signatures(findings: Findings, limit: int | None) -> Iterator[Block]:
+    if signatures := findings.signatures:
+        yield Heading("Signatures")
+        rows: list[_Cells] = [
+            (
+                *(
+                    str(len(each.keys)),
+                    f"{each.count:,}",
+                    _day(each.first),
+                    _day(each.last),
+                    str(each.attempt),
+                ),
+                each.text + " (simulated)" * each.simulated,
+            )
+            for each in signatures[:limit]
+        ]
+        columns = ("Cases", "Attempts", "First seen", "Last seen", "Latest", "Signature")
+        yield from _ranked(columns, rows, len(signatures))
+
+
+def _ranked(columns: tuple[str, ...], rows: list[_Cells], total: int) -> Iterator[Block]:
+    yield Table(columns, rows)
+    if total > len(rows):
+        yield Text(f"And {total - len(rows):,} more; --all lists them.", "quiet")
+
+
+def _expectations(findings: Findings) -> Iterator[Block]:
+    for found in findings.conditions:
+        on = "" if found.toolchain == NO_TOOLCHAIN.name else f" on {found.toolchain}"
+        yield Heading(f"When {found.table} fails{on}{' (simulated)' * found.simulated}")
+        for explanation in found.explanations:
+            yield Text(f"{explanation.signature} ({counted(explanation.cases, 'case')}):")
+            yield Bullets(list(explanation.conditions) or ["no short condition on params separates them"])
+    if findings.stale_xfails:
+        yield Heading("Marked xfail, but no longer failing", "warning")
+        rows: list[_Cells] = [
+            (
+                each.key.name,
+                each.standing.toolchain,
+                runner_text(each.key),
+                standing_text(each.standing),
+                each.reason,
+            )
+            for each in findings.stale_xfails
+        ]
+        yield Table(("Case", "Toolchain", "Runner", "Now", "Reason"), rows)
+
+
+def _findings_data(findings: Findings) -> dict[str, Any]:
+    return {
+        "changes": [
+            _named(each.key) | {"change": direction, "before": _side(each.before), "after": _side(each.after)}
+            for direction in _SECTIONS
+            for each in findings.news(direction)
+        ],
+        "flakes": [
+            _named(each.key) | {"signature": each.signature, "first": each.first, "last": each.last}
+            for each in findings.flakes
+        ],
+        "signatures": [
+            {
+                "signature": each.text,
+                "simulated": each.simulated,
+                "count": each.count,
+                "cases": len(each.keys),
+            }
+            | {"first": each.first, "last": each.last, "attempt": each.attempt}
+            for each in findings.signatures
+        ],
+        "conditions": findings.conditions,
+        "unexpected_passes": [_named(each.key) | {"xfail": each.reason} for each in findings.stale_xfails],
+    }
+
+
+def _named(key: Key) -> dict[str, Any]:
+    test = {"test": key.test} if key.test else {}
+    return {"case": key.case, **test, "runner": key.runner, "simulated": key.simulated}
+
+
+def _side(standing: Standing) -> dict[str, Any]:
+    return {"toolchain": standing.toolchain, "since": standing.since, "summary": standing_text(standing)}
+
+
+def _check(row: HistoryRow) -> Check:
+    name = (
+        f"{row.key.name} on {row.toolchain}, {runner_text(row.key)}, run {row.run_ids[-1]} {row.step}".strip()
+    )
+    group, message = row.case.partition("::")[0], "\n".join([_rate(row), *row.signatures])
+    if row.verdict is Verdict.PASS:
+        return Check(group, name, "passed", message)
+    return Check(group, name, "skipped" if row.expected else "failed" if row.hits else "error", message)
