@@ -76,9 +76,7 @@ class Account:
 
 def combined(first: Result, second: Result) -> Result:
     """One result for a test that ran twice in an attempt. It shows the first hit, and counts both runs."""
-    shown = max(
-        first, second, key=lambda r: (r.machine_fault, r.hits > 0, r.outcome is Outcome.ERROR, r.runs > 0)
-    )
+    shown = max(first, second, key=lambda r: (r.machine_fault, r.hits > 0, r.outcome is Outcome.ERROR, r.runs > 0))
     if shown.outcome not in COUNTED or not (first.runs and second.runs):
         return shown
     return replace(shown, k_of_n=(first.hits + second.hits, first.runs + second.runs))

@@ -40,9 +40,7 @@ def conclude(
             _charge(case, outcome, _with_last_line(message, ending))
     elif lacks and not went_wrong and not case.skipped and (not tests or any(test.runs for test in tests)):
         case.note(lacks.outcome, lacks.message)
-    has_own_row = (
-        case.went_wrong or not tests or ((case.metrics or case.k_of_n) and any(t.runs for t in tests))
-    )
+    has_own_row = case.went_wrong or not tests or ((case.metrics or case.k_of_n) and any(t.runs for t in tests))
     return _with_evidence([*tests, case.result()] if has_own_row else tests, ledger, ending)
 
 

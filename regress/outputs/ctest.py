@@ -9,9 +9,7 @@ from regress.outputs.base import Invocation, OutputReader, Reading
 FILTER_CHARACTERS = 8000  # Well under the size at which CMake gives up on a regular expression.
 
 _START = re.compile(r"\bStart +(\d+): (.+)$")
-_RESULT = re.compile(
-    r"\bTest +#(\d+): (.+?) \.*(   Passed|\*\*\*.*|[A-Z][\w ]*\*\*\*Exception.*?) +[\d.]+ sec"
-)
+_RESULT = re.compile(r"\bTest +#(\d+): (.+?) \.*(   Passed|\*\*\*.*|[A-Z][\w ]*\*\*\*Exception.*?) +[\d.]+ sec")
 _BROKEN_RESULT = re.compile(r"\bTest +#(\d+): (.+?) \.*(\*\*\*Failed) ")  # Its reason can span lines.
 _MEANINGS = (  # By how ctest words a status, on the terminal and in its XML.
     (r"^Passed", Outcome.PASS, ""),
@@ -42,6 +40,7 @@ class CtestReader(OutputReader):
     def __init__(self) -> None:
         self._testing = False
         self._names: dict[str, str] = {}  # By number.
+        self._running: set[str] = set()
 
     def read_line(self, line: str, reading: Reading) -> None:
         if re.search(r"(^|\s)Test project \S", line):
@@ -49,8 +48,10 @@ class CtestReader(OutputReader):
         elif self._testing and (start := _START.search(line)):
             reading.begin_tests()
             reading.begin_test(self._names.setdefault(start[1], start[2]), label=start[1])
+            self._running.add(start[1])
         elif result := _RESULT.search(line) or _BROKEN_RESULT.search(line):
             name = self._names.get(result[1], result[2])
+            self._running.discard(result[1])
             reading.begin_tests()
             reading.end_test(name, *meaning_of_word(result[3].strip(" *")))
             reading.revisit_test(name)  # With --output-on-failure, its output comes now.
@@ -59,6 +60,10 @@ class CtestReader(OutputReader):
             self._end(reading)
         elif "% tests passed" in line:
             self._end(reading)
+
+    def finish(self, reading: Reading) -> None:
+        if self._names and not self._running:
+            reading.cut_short("ctest's output ends before its summary")
 
     def prepare(self, invocation: Invocation) -> Invocation:
         """ctest hides what a passing test prints, and some print that their results are wrong."""
@@ -78,6 +83,4 @@ class CtestReader(OutputReader):
 
 def _runs_tests(invocation: Invocation) -> bool:
     """And passes no last arguments on to something else."""
-    return invocation.last_program == "ctest" and not {"--", "--build-and-test"} & set(
-        invocation.last_command
-    )
+    return invocation.last_program == "ctest" and not {"--", "--build-and-test"} & set(invocation.last_command)

@@ -59,7 +59,5 @@ def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     if not (ledger := scanner.finish()).recognised:
-        raise InputError(
-            f"{path}: no reader finds a result in it; give {KNOWN_FILES}, or a test program's log"
-        )
+        raise InputError(f"{path}: no reader finds a result in it; give {KNOWN_FILES}, or a test program's log")
     return conclude(ledger, Ending(0, output=capture.text()))

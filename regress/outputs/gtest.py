@@ -68,8 +68,8 @@ class GtestReader(OutputReader):
     def finish(self, reading: Reading) -> None:
         if self._test and self._failure:
             reading.explain(self._take_failure())
-        elif self._unfinished and not self._test and not reading.exit_status:
-            reading.report(Outcome.ERROR, "googletest's output ends before its summary")
+        elif self._unfinished and not self._test:
+            reading.cut_short("googletest's output ends before its summary")
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
         wanted = ":".join(tests)

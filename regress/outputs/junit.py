@@ -31,9 +31,7 @@ class JunitReader(OutputReader):
         try:
             return _Walk(reading).read(data)
         except DefusedXmlException as error:
-            raise ValueError(
-                "the XML declares entities, which no result file needs; it is not read"
-            ) from error
+            raise ValueError("the XML declares entities, which no result file needs; it is not read") from error
         except (ParseError, LookupError) as error:
             raise ValueError(f"the XML is cut short or damaged ({error}); write the file again") from error
 
@@ -80,9 +78,7 @@ class _Walk:
         self._in_suite[name] = outcome
         reading.begin_test(name)
         if outcome is not Outcome.SKIP:
-            reading.scan(
-                "\n".join(_text(part) for part in case if part.tag in ("failure", "error", *_OUTPUTS))
-            )
+            reading.scan("\n".join(_text(part) for part in case if part.tag in ("failure", "error", *_OUTPUTS)))
         if retries := sum(part.tag in _RETRIES for part in case):
             reading.count(retries + (outcome is Outcome.FAIL), retries + 1)
         reading.end_test(name, outcome, message)
@@ -117,7 +113,7 @@ class _Walk:
 
     def _meaning_of(self, case: "Element") -> tuple[Outcome, str]:
         status = case.get("status", "").lower()
-        is_from_ctest = bool(status) and case.get("classname") == case.get("name")
+        is_from_ctest = bool(status and case.get("name")) and case.get("classname") == case.get("name")
         if (error := case.find("error")) is not None:
             crashed = WORKER_CRASH.search(_text(error))
             return (Outcome.CRASH, WORKER_CRASH_MESSAGE) if crashed else (Outcome.ERROR, _message(error))
@@ -129,9 +125,7 @@ class _Walk:
             message = _message(skipped)
             if is_from_ctest and status == "notrun" and not message.startswith(("SKIP_", "Disabled")):
                 return Outcome.ERROR, f"ctest could not start the test: {message}"
-            return Outcome.SKIP, "failed as pytest expects" if skipped.get(
-                "type"
-            ) == "pytest.xfail" else message
+            return Outcome.SKIP, "failed as pytest expects" if skipped.get("type") == "pytest.xfail" else message
         if status in _NOT_RUN or case.get("result") == "skipped":
             return Outcome.SKIP, "skipped" if "skipped" in (status, case.get("result")) else "disabled"
         if status.startswith(("fail", "error")):

@@ -28,6 +28,7 @@ _RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of \d+(?:, (\d+) of \d+ at
 _HEADER = re.compile(r"-- Testing: \d+ ")
 _PROGRESS_BAR = re.compile(r"Testing: +(0\.\.|$)")
 _COMPLAINT = re.compile(r"error: (did not discover any tests|filter did not match any tests)")
+_FIRST_ERROR = re.compile(r"^(?:# \| )?(?:\S+: )?(error: .+)", re.MULTILINE)
 _TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed) *: \d+")
 
 
@@ -38,8 +39,8 @@ def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
     outcome, message = meaning_of_status(int(status[1])) if status else (Outcome.FAIL, "")
     if outcome is Outcome.PASS:
         return _FIXED_MEANINGS["XPASS"]
-    if outcome is Outcome.FAIL and (error := re.search(r"\berror: (?!command failed).+", output)):
-        return outcome, error[0]
+    if outcome is Outcome.FAIL and (error := _FIRST_ERROR.search(output)):
+        return outcome, error[1]
     return outcome, message
 
 
@@ -56,6 +57,7 @@ class LitReader(OutputReader):
     def __init__(self) -> None:
         self._testing = False
         self._names_passes = False
+        self._timed = False  # Under -q it prints no time, and names no pass.
         self._test: tuple[str, str, int] | None = None  # Its output follows its result.
         self._output: list[str] = []
         self._in_totals = False
@@ -63,13 +65,14 @@ class LitReader(OutputReader):
     def read_line(self, line: str, reading: Reading) -> bool:
         if _HEADER.search(line):
             reading.begin_tests()
-            self._testing = self._names_passes = True
+            self._testing, self._names_passes, self._timed = True, True, False
         elif result := _RESULT.search(line):
             self._end_test(reading)
             reading.begin_tests()
             reading.begin_test(result[2])
             self._testing, self._test = True, (result[2], result[1], int(result[3] or 2))
         elif "Total Discovered Tests" in line:
+            self._names_passes &= self._timed
             self._end_testing(reading)
             self._in_totals = True
         elif self._in_totals:
@@ -78,6 +81,8 @@ class LitReader(OutputReader):
             reading.no_tests(f"lit ran no tests: {complaint[1]}")
         elif "lit" in line and "fatal: unable to" in line:
             reading.report(Outcome.ERROR, line[line.index("fatal: ") :])
+        elif "Testing Time: " in line:
+            self._timed = True
         elif _PROGRESS_BAR.search(line):
             self._names_passes = False
         elif len(self._output) < OUTPUT_LINES:
@@ -87,8 +92,7 @@ class LitReader(OutputReader):
     def finish(self, reading: Reading) -> None:
         if self._testing:
             self._end_testing(reading)
-            if not reading.exit_status:
-                reading.report(Outcome.ERROR, "lit's output ends before its summary")
+            reading.cut_short("lit's output ends before its summary")
 
     def prepare(self, invocation: Invocation) -> Invocation:
         """Without a failed test's output, a missing tool would look like a hit."""

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 
-from regress.errors import InputError
 from regress.model import Command, Outcome
 from regress.outputs.base import OutputReader, Reading
 
@@ -14,21 +13,11 @@ class PatternReader(OutputReader):
     name = "patterns"
 
     def __init__(self, command: Command) -> None:
-        self._fail_on = tuple(_compile("fail_on", pattern) for pattern in command.fail_on)
-        self._skip_on = tuple(_compile("skip_on", pattern) for pattern in command.skip_on)
-        self.missing = [_compile("pass_on", pattern) for pattern in command.pass_on]
-        self._metrics = {
-            name: _compile(f"metrics.{name}", metric.pattern)
-            for name, metric in command.metrics.items()
-            if metric.pattern
-        }
-        self._count = () if command.count is None else (_compile("count", command.count),)
-        if any(not {"k", "n"} <= set(pattern.groupindex) for pattern in self._count):
-            raise InputError(
-                f"count: {command.count!r} needs groups k and n, as in '(?P<k>\\d+) of (?P<n>\\d+) failed'"
-            )
-        self.markers = (*self._fail_on, *self._skip_on, *self.missing, *self._metrics.values(), *self._count)
-        self.counted = False
+        self._fail_on = tuple(map(_compile, command.fail_on))
+        self._skip_on = tuple(map(_compile, command.skip_on))
+        self._metrics = {name: _compile(each.pattern) for name, each in command.metrics.items() if each.pattern}
+        self.missing = [_compile(pattern) for pattern in command.pass_on]
+        self.markers = (*self._fail_on, *self._skip_on, *self.missing, *self._metrics.values())
         self.metric_owners = dict.fromkeys(self._metrics, self.name)
 
     def read_line(self, line: str, reading: Reading) -> None:
@@ -41,17 +30,29 @@ class PatternReader(OutputReader):
             for match in pattern.finditer(line):
                 with suppress(ValueError):
                     reading.metric(name, float(_number(match)))
-        for pattern in self._count:
-            for match in pattern.finditer(line):
-                self.counted = True
-                _count(match, reading)
 
 
-def _compile(key: str, pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern, re.MULTILINE)
-    except re.error as error:
-        raise InputError(f"{key}: {pattern!r} is not a regular expression: {error}") from error
+class CountReader(OutputReader):
+    """Hits and trials counted inside the program. The figures of several matches add up."""
+
+    name = "count"
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = _compile(pattern)
+        self.markers = (self._pattern,)
+
+    def read_line(self, line: str, reading: Reading) -> None:
+        for match in self._pattern.finditer(line):
+            hits, trials = (_ungrouped(match[group] or "") for group in "kn")
+            if re.fullmatch(r"\d{1,15} \d{1,15}", f"{hits} {trials}") and int(hits) <= int(trials):
+                reading.count(int(hits), int(trials))
+            else:
+                reading.report(Outcome.ERROR, f"count needs whole numbers, k at most n: {_excerpt(match)}")
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    """As a marker it searches many lines at once."""
+    return re.compile(pattern, re.MULTILINE)
 
 
 def _excerpt(match: re.Match[str]) -> str:
@@ -65,11 +66,3 @@ def _number(match: re.Match[str]) -> str:
 
 def _ungrouped(number: str) -> str:
     return re.sub(r",(?=\d{3}(?!\d))", "", number)
-
-
-def _count(match: re.Match[str], reading: Reading) -> None:
-    hits, trials = (_ungrouped(match[group] or "") for group in "kn")
-    if re.fullmatch(r"\d{1,15} \d{1,15}", f"{hits} {trials}") and int(hits) <= int(trials):
-        reading.count(int(hits), int(trials))
-    else:
-        reading.report(Outcome.ERROR, f"count: k and n must be whole numbers, k at most n: {_excerpt(match)}")

@@ -99,7 +99,7 @@ class _Session:
         reading.begin_tests()
         self._has_header = has_header
         self._parallel = False
-        self._reporting = False
+        self._section = ""  # Of the report that follows the tests.
         self._running = ""
         self._word = ""  # Under -s a test can print such a word itself, so the last one counts.
         self._words: dict[str, str] = {}  # Of the tests that have ended.
@@ -114,9 +114,9 @@ class _Session:
             self._settle(reading)
             if section[1] == "FAILURES":  # They follow the errors, and matter more.
                 self._first_explanation = ""
-            self._reporting = True
+            self._section = section[1]
             self._turn_to("", reading)
-        elif self._reporting:
+        elif self._section:
             self._read_report(line, reading)
         elif "bringing up nodes" in line or re.search(r"\d+ workers? \[\d+ items?\]", line):
             self._parallel = True
@@ -160,8 +160,8 @@ class _Session:
             self._settle(reading)
         if not self._running:
             reading.end_tests()
-            if self._has_header and not reading.exit_status:
-                reading.report(Outcome.ERROR, "pytest's output ends before its summary")
+            if self._has_header:
+                reading.cut_short("pytest's output ends before its summary")
 
     def _begin(self, test: str, word: str, reading: Reading) -> None:
         if test != self._running or self._word:
@@ -175,9 +175,7 @@ class _Session:
 
     def _settle(self, reading: Reading) -> None:
         if test := self._running:
-            outcome, message = _MEANINGS.get(
-                self._word, (Outcome.ERROR, "pytest gave no result for the test")
-            )
+            outcome, message = _MEANINGS.get(self._word, (Outcome.ERROR, "pytest gave no result for the test"))
             reading.end_test(test, outcome, message)
             self._record(test, self._word)
         self._running = self._word = ""
@@ -220,7 +218,8 @@ class _Session:
 
     def _explain(self, text: str, reading: Reading) -> None:
         self._first_explanation = self._first_explanation or text
-        if (word := self._words.get(self._subject)) in ("FAILED", "ERROR"):
+        word = self._words.get(self._subject, "")
+        if word == "ERROR" or (word == "FAILED" and self._section != "ERRORS"):
             reading.report(_MEANINGS[word][0], text)
 
 

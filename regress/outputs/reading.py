@@ -71,6 +71,11 @@ class Reading:
             self._ledger.recognised[self._reader] = None
             self._ledger.nothing_ran = message
 
+    def cut_short(self, message: str) -> None:
+        """A framework's summary never came: an `error`, unless the status or an outer one explains it."""
+        if not self._nested and not self.exit_status:
+            self.report(Outcome.ERROR, message)
+
     def begin_test(self, name: str, label: str = "") -> None:
         """Makes it current. If it never ends, it crashed. Lines that start `LABEL: ` belong to it."""
         if not self._nested:

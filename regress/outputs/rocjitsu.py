@@ -71,7 +71,5 @@ def asks_for_race_detector(launcher: Sequence[str], cwd: str) -> bool:
     except (OSError, ValueError, AttributeError, TypeError):
         return False  # The launcher itself says what is wrong with its file.
     if is_on and not {"stderr", "stdout"} & set(sinks):
-        raise InputError(
-            f'{path}: race reports go only to a file, where none would count; add "stderr" to sinks.types'
-        )
+        raise InputError(f'{path}: race reports go only to a file, where none would count; add "stderr" to sinks.types')
     return is_on

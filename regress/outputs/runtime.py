@@ -10,7 +10,7 @@ _MACHINE = re.compile(
     r"|invalid device ordinal"
 )
 _WRONG_BUILD = re.compile(
-    r"hipErrorNoBinaryForGpu|invalid device function|no kernel image is available|device kernel image is invalid"
+    r"hipErrorNoBinaryForGpu|invalid device function|no kernel image is available|kernel image is invalid"
 )
 _CRASHES = (  # What a message holds, and how the fault is named: without the GPU's number or an address.
     (re.compile(r"Memory access fault by GPU(?:.*Reason: ([^.]*))?"), "GPU memory access fault"),
@@ -29,13 +29,9 @@ class RuntimeReader(OutputReader):
 
     def read_line(self, line: str, reading: Reading) -> None:
         if fault := _MACHINE.search(line):
-            reading.report(
-                Outcome.ERROR, f"the machine failed: {fault[0]}\n{line.strip()}", machine_fault=True
-            )
+            reading.report(Outcome.ERROR, f"the machine failed: {fault[0]}\n{line.strip()}", machine_fault=True)
         elif fault := _WRONG_BUILD.search(line):
-            reading.report(
-                Outcome.ERROR, f"the program was not built for this GPU: {fault[0]}\n{line.strip()}"
-            )
+            reading.report(Outcome.ERROR, f"the program was not built for this GPU: {fault[0]}\n{line.strip()}")
         for pattern, name in _CRASHES:
             if fault := pattern.search(line):
                 reading.report(Outcome.CRASH, f"{': '.join(filter(None, [name, fault[1]]))}\n{line.strip()}")

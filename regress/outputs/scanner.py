@@ -5,6 +5,7 @@ import copy
 import heapq
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import TypeVar, cast
 
 from regress.outputs.base import OutputReader
@@ -113,17 +114,24 @@ class Scanner:
 def _marked_lines(
     text: str, marker: str | re.Pattern[str], start: int, end: int, index: int
 ) -> Iterator[tuple[int, int, int]]:
-    while start < end:
-        if isinstance(marker, str):
-            position = text.find(marker, start)
+    """A piece of a long line stops short of the marker's neighbours, so that each is read once."""
+    pattern = _literal(marker) if isinstance(marker, str) else marker
+    match, previous_end = pattern.search(text), 0
+    while match and match.start() < end:
+        first, last = _line_around(text, match.start())
+        if text[last : last + 1] == "\n" and (text[first - 1] == "\n" if first else not start):
+            following = pattern.search(text, last + 1)
         else:
-            position = match.start() if (match := marker.search(text, start)) else -1
-        if not 0 <= position < end:
-            return
-        first, last = _line_around(text, position)
-        yield first, last, index
-        is_whole = text[last : last + 1] == "\n"
-        start = last + 1 if is_whole else max(position + 1, last - _LEAD_CHARACTERS)
+            following = pattern.search(text, max(match.end(), match.start() + 1))
+            first, last = max(first, previous_end), min(last, following.start() if following else last)
+        if match.start() >= start:
+            yield first, last, index
+        match, previous_end = following, match.end()
+
+
+@cache
+def _literal(marker: str) -> re.Pattern[str]:
+    return re.compile(re.escape(marker))
 
 
 def _line_around(text: str, position: int) -> tuple[int, int]:

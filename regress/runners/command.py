@@ -2,7 +2,9 @@
 
 import errno
 import os
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 from regress.errors import InputError, suggestion
@@ -11,16 +13,17 @@ from regress.outputs.base import Invocation, OutputReader
 from regress.outputs.conclusion import conclude
 from regress.outputs.endings import exit_status
 from regress.outputs.files import read_result_file
-from regress.outputs.patterns import PatternReader
+from regress.outputs.patterns import CountReader, PatternReader
 from regress.outputs.reading import Ledger
-from regress.outputs.rocjitsu import asks_for_race_detector
+from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending, find_program, run_child
 from regress.runners.base import Runner
 from regress.runners.prerequisites import SHELL, check_command, unmet_needs
-from regress.runners.result_files import ResultFiles, result_files
+from regress.runners.result_files import PRIVATE, ResultFiles, result_files
 
 SKIP_STATUS = "REGRESS_SKIP_STATUS"  # Set for a case by `bisect git`: the status of an untestable commit.
+TURN_SECONDS = 10.0  # Beyond the timeout, to wait for a shared result file. The engine allows twice that.
 PLANS_KEPT = 256  # Each holds a copy of the environment.
 FILTER_CHARACTERS = 60_000  # Of the names in a narrowed run. Linux refuses an argument of 128 KiB.
 
@@ -47,16 +50,11 @@ class CommandRunner(Runner):
     def prepare(self, request: Request) -> Request | Result:
         command = cast(Command, request.case.body)
         env = os.environ | request.env
-        try:
-            PatternReader(command)
-            self._readers_for(command)
-            if command.needs and (needed := unmet_needs(command.needs, command.cwd, env)):
-                return Result(Outcome.SKIP, message=needed)
-            check_command(command, request.toolchain.launcher, env)
-            asks_for_race_detector(request.toolchain.launcher, command.cwd)
-        except InputError as error:
-            place = f"{request.case.source}: case {request.case.id}: " if request.case.source else ""
-            raise InputError(f"{place}{error}") from error
+        self._readers_for(command)
+        if command.needs and (needed := unmet_needs(command.needs, command.cwd, env)):
+            return Result(Outcome.SKIP, message=needed)
+        check_command(command, request.toolchain.launcher, env)
+        asks_for_race_detector(request.toolchain.launcher, command.cwd)
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
@@ -83,9 +81,7 @@ class CommandRunner(Runner):
         for name in command.readers or ():
             if name not in known:
                 raise InputError(f"readers: there is no reader {name!r}; {suggestion(name, known)}")
-        return [
-            reader for name, reader in known.items() if command.readers is None or name in command.readers
-        ]
+        return [reader for name, reader in known.items() if command.readers is None or name in command.readers]
 
 
 class _Start:
@@ -105,15 +101,13 @@ class _Plan:
         self.request = request
         self._command = command = cast(Command, request.case.body)
         self._patterns = PatternReader(command)
-        self._readers = [*readers, self._patterns] if self._patterns.markers else readers
+        self._readers = [*readers, self._patterns, *([CountReader(command.count)] if command.count else [])]
         self._invocation = Invocation(command.line, os.environ | request.env | {"PWD": command.cwd})
         for reader in readers:
             self._invocation = reader.prepare(self._invocation)
         self._start = _Start(self._invocation, request.toolchain.launcher, command.cwd)
         self._detects_races = asks_for_race_detector(request.toolchain.launcher, command.cwd)
-        self._silence_passes = not (
-            command.pass_on or command.count or command.results or self._detects_races
-        )
+        self._silence_passes = not (command.pass_on or command.count or command.results or self._detects_races)
         self._found_by: dict[str, str] = {}
         self._scanner: Scanner | None = None
 
@@ -121,11 +115,22 @@ class _Plan:
         start = self._narrowed(turn.tests) if turn.tests else self._start
         start.env[b"REGRESS_SEED"] = b"%d" % turn.seed
         if self._command.results is None:
-            return self._attempt(start, None)
-        env = self._invocation.env | {"REGRESS_SEED": str(turn.seed)}
-        with result_files(self._command.results, self._command.cwd, env) as files:
+            return self._attempt(start, self.request.case.timeout, None)
+        return self._attempt_with_files(start, self._command.results, turn.seed)
+
+    def _attempt_with_files(self, start: _Start, results: str, seed: int) -> list[Result]:
+        """A wait for a shared path that leaves the attempt too little time must not pass for a hang."""
+        timeout = self.request.case.timeout
+        deadline = time.monotonic() + timeout + TURN_SECONDS
+        env = self._invocation.env | {"REGRESS_SEED": str(seed)}
+        with suppress(TimeoutError), result_files(results, self._command.cwd, env, timeout) as files:
             start.env.update({name.encode(): os.fsencode(value) for name, value in files.variables.items()})
-            return self._attempt(start, files)
+            allowed = min(timeout, deadline - time.monotonic())
+            found = self._attempt(start, allowed, files)
+            if allowed == timeout or time.monotonic() < deadline:
+                return found
+        message = f"other attempts kept {results} busy; have the command write under ${PRIVATE}, or use -j 1"
+        return [Result(Outcome.ERROR, message=message)]
 
     def _narrowed(self, tests: tuple[str, ...]) -> _Start:
         """Only the reader that found these tests may filter: another framework would run none."""
@@ -136,9 +141,9 @@ class _Plan:
                 return _Start(invocation, self.request.toolchain.launcher, self._command.cwd)
         return self._start
 
-    def _attempt(self, start: _Start, files: ResultFiles | None) -> list[Result]:
+    def _attempt(self, start: _Start, timeout: float, files: ResultFiles | None) -> list[Result]:
         self._scanner = None
-        timeout, cwd = self.request.case.timeout, self._command.cwd
+        cwd = self._command.cwd
         try:
             ending = run_child(start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
         except OSError as error:
@@ -165,9 +170,9 @@ class _Plan:
     def _lacks(self, scanner: Scanner) -> Result | None:
         if self._command.pass_on and (missing := scanner.state_of(self._patterns).missing):
             return Result(Outcome.FAIL, message=f"no line matches pass_on {missing[0].pattern!r}")
-        if self._command.count is not None and not scanner.state_of(self._patterns).counted:
+        if self._command.count and CountReader.name not in scanner.ledger.recognised:
             return Result(Outcome.ERROR, message=f"no line matches count {self._command.count!r}")
-        if self._detects_races and "rocjitsu" not in scanner.ledger.recognised:
+        if self._detects_races and RocjitsuReader.name not in scanner.ledger.recognised:
             return Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return None
 

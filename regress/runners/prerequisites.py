@@ -41,9 +41,7 @@ def check_command(command: Command, launcher: tuple[str, ...], env: dict[str, st
         return
     if not isinstance(command.line, str):
         _check_program("program", command.line[0], command.cwd, env)
-    elif (word := _first_word(command.line, env)) and (
-        "/" in word or not _shell_knows(word, command.cwd, env)
-    ):
+    elif (word := _first_word(command.line, env)) and ("/" in word or not _shell_knows(word, command.cwd, env)):
         _check_program("program", word, command.cwd, env)
 
 

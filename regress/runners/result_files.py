@@ -3,8 +3,9 @@
 import glob
 import os
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from string import Template
 
@@ -29,26 +30,26 @@ class ResultFiles:
         return {path: (stat.st_ino, stat.st_size, stat.st_ctime_ns) for path, stat in stats.items()}
 
 
-def is_shared(results: str) -> bool:
-    """Whether every attempt writes to the same place."""
-    return PRIVATE not in results and "REGRESS_SEED" not in results
-
-
 @contextmanager
-def result_files(results: str, cwd: str, env: dict[str, str]) -> Iterator[ResultFiles]:
-    """A private folder where `results` asks for one. Otherwise attempts take turns at the shared path."""
+def result_files(results: str, cwd: str, env: dict[str, str], patience: float) -> Iterator[ResultFiles]:
+    """A private folder where `results` asks for one. Else attempts take turns, or raise TimeoutError."""
     if PRIVATE in results:
         with tempfile.TemporaryDirectory(prefix="regress-results-", ignore_cleanup_errors=True) as folder:
             yield ResultFiles(_pattern(results, cwd, env | {PRIVATE: folder}), {PRIVATE: folder})
         return
+    pattern = _pattern(results, cwd, env)
+    with nullcontext() if "REGRESS_SEED" in results else _turn_at(pattern, patience):
+        yield ResultFiles(pattern, {})
+
+
+def _turn_at(pattern: str, patience: float) -> AbstractContextManager[object]:
+    """The queue keeps an attempt that has just had its turn from taking the next one too."""
     from filelock import FileLock
 
-    pattern = _pattern(results, cwd, env)
-    if not is_shared(results):
-        yield ResultFiles(pattern, {})
-        return
-    with FileLock(cache_folder("locks") / f"results-{digest_of(os.path.realpath(pattern))}"):
-        yield ResultFiles(pattern, {})
+    deadline = time.monotonic() + patience
+    lock = cache_folder("locks") / f"results-{digest_of(os.fsencode(os.path.realpath(pattern)))}"
+    with FileLock(lock.with_suffix(".queue"), timeout=patience):
+        return FileLock(lock).acquire(timeout=max(0, deadline - time.monotonic()))
 
 
 def _pattern(results: str, cwd: str, env: dict[str, str]) -> str:

@@ -1,0 +1,1 @@
+"""`regress import`: result files, saved logs and other databases, each counted once."""

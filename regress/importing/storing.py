@@ -1,0 +1,124 @@
+"""Stores the files of one import as the attempts of one case, and merges its databases, all or nothing."""
+
+import os
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import takewhile
+from pathlib import Path
+
+from msgspec.structs import replace
+from sqlalchemy import Connection, select
+
+from regress.db import reading, schema, writing
+from regress.db.database import Database
+from regress.db.merge import FILE_NOTE, Merged, merge
+from regress.engine.dispatch import Ending
+from regress.importing.sources import SavedFile, read_sources
+from regress.model import (
+    Attempt,
+    Case,
+    Command,
+    Device,
+    Job,
+    Record,
+    Request,
+    Toolchain,
+    digest_of,
+)
+from regress.plugins.manager import output_readers
+from regress.rates.stopping import RepeatPolicy, StoppingRule
+from regress.rates.summary import RunSummary, rows_of
+from regress.toolchains.labels import label_toolchain
+
+KIND = "import"  # The run's kind, the case's suite and the runner's name.
+_UNKNOWN_DEVICE = Device("imported")
+
+Place = tuple[int, int, int]  # Of a file's attempt: its run, its job and its number.
+
+
+class ImportSummary(Record):
+    database: str
+    new_files: list[str]
+    known_files: list[str]  # Their content was imported before, or with another file of this import.
+    rates: RunSummary | None  # Of the distinct files, new or not.
+    merged: list[Merged]
+
+
+def import_paths(paths: Sequence[Path], db: Path, label: str | None, name: str | None) -> ImportSummary:
+    toolchain = label_toolchain(label or None)
+    with ExitStack() as stack:
+        files, others = read_sources(paths, list(output_readers().values()), stack)
+        database = stack.enter_context(Database(db, create=True))
+        with database.writing() as connection:
+            merged = []
+            for path, other in others.items():
+                with other.reading() as source:
+                    merged.append(merge(source, connection, path))
+            distinct = list({file.digest: file for file in reversed(files)}.values())[::-1]
+            job = _job(name or default_name([file.path for file in files]), toolchain)
+            known = _places(connection)
+            new = [file for file in distinct if _note_key(file, job) not in known]
+            _store(connection, job, new)
+            rates = _rates(connection, job, distinct, db) if files else None
+    new_ids = set(map(id, new))
+    names = [[_shown(file.path) for file in files if (id(file) in new_ids) == is_new] for is_new in (True, False)]
+    return ImportSummary(str(db), *names, rates, merged)
+
+
+def default_name(paths: Sequence[Path]) -> str:
+    """What the names start with, less a run's number or date: gemm-1.log and gemm-2.log give "gemm"."""
+    columns = zip(*(_shown(Path(path.stem)) for path in paths), strict=False)
+    common = "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, columns))
+    return re.sub(r"[-_. ][-_.\d ]*$", "", common) or "results"
+
+
+def _shown(path: Path) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _job(name: str, toolchain: Toolchain) -> Job:
+    case = Case(f"{KIND}::{name}", Command("", ""), KIND, name)
+    return Job(Request(case, toolchain, KIND), toolchain.name)
+
+
+def _note_key(file: SavedFile, job: Job) -> str:
+    """Two compilers may well print the same log, and their counts are never added together."""
+    return FILE_NOTE + digest_of([file.digest, job.request.toolchain.digest])
+
+
+def _places(connection: Connection) -> dict[str, Place]:
+    notes, jobs = schema.notes, schema.jobs
+    query = select(notes.c.key, notes.c.run_id, jobs.c.id, notes.c.value).where(
+        notes.c.key.startswith(FILE_NOTE), jobs.c.run_id == notes.c.run_id
+    )
+    return {key: (run, job, number) for key, run, job, number in connection.execute(query)}
+
+
+def _attempt(file: SavedFile, job: Job, number: int) -> Attempt:
+    results = tuple(replace(each, evidence=each.evidence | {"file": _shown(file.path)}) for each in file.results)
+    return Attempt(job.key, number, 0, _UNKNOWN_DEVICE, file.modified, 0.0, results)
+
+
+def _store(connection: Connection, job: Job, files: list[SavedFile]) -> None:
+    if not files:
+        return
+    run = writing.add_run(connection, KIND, 0, {}, status="finished", finished=time.time())
+    writer = writing.RunWriter(run)
+    writer.add_jobs(connection, [job])
+    for number, file in enumerate(files):
+        writer.add_attempts(connection, [_attempt(file, job, number)])
+        writing.set_note(connection, run, _note_key(file, job), number)
+
+
+def _rates(connection: Connection, job: Job, files: list[SavedFile], db: Path) -> RunSummary:
+    stored = _places(connection)
+    places = [stored[_note_key(file, job)] for file in files]
+    rule = StoppingRule(repeat=len(files))
+    policy = RepeatPolicy([job], rule)
+    for number, file in enumerate(files):
+        policy.observe(_attempt(file, job, number))
+    rows = rows_of(policy, lambda _, number, test: reading.attempt_id(connection, *places[number][1:], test))
+    readers = sorted(policy.evidence[0].readers)
+    return RunSummary(max(run for run, _, _ in places), 0, str(db), rule, Ending.DONE, rows, readers)
