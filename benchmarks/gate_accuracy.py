@@ -33,9 +33,7 @@ SCENARIOS = [
 
 def any_new_hit_in_20(cases, rng):
     """Rejects where 20 runs a side hit on the candidate and not on the baseline."""
-    return any(
-        rng.random() > (1 - after) ** 20 and rng.random() < (1 - before) ** 20 for before, after in cases
-    )
+    return any(rng.random() > (1 - after) ** 20 and rng.random() < (1 - before) ** 20 for before, after in cases)
 
 
 def retry_3_times(cases, rng):
@@ -58,10 +56,7 @@ def main():
             attempts.append(len(steps))
         rng = random.Random(0)
         shares = [f"{decisions[each] / trials:.1%}" for each in ("accept", "reject", "inconclusive")]
-        rules = [
-            f"{mean(rule(cases, rng) for _ in range(trials)):.1%}"
-            for rule in (any_new_hit_in_20, retry_3_times)
-        ]
+        rules = [f"{mean(rule(cases, rng) for _ in range(trials)):.1%}" for rule in (any_new_hit_in_20, retry_3_times)]
         print(
             "|",
             " | ".join([name, str(trials), *shares, f"{mean(attempts):,.0f}", target, *rules]),

@@ -10,10 +10,11 @@ from regress.amplify.race import Race, Remeasure, Standing
 from regress.engine.dispatch import Ending
 from regress.engine.session import Session
 from regress.errors import ExitCode
-from regress.flaky.intervals import ALPHA, Rate, clean_runs_to_exclude, rate_of
-from regress.flaky.paired import pairs_to_reject
+from regress.flaky.intervals import ALPHA, Rate, rate_of
+from regress.flaky.paired import pairs_to_exclude, pairs_to_reject
 from regress.gate.contest import FIRST_TESTS_SHARE
 from regress.gate.evidence import RATE_SHARE
+from regress.gate.follow_up import round_tolerance
 from regress.model import Job, Record
 
 RACE_SHARE = 0.7  # Of a time budget. The rest is kept for measuring the winner.
@@ -21,12 +22,19 @@ FRESH_HITS = 20  # Enough to know the rate to within about half of itself.
 FEWEST_FRESH_ATTEMPTS = 30
 
 
+class GateCost(Record):
+    """Of a gate on the reproducer alone, in attempts a side."""
+
+    tolerance: float  # No more than the lowest rate that it may have, or a gate could accept the bug.
+    to_reject: int  # On average, when the bug comes back.
+    to_accept: int
+
+
 class Reproducer(Record):
     job: Job
     fresh: Standing
     rate: Rate
-    gate_pairs: int | None  # That a gate on it alone takes, on average, to reject the bug's return.
-    clean_runs: int | None  # That exclude the lowest rate it may have, and so show a fix.
+    gate: GateCost | None  # None: it did not hit again.
 
 
 class Amplification(Record):
@@ -66,9 +74,7 @@ def _raced(session: Session, jobs: list[Job], max_runs: int) -> list[Standing]:
     start = time.monotonic()
     deadline = start + RACE_SHARE * (session.deadline - start)
     settled = {job.key for job in jobs if job.settled}
-    race = Race(
-        [job.key for job in jobs], max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline
-    )
+    race = Race([job.key for job in jobs], max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline)
     ending = session.execute(jobs, race)
     standings = race.standings()
     if any(each.hits for each in standings) and ending in (Ending.DONE, Ending.BUDGET):
@@ -82,9 +88,11 @@ def _remeasured(session: Session, job: Job, raced: Standing, max_runs: int) -> R
     policy = Remeasure(job.key, range(raced.asked, raced.asked + count))
     fixed = session.execute([job], policy) is Ending.DONE
     fresh = policy.entrant.standing()
-    rate = rate_of(fresh.hits, fresh.runs, fixed=fixed)
-    if not fresh.hits:
-        return Reproducer(job, fresh, rate, None, None)
-    pairs = pairs_to_reject(fresh.attempts_hit / fresh.attempts, ALPHA * FIRST_TESTS_SHARE * RATE_SHARE)
-    lowest = rate_of(fresh.attempts_hit, fresh.attempts, fixed=fixed).low
-    return Reproducer(job, fresh, rate, pairs, clean_runs_to_exclude(lowest))
+    cost = _gate_cost(rate_of(fresh.attempts_hit, fresh.attempts, fixed=fixed)) if fresh.hits else None
+    return Reproducer(job, fresh, rate_of(fresh.hits, fresh.runs, fixed=fixed), cost)
+
+
+def _gate_cost(rate: Rate) -> GateCost:
+    tolerance = round_tolerance(rate.low)
+    to_reject = pairs_to_reject(rate.hits / rate.runs, ALPHA * FIRST_TESTS_SHARE * RATE_SHARE)
+    return GateCost(tolerance, to_reject, pairs_to_exclude(tolerance) or 0)

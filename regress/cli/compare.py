@@ -15,15 +15,9 @@ _CASES_NAMED = 4
 @click.command("compare")
 @click.option("--baseline", metavar="'COMMAND'", help="The one to compare against. It goes to sh.")
 @click.option("--candidate", metavar="'COMMAND'", help="The one that may be worse, or mended.")
-@click.option(
-    "--counts", nargs=2, metavar="11/20 0/20", help="Hits/runs that you already have, baseline first."
-)
-@click.option(
-    "--suite", type=click.Path(), help="Compare two of its cases: each side is then a -k expression."
-)
-@click.option(
-    "--toolchain", metavar="T", help="For both sides. [default: the newest found, if one is needed]"
-)
+@click.option("--counts", nargs=2, metavar="11/20 0/20", help="Hits/runs that you already have, baseline first.")
+@click.option("--suite", type=click.Path(), help="Compare two of its cases: each side is then a -k expression.")
+@click.option("--toolchain", metavar="T", help="For both sides. [default: the newest found, if one is needed]")
 @gating.tolerance_option
 @gating.metric_threshold_option
 @gating.max_runs_option

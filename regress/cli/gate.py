@@ -8,9 +8,7 @@ from regress.gate.summary import Terms
 
 @click.command("gate")
 @options.suites_argument
-@click.option(
-    "--baseline", metavar="T", required=True, help="The toolchain in use: a name, a path, or llvm@22."
-)
+@click.option("--baseline", metavar="T", required=True, help="The toolchain in use: a name, a path, or llvm@22.")
 @click.option("--candidate", metavar="T", required=True, help="The toolchain that would replace it.")
 @options.select_option
 @gating.tolerance_option

@@ -16,8 +16,7 @@ class OddDevice(Record):
     def warning(self) -> str:
         (hits, runs), (rest_hits, rest_runs) = self.count, self.rest
         return (
-            f"device {self.device} differs from the rest: it hit {hits}/{runs}, "
-            f"and the others {rest_hits}/{rest_runs}"
+            f"device {self.device} differs from the rest: it hit {hits}/{runs}, and the others {rest_hits}/{rest_runs}"
         )
 
 
@@ -28,8 +27,7 @@ def odd_device(counts: Mapping[str, Count]) -> OddDevice | None:
         return None
     all_hits, all_runs = map(sum, zip(*used.values(), strict=True))
     splits = [
-        OddDevice(device, (hits, runs), (all_hits - hits, all_runs - runs))
-        for device, (hits, runs) in used.items()
+        OddDevice(device, (hits, runs), (all_hits - hits, all_runs - runs)) for device, (hits, runs) in used.items()
     ]
     chance = chance_of_excess if len(used) == 2 else chance_of_difference
     oddest = min(splits, key=lambda split: chance(split.count, split.rest))

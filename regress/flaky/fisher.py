@@ -14,9 +14,7 @@ def chance_of_excess(first: Count, second: Count) -> float:
     if hits * other_runs < other_hits * runs:  # Sum the small tail, whose terms shrink from the first.
         return 1 - chance_of_excess((other_hits + 1, other_runs), (hits - 1, runs))
     term = math.exp(
-        _log_choose(runs, hits)
-        + _log_choose(other_runs, other_hits)
-        - _log_choose(runs + other_runs, all_hits)
+        _log_choose(runs, hits) + _log_choose(other_runs, other_hits) - _log_choose(runs + other_runs, all_hits)
     )
     total = term
     for k in range(hits, min(runs, all_hits)):

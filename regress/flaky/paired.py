@@ -56,8 +56,7 @@ class RiseExclusion:
         """`rise` is the candidate's hit less the baseline's, each between 0 and 1."""
         gain = self._tolerance - rise
         self._log_wealth = [
-            wealth + pairs * math.log1p(bet * gain)
-            for wealth, bet in zip(self._log_wealth, self._bets, strict=True)
+            wealth + pairs * math.log1p(bet * gain) for wealth, bet in zip(self._log_wealth, self._bets, strict=True)
         ]
         self._pairs += pairs
         self._sum += pairs * rise

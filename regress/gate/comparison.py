@@ -99,15 +99,11 @@ class Comparison:
             if baseline.is_withheld:
                 return undecided(f"the baseline {baseline.excuse()}; the candidate {candidate.excuse()}")
             confirmed = self.candidate_settled or candidate.tally.outcomes.total() >= CONFIRMING_PAIRS
-            return (
-                regressed(Kind.NO_LONGER_BUILDS, f"the candidate {candidate.excuse()}") if confirmed else None
-            )
+            return regressed(Kind.NO_LONGER_BUILDS, f"the candidate {candidate.excuse()}") if confirmed else None
         if baseline.attempts and candidate.is_withheld:
             repeated = self._evidence.dropped >= CONFIRMING_PAIRS and (final or self._deterministic)
             if self.candidate_settled or repeated or self._evidence.stopped_running:
-                return regressed(
-                    Kind.NEWLY_SKIPPED, f"the baseline runs it; the candidate {candidate.excuse()}"
-                )
+                return regressed(Kind.NEWLY_SKIPPED, f"the baseline runs it; the candidate {candidate.excuse()}")
         if candidate.attempts and baseline.is_withheld:
             return self._on_candidate_alone()
         return None
@@ -139,13 +135,9 @@ class Comparison:
         if rise > 0:
             return self._more_hits()
         if after:
-            return accepted(
-                "improved", Kind.KNOWN, "the candidate mends some of the baseline's faults, not all"
-            )
+            return accepted("improved", Kind.KNOWN, "the candidate mends some of the baseline's faults, not all")
         if baseline.findings:
-            return accepted(
-                "improved", Kind.FIXED, f"the candidate mends the baseline's {_findings(len(before))}"
-            )
+            return accepted("improved", Kind.FIXED, f"the candidate mends the baseline's {_findings(len(before))}")
         return accepted("improved", Kind.FIXED, "the baseline fails, and the candidate passes")
 
     def _on_rates(self, final: bool) -> Ruling | None:
@@ -165,15 +157,14 @@ class Comparison:
                 return accepted("improved", Kind.KNOWN, "the candidate hits less often, but still hits")
             reason = "only the baseline hits, too often for chance"
             if not self._clean_runs_short():
-                reason += f"; the candidate's clean runs exclude a rate of {percent(self._terms.tolerance)}, one-sided"
+                rate = percent(self._terms.tolerance)
+                reason += f"; the candidate's clean runs exclude a rate of {rate}, one-sided"
             return accepted("improved", Kind.FIXED, reason)
         excluded = f"a rise of {points(self._terms.tolerance)} is excluded"
         if before:
             where = "it hits on both sides" if after else "only the baseline hit, too seldom to show a fix"
             return accepted("unchanged", Kind.KNOWN, f"{where}; {excluded}")
-        return accepted(
-            "unchanged", Kind.UNCHANGED, f"{'only the candidate hit' if after else 'no hits'}; {excluded}"
-        )
+        return accepted("unchanged", Kind.UNCHANGED, f"{'only the candidate hit' if after else 'no hits'}; {excluded}")
 
     def _may_be_fixed(self) -> bool:
         """That is worth more runs, though the gate does not hang on it."""
@@ -236,9 +227,7 @@ class Comparison:
             needs.append(1)
         elif not evidence.pairs:
             needs.append(
-                self._clean_runs_short()
-                if self.baseline.is_withheld
-                else pairs_to_exclude(self._terms.tolerance)
+                self._clean_runs_short() if self.baseline.is_withheld else pairs_to_exclude(self._terms.tolerance)
             )
         elif not evidence.rise_excluded:
             needs.append(evidence.pairs_needed())
@@ -261,9 +250,7 @@ class Comparison:
         return [each for each in self._metrics.values() if each.status(self._deterministic) == "undecided"]
 
     def _metrics_that_are(self, status: MetricStatus) -> str:
-        return ", ".join(
-            name for name, each in self._metrics.items() if each.status(self._deterministic) == status
-        )
+        return ", ".join(name for name, each in self._metrics.items() if each.status(self._deterministic) == status)
 
     def _metric_changes(self) -> tuple[MetricChange, ...]:
         changes = []
@@ -281,9 +268,7 @@ class Comparison:
         candidate = self.candidate
         if candidate.does_not_build and candidate.obstacle:
             return Example(candidate.obstacle.message, 0)
-        ranked = sorted(
-            candidate.signatures, key=lambda s: (s in self.baseline.signatures, -candidate.signatures[s])
-        )
+        ranked = sorted(candidate.signatures, key=lambda s: (s in self.baseline.signatures, -candidate.signatures[s]))
         return candidate.examples[ranked[0]] if ranked else None
 
     def _notes(self) -> tuple[str, ...]:
@@ -292,7 +277,12 @@ class Comparison:
             for key, known in self.baseline.findings.items()
             if len(places := self.candidate.findings.get(key, [])) > len(known)
         ]
-        if self._declared_deterministic and not self._deterministic:
+        lost = self.baseline.metric_names - self.candidate.metric_names
+        if lost and self.candidate.attempts and not isinstance(self._case.body, StaticCheck):
+            notes.append(f"the candidate no longer reports {', '.join(sorted(lost))}")
+        if self.candidate_settled and self.candidate.tally.hits:
+            notes.append("with no steady output to expect, its hit rates are unknown; give it a reference")
+        elif self._declared_deterministic and not self._deterministic:
             notes.append("it is marked deterministic, but its results vary, so it was compared by its rates")
         return tuple(notes)
 

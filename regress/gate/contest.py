@@ -1,21 +1,19 @@
 """One case on both sides: it asks for pairs, and hands each test inside them to its comparison."""
 
 import random
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from regress.gate.comparison import Comparison
 from regress.gate.evidence import share_of
-from regress.gate.side import Side, Sighting, interrupters
+from regress.gate.side import Side, Sighting
 from regress.gate.summary import Row, Terms
 from regress.model import Attempt, Job, Order, Outcome, Result, StaticCheck, Step
 
 WHOLE = ""  # In place of a test's name: the case itself, or what none of its tests accounts for.
-FIRST_TESTS_SHARE = (
-    0.8  # Of the case's chance of a false alarm. The rest is kept for tests that appear later.
-)
+FIRST_TESTS_SHARE = 0.8  # Of the case's chance of a false alarm. The rest is kept for tests that appear later.
+_CUT_OFF = frozenset({Outcome.CRASH, Outcome.TIMEOUT, Outcome.ERROR})
 
 
 @dataclass
@@ -25,6 +23,31 @@ class _Pair:
     attempts: dict[str, Attempt] = field(default_factory=dict)
 
 
+class _Half:
+    """One attempt of a pair, by test."""
+
+    def __init__(self, job: Job, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.results: dict[str, list[Result]] = {}
+        self.interrupters: set[str] = set()  # Where the program may have ended early.
+        for result in attempt.results:
+            # The simulator's timings say nothing of silicon's.
+            kept = replace(result, metrics={}) if job.simulated else result
+            self.results.setdefault(result.test, []).append(kept)
+            if result.outcome in _CUT_OFF or (result.outcome is Outcome.FAIL and result.test == WHOLE):
+                self.interrupters.add(result.test)
+        self.has_own_result = WHOLE in self.results
+        if not self.has_own_result:
+            nothing_ran = Result(Outcome.ERROR if self.interrupters else Outcome.SKIP)
+            self.results[WHOLE] = [attempt.leftover or nothing_ran]
+
+    def results_for(self, test: str) -> list[Result]:
+        """What kept the whole case from running kept each of its tests from it."""
+        if len(self.results) == 1 and not self.results[WHOLE][0].runs:
+            return self.results[WHOLE]
+        return self.results.get(test, [])
+
+
 class Contest:
     def __init__(self, baseline: Job, candidate: Job, terms: Terms, alpha: float, seed: int) -> None:
         self._jobs = (baseline, candidate)
@@ -32,14 +55,13 @@ class Contest:
         self._terms, self._alpha = terms, alpha
         self._random = random.Random(f"{seed} {self._case.id}")
         self._deterministic = all(job.settled for job in self._jobs) or all(
-            job.request.case.deterministic or isinstance(job.request.case.body, StaticCheck)
-            for job in self._jobs
+            job.request.case.deterministic or isinstance(job.request.case.body, StaticCheck) for job in self._jobs
         )
         self.asked = 0
         self._done = 0
         self._pending: dict[int, _Pair] = {}
         self._settled: dict[str, Attempt] = {}
-        self._settled_sightings: dict[tuple[str, str], Sighting] = {}
+        self._settled_sightings: dict[Side, Sighting] = {}
         self._comparisons: dict[str, Comparison] = {}
         self._discoveries = 0
         self._has_own_results = False
@@ -94,41 +116,29 @@ class Contest:
         return tuple(sorted(self._open))
 
     def _add(self, pair: _Pair) -> None:
-        attempts = [pair.attempts[job.side] for job in self._jobs]
-        results = [self._by_test(job, attempt) for job, attempt in zip(self._jobs, attempts, strict=True)]
-        self._discover([test for side in results for test in side if test not in self._comparisons])
-        stoppers = (
-            (interrupters(attempts[0]) | interrupters(attempts[1])) if len(self._comparisons) > 1 else set()
-        )
+        before, after = (_Half(job, pair.attempts[job.side]) for job in self._jobs)
+        self._has_own_results |= before.has_own_result or after.has_own_result
+        self._discover([test for test in before.results | after.results if test not in self._comparisons])
+        interrupters = before.interrupters | after.interrupters
+        # Once those are decided they are left out, and the tests after them get their turn.
+        in_the_way = interrupters if self._done == 1 else interrupters & pair.wanted
         for test, comparison in self._comparisons.items():
-            if pair.narrowed and test not in pair.wanted and not all(test in side for side in results):
+            if pair.narrowed and test not in pair.wanted and not (test in before.results and test in after.results):
                 continue
-            baseline = self._see(comparison.baseline, test, attempts[0], results[0])
-            candidate = self._see(comparison.candidate, test, attempts[1], results[1])
-            excused = (
-                test not in stoppers and bool(stoppers) and (self._done == 1 or bool(stoppers & pair.wanted))
+            comparison.add(
+                self._see(comparison.baseline, test, before),
+                self._see(comparison.candidate, test, after),
+                excused=bool(in_the_way) and test != WHOLE and test not in interrupters,
             )
-            comparison.add(baseline, candidate, excused=excused)
         self._open = {test for test, comparison in self._judged().items() if comparison.ruling() is None}
 
-    def _by_test(self, job: Job, attempt: Attempt) -> dict[str, list[Result]]:
-        results = defaultdict(list)
-        for result in attempt.results:
-            results[result.test].append(replace(result, metrics={}) if job.simulated else result)
-        if WHOLE in results:
-            self._has_own_results = True
-        else:
-            results[WHOLE].append(attempt.leftover or _why_nothing_ran(attempt))
-        return dict(results)
-
-    def _see(self, side: Side, test: str, attempt: Attempt, results: dict[str, list[Result]]) -> Sighting:
-        key = (attempt.job[1], test)
-        if key in self._settled_sightings:
-            return self._settled_sightings[key]
-        nothing_ran = len(results) == 1 and not results[WHOLE][0].runs
-        sighting = side.see(attempt, results[WHOLE] if nothing_ran else results.get(test, ()))
-        if attempt.job[1] in self._settled:
-            self._settled_sightings[key] = sighting
+    def _see(self, side: Side, test: str, half: _Half) -> Sighting:
+        """A settled result stands in for its side in every pair, but is counted once."""
+        if sighting := self._settled_sightings.get(side):
+            return sighting
+        sighting = side.see(half.attempt, half.results_for(test), broke_off=bool(half.interrupters))
+        if half.attempt.job[1] in self._settled:
+            self._settled_sightings[side] = sighting
         return sighting
 
     def _discover(self, tests: list[str]) -> None:
@@ -138,9 +148,8 @@ class Contest:
         if self._discoveries:
             share = (1 - FIRST_TESTS_SHARE) * share_of(self._discoveries)
         self._discoveries += 1
-        distinct = dict.fromkeys(tests)
-        for test in distinct:
-            self._comparisons[test] = self._comparison(test, self._alpha * share / len(distinct))
+        for test in tests:
+            self._comparisons[test] = self._comparison(test, self._alpha * share / len(tests))
 
     def _comparison(self, test: str, alpha: float) -> Comparison:
         comparison = Comparison(self._case, test, self._terms, alpha, deterministic=self._deterministic)
@@ -152,8 +161,3 @@ class Contest:
         if self._has_own_results or len(self._comparisons) == 1:
             return self._comparisons
         return {test: comparison for test, comparison in self._comparisons.items() if test != WHOLE}
-
-
-def _why_nothing_ran(attempt: Attempt) -> Result:
-    skipped = all(result.outcome is Outcome.SKIP for result in attempt.results)
-    return Result(Outcome.SKIP if skipped else Outcome.ERROR)

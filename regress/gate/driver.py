@@ -62,8 +62,8 @@ def run_gate(session: Session, baseline: Contender, candidate: Contender, terms:
 def _calibrated(session: Session, pairs: list[tuple[Job, Job]]) -> list[tuple[Job, Job]]:
     """A steady miscompile agrees with itself, so outputs without a reference are the baseline's."""
     calibrated = []
-    for baseline, candidate in pairs:
-        (before,) = session.calibrate([baseline])
+    befores = session.calibrate([baseline for baseline, _ in pairs])
+    for before, (baseline, candidate) in zip(befores, pairs, strict=True):
         (after,) = session.calibrate([candidate], like=_as_model(before, candidate))
         if before.settled and (models := _as_model(after, baseline)):
             # The baseline has no steady output. Against the candidate's, it at least has a hit rate.

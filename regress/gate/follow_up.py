@@ -9,12 +9,17 @@ from regress.flaky.paired import pairs_to_exclude
 from regress.gate.summary import Row, Terms
 
 
+def round_tolerance(at_most: float) -> float:
+    """One of 10%, 5%, 2%, 1%, 0.5% and so on."""
+    limit = min(max(at_most, SMALLEST_RATE), Terms().tolerance)
+    decade = 10.0 ** math.floor(math.log10(limit))
+    return max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= limit)
+
+
 def terms_to_settle(suspect: Row) -> Terms:
     """A tolerance of at most half the rate seen, and twice the runs that would exclude it were it a fluke."""
     rate = suspect.candidate.rate
-    half = max(rate.hits / rate.runs / 2, SMALLEST_RATE)
-    decade = 10 ** math.floor(math.log10(half))
-    tolerance = max(step * decade for step in (1, 2, 5) if step == 1 or step * decade <= half)
+    tolerance = round_tolerance(rate.hits / rate.runs / 2)
     pairs = 2 * (pairs_to_exclude(tolerance) or 0)
     return Terms(tolerance, max(Terms().max_runs, math.ceil(pairs / 1000) * 1000))
 

@@ -14,9 +14,7 @@ class GatePolicy:
 
     def __init__(self, pairs: Sequence[tuple[Job, Job]], terms: Terms, seed: int = 0) -> None:
         self._contests = [Contest(*pair, terms, ALPHA / len(pairs), seed) for pair in pairs]
-        self._by_job = {
-            job.key: contest for pair, contest in zip(pairs, self._contests, strict=True) for job in pair
-        }
+        self._by_job = {job.key: contest for pair, contest in zip(pairs, self._contests, strict=True) for job in pair}
         self._queue = deque(self._contests)
         self._queued = set(self._queue)
 

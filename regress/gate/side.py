@@ -10,7 +10,6 @@ from regress.flaky.intervals import rate_of
 from regress.gate.summary import Example, SideSummary
 from regress.model import HITS, Attempt, Outcome, Result, Tally
 
-_CUT_OFF = frozenset({Outcome.CRASH, Outcome.TIMEOUT, Outcome.ERROR})
 _NOT_RUN = frozenset({Outcome.SKIP, Outcome.BUILD_ERROR})
 
 
@@ -23,15 +22,6 @@ class Sighting(NamedTuple):
     metrics: dict[str, float]
 
 
-def interrupters(attempt: Attempt) -> set[str]:
-    """The tests at which the program may have ended early. So may a failure that no test accounts for."""
-    return {
-        result.test
-        for result in attempt.results
-        if result.outcome in _CUT_OFF or (result.outcome is Outcome.FAIL and not result.test)
-    }
-
-
 class Side:
     def __init__(self) -> None:
         self.tally = Tally()
@@ -40,16 +30,19 @@ class Side:
         self.signatures: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}  # The first of each signature.
         self.findings: dict[str, list[dict[str, Any]]] = {}  # By key, which unrolled copies share.
+        self.metric_names: set[str] = set()
         self.left_out = 0  # Attempts that ended in good order without this test.
         self.unreached = 0  # Attempts that broke off before it.
         self.obstacle: Result | None = None  # The last result that was no trial.
         self._bursts = BurstCheck()
         self._devices: dict[str, list[int]] = defaultdict(lambda: [0, 0])
 
-    def see(self, attempt: Attempt, results: Sequence[Result]) -> Sighting:
+    def see(self, attempt: Attempt, results: Sequence[Result], *, broke_off: bool) -> Sighting:
         """Counts the results that the attempt has for this test: one as a rule, but any number can be."""
         if not results:
-            return self._miss(attempt)
+            self.unreached += broke_off
+            self.left_out += not broke_off
+            return Sighting(None, not broke_off, frozenset(), {})
         runs, hits = self.tally.runs, self.tally.hits
         signatures, metrics = set(), {}
         for result in results:
@@ -65,6 +58,7 @@ class Side:
         if not runs:
             return Sighting(None, all(result.outcome in _NOT_RUN for result in results), frozenset(), {})
         self._note_trial(attempt, hits > 0)
+        self.metric_names.update(metrics)
         return Sighting(hits / runs, False, frozenset(signatures), metrics)
 
     @property
@@ -96,12 +90,6 @@ class Side:
             warnings=tuple(filter(None, (self._bursts.warning(), odd and odd.warning()))),
         )
 
-    def _miss(self, attempt: Attempt) -> Sighting:
-        broke_off = bool(interrupters(attempt))
-        self.unreached += broke_off
-        self.left_out += not broke_off
-        return Sighting(None, not broke_off, frozenset(), {})
-
     def _note_hit(self, result: Result, number: int) -> None:
         self.signatures[result.signature] += 1
         self.examples.setdefault(result.signature, Example(result.message, number))
@@ -113,7 +101,7 @@ class Side:
 
     def _note_trial(self, attempt: Attempt, hit: bool) -> None:
         self.attempts += 1
-        self.seconds += attempt.seconds
+        self.seconds += attempt.seconds / len(attempt.results)
         self._bursts.add(hit)
         if attempt.device.id:
             count = self._devices[f"{attempt.device.id} of {attempt.device.host}"]

@@ -7,7 +7,7 @@ from typing import Any
 from regress.amplify.driver import Amplification, Reproducer
 from regress.amplify.race import Standing
 from regress.engine.dispatch import Ending
-from regress.flaky.intervals import Rate, describe, rate_of
+from regress.flaky.intervals import Rate, describe, percent, rate_of
 from regress.model import NO_TOOLCHAIN
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE
@@ -30,14 +30,11 @@ def amplify_report(found: Amplification, suites: tuple[str, ...], runner: str | 
     data = {
         "best": _best_data(best, command) if best and best.fresh.hits else None,
         "results": [
-            _standing_data(each, _rate(each))
-            | {"dropped_after_round": each.dropped_after, "obstacle": each.obstacle}
+            _standing_data(each, _rate(each)) | {"dropped_after_round": each.dropped_after, "obstacle": each.obstacle}
             for each in found.standings
         ],
     }
-    checks = (
-        [Check("amplify", best.fresh.case, "passed", describe(best.rate))] if best and best.fresh.hits else []
-    )
+    checks = [Check("amplify", best.fresh.case, "passed", describe(best.rate))] if best and best.fresh.hits else []
     return Report(data, blocks, found.exit_code, checks)
 
 
@@ -58,16 +55,18 @@ def _command(best: Reproducer, suites: tuple[str, ...], runner: str | None) -> s
 
 
 def _winner(best: Reproducer, command: str) -> Iterator[Block]:
-    fresh, pairs = best.fresh, best.gate_pairs or 0
+    fresh, gate = best.fresh, best.gate
+    assert gate is not None
     inside = f", in {counted(fresh.attempts, 'attempt')}" if fresh.attempts != fresh.runs else ""
+    seconds = 2 * gate.to_reject * fresh.seconds_each
     yield Heading(f"The best reproducer is {fresh.case}", "good")
     yield Bullets(
         [
             f"Measured afresh: {describe(best.rate)}{inside}; {_speed(fresh)} hits per second",
             f"Signature: {fresh.signature}",
-            f"A gate on it rejects this bug after about {counted(pairs, 'attempt')} a side, "
-            f"{2 * pairs * fresh.seconds_each:,.2f} s in all",
-            f"{counted(best.clean_runs or 0, 'clean attempt')} would exclude the low end of that rate",
+            f"A gate on it, with --tolerance {percent(gate.tolerance)}, rejects this bug after about "
+            f"{counted(gate.to_reject, 'attempt')} a side ({seconds:,.1f} s in all), "
+            f"and accepts a clean candidate after {gate.to_accept:,}",
         ]
     )
     yield Code(command, "sh")
@@ -76,9 +75,7 @@ def _winner(best: Reproducer, command: str) -> Iterator[Block]:
 def _no_winner(found: Amplification) -> Iterator[Block]:
     yield Heading("No reproducer was found", "warning")
     if found.best and found.best.rate.runs:
-        yield Text(
-            f"{found.best.fresh.case} won the race, but did not hit again: {describe(found.best.rate)}."
-        )
+        yield Text(f"{found.best.fresh.case} won the race, but did not hit again: {describe(found.best.rate)}.")
     elif any(each.hits for each in found.standings):
         yield Text("The leader was not measured afresh.")
     elif any(each.runs for each in found.standings):
@@ -129,7 +126,6 @@ def _best_data(best: Reproducer, command: str) -> dict[str, Any]:
         "toolchain": request.toolchain.name,
         "runner": request.runner,
         "simulated": best.job.simulated,
-        "gate_runs": best.gate_pairs,
-        "clean_runs": best.clean_runs,
+        "gate": best.gate,
         "command": command,
     }

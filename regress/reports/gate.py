@@ -89,9 +89,7 @@ def _suspects(suspects: list[Row], commands: dict[str, str]) -> Iterator[Block]:
     for row in suspects[:_DETAILED_ROWS]:
         yield Heading(f"Suspect: {row.name}", "warning")
         rate = row.candidate.rate
-        seen = (
-            f"Accepted, but only the candidate hit ({rate.hits}/{rate.runs}), so a smaller rise is possible."
-        )
+        seen = f"Accepted, but only the candidate hit ({rate.hits}/{rate.runs}), so a smaller rise is possible."
         yield Text(f"{seen} To settle it:" if row.name in commands else seen)
         if row.name in commands:
             yield Code(commands[row.name], "sh")
@@ -101,13 +99,10 @@ def _table(rows: list[Row]) -> Table:
     plain = sum(row.ruling.kind is Kind.UNCHANGED and not row.suspect for row in rows)  # They come last.
     listed = rows[: min(_TABLE_ROWS, len(rows) - (plain if plain > _UNCHANGED_ROWS else 0))]
     cells: list[tuple[str | Text, ...]] = [
-        (row.name, Text(_label(row), _tone(row)), _rate(row, row.baseline), _rate(row, row.candidate))
-        for row in listed
+        (row.name, Text(_label(row), _tone(row)), _rate(row, row.baseline), _rate(row, row.candidate)) for row in listed
     ]
     rest = Counter(map(_label, rows[len(listed) :]))
-    cells += [
-        (f"{count:,} more" if listed else f"{count:,} cases", label, "", "") for label, count in rest.items()
-    ]
+    cells += [(f"{count:,} more" if listed else f"{count:,} cases", label, "", "") for label, count in rest.items()]
     return Table(("Case", "Change", "Baseline hits (95% interval)", "Candidate hits"), cells)
 
 
@@ -234,9 +229,7 @@ def _scope(summary: Summary) -> Iterator[str]:
         yield f"Deterministic, so run once a side, and twice where they differed: {counted(once, 'case')}."
     if identical := sum(row.identical_code and not row.candidate.outcomes for row in rows):
         yield f"Identical code, so not run: {counted(identical, 'case')}. No worse, but not known to pass."
-    if any(
-        row.ruling.change == "regressed" and not row.deterministic and row.candidate.attempts for row in rows
-    ):
+    if any(row.ruling.change == "regressed" and not row.deterministic and row.candidate.attempts for row in rows):
         yield "The chance of any false alarm, over all the cases together, is at most 5%."
     if any(metric.status != "not_gated" for row in rows for metric in row.metrics):
         threshold = percent(summary.terms.metric_threshold)

@@ -45,7 +45,5 @@ def test_of_two_devices_the_one_that_hits_is_odd():
 
 def test_equal_devices_are_seldom_told_apart():
     rng = random.Random(3)
-    hosts = [
-        {str(gpu): (sum(rng.random() < 0.3 for _ in range(40)), 40) for gpu in range(8)} for _ in range(300)
-    ]
+    hosts = [{str(gpu): (sum(rng.random() < 0.3 for _ in range(40)), 40) for gpu in range(8)} for _ in range(300)]
     assert sum(odd_device(counts) is not None for counts in hosts) <= 3

@@ -22,9 +22,7 @@ def microscale_fault(b_type, b_layout, mended=False, **_):
 
 
 def test_two_causes_with_one_signature():
-    assert conditions(MICROSCALE, microscale_fault) == {
-        "wrong": ("b_type = fp4", "b_type = bf16 and b_layout = col")
-    }
+    assert conditions(MICROSCALE, microscale_fault) == {"wrong": ("b_type = fp4", "b_type = bf16 and b_layout = col")}
 
 
 def test_the_mended_param_appears_where_it_is_needed():

@@ -16,9 +16,7 @@ def test_a_fair_coin_seldom_ever_loses(alpha):
         for losses, chance in alive.items():
             after[losses] += chance / 2
             after[losses + 1] += chance / 2
-        alive = {
-            losses: chance for losses, chance in after.items() if not loses(losses, pairs - losses, alpha)
-        }
+        alive = {losses: chance for losses, chance in after.items() if not loses(losses, pairs - losses, alpha)}
         alarm = 1 - sum(alive.values())
     assert alpha / 4 < alarm <= alpha
 

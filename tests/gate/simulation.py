@@ -14,9 +14,7 @@ FAIL = Result(Outcome.FAIL, signature="fail: wrong", message="wrong")
 
 def job(name, side, source=None, **keys):
     case = Case(name, keys.pop("body", Command("true", ".")), **keys)
-    return Job(
-        Request(case, NO_TOOLCHAIN, "command"), side, settled=source if type(source) is Result else None
-    )
+    return Job(Request(case, NO_TOOLCHAIN, "command"), side, settled=source if type(source) is Result else None)
 
 
 def draw(source, rng, tests=()):

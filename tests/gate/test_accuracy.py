@@ -32,8 +32,7 @@ def change_among(cases, before, after, seed):
 def test_equal_rates_seldom_raise_an_alarm_in_200_cases():
     rates = [0.01 + 0.49 * index / 19 for index in range(20)]
     gates = [
-        {change_among(200, rate, rate, 20 * trial + index) for index, rate in enumerate(rates)}
-        for trial in range(40)
+        {change_among(200, rate, rate, 20 * trial + index) for index, rate in enumerate(rates)} for trial in range(40)
     ]
     assert sum("regressed" in changes for changes in gates) <= 0.05 * 40
     assert sum("inconclusive" in changes for changes in gates) <= 0.2 * 40
