@@ -28,7 +28,6 @@ class Diagnosis(Record):
 def diagnose(listings: Sequence[Listing], database: Path) -> list[Diagnosis]:
     return [
         _compiler(listings),
-        _filecheck(listings),
         _git(),
         _tried("database", lambda: _database(database)),
         _tried("cache", _cache),
@@ -52,16 +51,6 @@ def _compiler(listings: Sequence[Listing]) -> Diagnosis:
             "compiler", "missing", "there is no ld.lld or no llvm-objdump to go with it", _ADD_ONE
         )
     return Diagnosis("compiler", "ok", f"for gfx1250: {', '.join(each.name for each in usable)}")
-
-
-def _filecheck(listings: Sequence[Listing]) -> Diagnosis:
-    if found := next(
-        (each.toolchain.filecheck for each in listings if each.toolchain and each.toolchain.filecheck), None
-    ):
-        return Diagnosis("FileCheck", "ok", found)
-    return Diagnosis(
-        "FileCheck", "missing", "only `check.filecheck` needs it", "install Debian's llvm-22-tools"
-    )
 
 
 def _git() -> Diagnosis:

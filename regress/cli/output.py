@@ -44,10 +44,13 @@ class Output:
         """Prints and writes the report, and exits with its code."""
         colour = False if os.environ.get("NO_COLOR") else None
         click.echo(self._reporters[self.format_name].render(report), color=colour)
+        self.write_files(report)
+        raise click.exceptions.Exit(report.exit_code)
+
+    def write_files(self, report: Report) -> None:
         for name, path in self._files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(self._reporters[name].render(report) + "\n", encoding="utf-8")
-        raise click.exceptions.Exit(report.exit_code)
 
 
 @contextmanager

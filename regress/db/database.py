@@ -33,10 +33,12 @@ class Database:
 
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
-        if path.is_dir():
+        if os.path.isdir(path):
             raise InputError(
                 f"{path} is a folder, not a database; name a file, such as {path / 'history.db'}"
             )
+        if os.path.isfile(path) and path.stat().st_size == 1:  # SQLite takes that for empty, and overwrites it.
+            raise self._not_ours()
         with self._explained():
             if create:
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -148,10 +150,13 @@ class Database:
                 f"the database {self.path} cannot be made: {error.strerror}; {_ANOTHER}"
             ) from error
 
+    def _not_ours(self) -> InputError:
+        return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
+
     def _explanation(self, error: BaseException | None) -> RegressError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_NOTADB:
-                return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
+                return self._not_ours()
             case sqlite3.SQLITE_CORRUPT:
                 return InputError(
                     f"{self.path} is damaged ({error}); try sqlite3's .recover on it, or {_ANOTHER}"

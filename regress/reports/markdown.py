@@ -8,7 +8,7 @@ from regress.reports.text import one_line, printable
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"}
 # An underscore inside a word and a bracket that starts no link are left alone, so that ids stay legible.
 _SPECIAL = re.compile(
-    r"[&<>\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|(?<!\w)@|^[#+=-]|(?<=^\d)[.)](?= )"
+    r"[&<>\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|(?<!\w)@|^[#+=-]"
 )
 
 
@@ -17,7 +17,8 @@ def render(report: Report) -> str:
 
 
 def escaped(text: str) -> str:
-    return _SPECIAL.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), one_line(text).strip())
+    text = _SPECIAL.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), one_line(text).strip())
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", text)  # Or it would start a list.
 
 
 def _block(block: Block, first: bool) -> str:

@@ -1,0 +1,78 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+
+from regress.cache import blob_path, read_blob
+from regress.isa.code_object import read_code_object
+from regress.model import Kernel
+from regress.toolchains.artifacts import build_artifact
+from regress.toolchains.compiling import BuildError
+
+
+@pytest.fixture
+def project(tmp_path, llvm, monkeypatch):
+    """A kernel with a header, and a real compiler behind a script that counts its calls."""
+    real = llvm(22)
+    monkeypatch.setenv("REGRESS_CACHE", str(tmp_path / "cache"))
+    folder = tmp_path / "my kernéls #1"
+    (folder / "include").mkdir(parents=True)
+    (folder / "include/value.h").write_text("#define VALUE 1\n")
+    (folder / "k.hip").write_text('#include "value.h"\n__global__ void k(int* out) { *out = VALUE + EXTRA; }')
+    wrapper = tmp_path / "clang"
+    wrapper.write_text(f'#!/bin/sh\necho >> {tmp_path}/calls\nexec {real.compiler} "$@"\n')
+    wrapper.chmod(0o755)
+
+    class Project:
+        toolchain = replace(real, compiler=str(wrapper))
+        root = folder
+
+        def build(self, extra=0):
+            return build_artifact(
+                Kernel(str(folder / "k.hip"), ("-Iinclude", f"-DEXTRA={extra}")), "gfx1250", self.toolchain
+            ).digest
+
+        @property
+        def calls(self):
+            return len((tmp_path / "calls").read_text())
+
+    return Project()
+
+
+def test_a_kernel_is_compiled_again_only_when_something_it_was_made_from_changes(project):
+    first = project.build()
+    assert (project.build(), project.calls) == (first, 1)
+    assert project.build(extra=1) != first
+    (project.root / "include/value.h").write_text("#define VALUE 5\n")
+    edited = project.build()
+    (project.root / "value.h").write_text("#define VALUE 6\n")  # Found before the other.
+    assert len({first, edited, project.build()}) == 3
+
+
+def test_a_damaged_cache_is_mended_and_concurrent_builders_agree(project):
+    with ThreadPoolExecutor(3) as pool:
+        [digest] = set(pool.map(lambda _: project.build(), range(3)))
+    whole = read_blob(digest)
+    blob_path(digest).write_bytes(whole[:100])
+    assert read_blob(project.build()) == whole
+
+
+def test_llvm_ir_and_assembly_give_the_same_code_as_their_source(tmp_path, llvm):
+    toolchain = llvm(22)
+    (tmp_path / "k.ll").write_text(
+        'target triple = "amdgcn-amd-amdhsa"\n'
+        "define amdgpu_kernel void @k(ptr addrspace(1) %out) {\n  store i32 7, ptr addrspace(1) %out\n  ret void\n}"
+    )
+    target = ["--target=amdgcn-amd-amdhsa", "-mcpu=gfx1250", "-nogpulib", "-O3", "-Xclang", "-disable-llvm-passes"]
+    subprocess.run([toolchain.compiler, *target, "-S", "k.ll"], cwd=tmp_path, check=True)
+    built = [build_artifact(Kernel(str(tmp_path / name)), "gfx1250", toolchain).digest for name in ("k.ll", "k.s")]
+    from_ir, from_assembly = (read_code_object(read_blob(digest), "k") for digest in built)
+    assert from_ir.kernel(None).name == "k"
+    assert from_ir.code_digest == from_assembly.code_digest
+
+
+def test_a_target_that_the_compiler_lacks_is_a_build_error(tmp_path, llvm):
+    (tmp_path / "k.hip").write_text("__global__ void k() {}")
+    with pytest.raises(BuildError, match="gfx1250"):
+        build_artifact(Kernel(str(tmp_path / "k.hip")), "gfx1250", llvm(20))
