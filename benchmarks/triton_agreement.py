@@ -140,9 +140,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         suite = write_suite(options.python, Path(scratch))
         command = ["run", suite, "--runner", "sim", "--repeat", str(options.seeds), "--seed", "0", "--json"]
-        done = subprocess.run(
-            [sys.executable, "-m", "regress", *command], cwd=scratch, stdout=subprocess.PIPE
-        )
+        done = subprocess.run([sys.executable, "-m", "regress", *command], cwd=scratch, stdout=subprocess.PIPE)
     for row in json.loads(done.stdout)["results"]:
         agreeing = row["runs"] - row["hits"]
         print(f"{row['case']:<24} agrees with NumPy in {agreeing} of {options.seeds} seeds (target: all)")

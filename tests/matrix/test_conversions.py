@@ -34,9 +34,7 @@ def test_fp4_takes_its_scale_from_the_selected_lanes_and_bytes(selector, expecte
     assert (widened("fp4", FP4_ONES, by_half(0x80808181, 0x7E7E7F7F), selector) == expected).all()
 
 
-@pytest.mark.parametrize(
-    ("selector", "lower", "upper"), [(4, 4, 1), (5, 2**-7, 2**-4), (6, 2, 0.5), (7, 2**6, 2**8)]
-)
+@pytest.mark.parametrize(("selector", "lower", "upper"), [(4, 4, 1), (5, 2**-7, 2**-4), (6, 2, 0.5), (7, 2**6, 2**8)])
 def test_fp4_in_blocks_of_16(selector, lower, upper):
     values = widened("fp4", FP4_ONES, by_half(0x7E7F8081, 0x877B8578), selector)
     assert_array_equal(values[:, 0], by_half(lower, upper))

@@ -138,10 +138,7 @@ def test_atomics():
 MATHS = {
     **{name: getattr(np, name) for name in ("sqrt", "cbrt", "floor", "ceil", "trunc", "rint", "fabs")},
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p")},
-    **{
-        name: getattr(np, name)
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")
-    },
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")},
     **{name: getattr(special, name) for name in ("erf", "erfc", "exp10")},
     "rsqrt": lambda x: 1 / np.sqrt(x),
 }
@@ -158,9 +155,7 @@ def test_maths(dtype, tolerance):
     with np.errstate(all="ignore"):
         wide = x.astype(np.float64), y.astype(np.float64)
         expected = {f"{name}(x)": function(wide[0]).astype(dtype) for name, function in MATHS.items()}
-        expected |= {
-            f"{name}(x, y)": function(*wide).astype(dtype) for name, function in MATHS_OF_TWO.items()
-        }
+        expected |= {f"{name}(x, y)": function(*wide).astype(dtype) for name, function in MATHS_OF_TWO.items()}
     for text, values in evaluate(list(expected), dtype, x, y, grid=5).items():
         assert_allclose(values, expected[text], tolerance, np.finfo(dtype).tiny, err_msg=text)
 

@@ -3,16 +3,9 @@ import numpy as np
 import pytest
 
 from regress.sim.number_formats import FORMATS, pack, unpack
+from tests.matrix.snippets import TYPES
 
-SIGNED = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "fp8": ml_dtypes.float8_e4m3fn,
-    "bf8": ml_dtypes.float8_e5m2,
-    "fp6": ml_dtypes.float6_e2m3fn,
-    "bf6": ml_dtypes.float6_e3m2fn,
-    "fp4": ml_dtypes.float4_e2m1fn,
-}
+SIGNED = {name: dtype for name, dtype in TYPES.items() if name != "f32"}
 
 
 def every_value(dtype):

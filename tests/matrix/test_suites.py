@@ -16,9 +16,7 @@ def failing(run):
 
 
 def test_mx_scale_fails_for_two_causes_and_the_report_states_them(regress):
-    run = regress(
-        "run", SUITES / "mx-scale.toml", "--runner", "sim", "--toolchain", "llvm@22", "-k", "broken"
-    )
+    run = regress("run", SUITES / "mx-scale.toml", "--runner", "sim", "--toolchain", "llvm@22", "-k", "broken")
     assert run.code == 0
     assert "b_type = fp4" in run.out
     assert "b_type = bf16 and b_layout = col" in run.out

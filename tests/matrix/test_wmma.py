@@ -57,9 +57,7 @@ def test_each_form_with_fixed_formats_multiplies(opcode):
 @pytest.mark.parametrize("types", [("fp8", "fp4"), ("fp6", "bf8"), ("bf6", "fp6")])
 def test_mixed_formats_with_and_without_scales(types, block):
     a, b, c = matrices(128)
-    opcode, scales = {None: ("", ""), 32: ("_scale", ", v48, v50"), 16: ("_scale16", ", v[48:49], v[50:51]")}[
-        block
-    ]
+    opcode, scales = {None: ("", ""), 32: ("_scale", ", v48, v50"), 16: ("_scale16", ", v[48:49], v[50:51]")}[block]
     line = (
         f"v_wmma{opcode}_f32_16x16x128_f8f6f4 v[0:7], {span(16, 64, types[0])}, {span(32, 64, types[1])}, "
         f"v[8:15]{scales} matrix_a_fmt:MATRIX_FMT_{types[0].upper()} "
@@ -74,9 +72,7 @@ def test_mixed_formats_with_and_without_scales(types, block):
     assert_array_equal(d, a @ b.T + c)
 
 
-@pytest.mark.parametrize(
-    ("name", "code", "value"), [("E4M3", 0x44, 3), ("E5M3", 0x84, 3), ("E8", 255, np.nan)]
-)
+@pytest.mark.parametrize(("name", "code", "value"), [("E4M3", 0x44, 3), ("E5M3", 0x84, 3), ("E8", 255, np.nan)])
 def test_scale_formats(name, code, value):
     a, b, c = matrices(128)
     line = (
@@ -89,9 +85,7 @@ def test_scale_formats(name, code, value):
 
 def test_a_scalar_scale_with_equal_bytes_and_scales_at_the_ends_of_the_range():
     a, b, c = matrices(128)
-    d = multiply(
-        f"s_mov_b32 s8, 0xfefefefe\n{SCALED} s8, v48", a, b, c, ("fp8", "fp8", "f32", "f32"), {48: 0}
-    )
+    d = multiply(f"s_mov_b32 s8, 0xfefefefe\n{SCALED} s8, v48", a, b, c, ("fp8", "fp8", "f32", "f32"), {48: 0})
     assert_array_equal(d, a @ b.T)
 
 

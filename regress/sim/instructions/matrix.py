@@ -117,10 +117,7 @@ def _fixed_formats(result: str, addend: str, a: str, b: str, op: Decoding) -> St
 def _formats_of(op: Decoding, source: int) -> tuple[str, str]:
     """Of the values and of the scales. `MATRIX_FMT_FP4` is fp4, and `MATRIX_SCALE_FMT_E4M3` fp8."""
     values, scales = (
-        str(op.modifier(f"matrix_{'ab'[source]}_{key}", default))
-        .rpartition("_")[2]
-        .lower()
-        .replace("e4m3", "fp8")
+        str(op.modifier(f"matrix_{'ab'[source]}_{key}", default)).rpartition("_")[2].lower().replace("e4m3", "fp8")
         for key, default in (("fmt", "fp8"), ("scale_fmt", "e8m0"))
     )
     if values not in FORMATS or scales not in FORMATS:

@@ -8,7 +8,7 @@ import numpy as np
 
 from regress.sim.decoding import MODE_FP16_OVERFLOW, SRC0, Builder, Decoding, Reader, Step
 from regress.sim.fragments import fragment_destination, fragment_source
-from regress.sim.lanewise import Function, Lanewise
+from regress.sim.lanewise import Function, Lanewise, configured
 from regress.sim.memory import Array
 from regress.sim.number_formats import FORMATS, unpack
 from regress.sim.wave import LANE_IDS, Wave
@@ -62,9 +62,7 @@ def _scaled(factor: Callable[[Decoding, int], Reader], source: str, result: str,
     number = FORMATS[source]
     codes, factors = fragment_source(op, 1, SRC0, number.width), factor(op, number.width)
     encode, write = _encoder(op, result), fragment_destination(op, FORMATS[result].width)
-    return lambda wave: write(
-        wave, encode(np.multiply(number.decode(codes(wave)), factors(wave), dtype=float))
-    )
+    return lambda wave: write(wave, encode(np.multiply(number.decode(codes(wave)), factors(wave), dtype=float)))
 
 
 def _widen_one(source: str, result: str, op: Decoding) -> Function:
@@ -90,25 +88,19 @@ def _narrow_pair(source: str, result: str, op: Decoding) -> Function:
     return narrow
 
 
-def _configured(signature: str, configure: Callable[[Decoding], Function]) -> Builder:
-    return lambda op: Lanewise(signature, configure(op))(op)
-
-
 INSTRUCTIONS: dict[str, Builder] = {}
 for _narrow, _wide in product(("fp8", "bf8", "fp6", "bf6", "fp4"), ("f32", "f16", "bf16")):
     _count = 16 if FORMATS[_narrow].width == 6 else 8
     INSTRUCTIONS |= {
         f"v_cvt_scale_pk{_count}_{_wide}_{_narrow}": partial(_scaled, _shared_scale, _narrow, _wide),
-        f"v_cvt_scalef32_pk{_count}_{_narrow}_{_wide}": partial(
-            _scaled, _reciprocal_of_own_scale, _wide, _narrow
-        ),
+        f"v_cvt_scalef32_pk{_count}_{_narrow}_{_wide}": partial(_scaled, _reciprocal_of_own_scale, _wide, _narrow),
     }
 for _narrow in ("fp8", "bf8"):
     INSTRUCTIONS |= {
-        f"v_cvt_f32_{_narrow}": _configured("u32 = u32", partial(_widen_one, _narrow, "f32")),
-        f"v_cvt_f16_{_narrow}": _configured("u16 = u32", partial(_widen_one, _narrow, "f16")),
+        f"v_cvt_f32_{_narrow}": configured("u32 = u32", partial(_widen_one, _narrow, "f32")),
+        f"v_cvt_f16_{_narrow}": configured("u16 = u32", partial(_widen_one, _narrow, "f16")),
         f"v_cvt_pk_f32_{_narrow}": Lanewise("u64 = u16", partial(_widen_pair, _narrow, "f32")),
         f"v_cvt_pk_f16_{_narrow}": Lanewise("u32 = u16", partial(_widen_pair, _narrow, "f16")),
-        f"v_cvt_pk_{_narrow}_f32": _configured("u16 = b32 b32", partial(_narrow_pair, "f32", _narrow)),
-        f"v_cvt_pk_{_narrow}_f16": _configured("u16 = u32", partial(_narrow_pair, "f16", _narrow)),
+        f"v_cvt_pk_{_narrow}_f32": configured("u16 = b32 b32", partial(_narrow_pair, "f32", _narrow)),
+        f"v_cvt_pk_{_narrow}_f16": configured("u16 = u32", partial(_narrow_pair, "f16", _narrow)),
     }

@@ -67,9 +67,7 @@ class _Descriptor:
     def global_addresses(self) -> tuple[Array, Array]:
         """Those of the tile's elements, in the order of LDS, and which of them are inside the tensor."""
         offsets, inside = np.zeros(1, np.int64), np.ones(1, bool)
-        for size, extent, stride in zip(
-            _TILE, _EXTENTS, (1, *(self[each] for each in _STRIDES)), strict=True
-        ):
+        for size, extent, stride in zip(_TILE, _EXTENTS, (1, *(self[each] for each in _STRIDES)), strict=True):
             if self[size]:
                 steps = np.arange(self[size])[:, None]
                 offsets, inside = (
