@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from regress.gate.follow_up import round_tolerance
 from regress.gate.summary import BASELINE, CANDIDATE, Terms
 from regress.model import Command, Kernel, Metric, Outcome, Result, StaticCheck
 from tests.gate.simulation import FAIL, PASS, gate
@@ -239,3 +240,7 @@ def test_one_slow_attempt_of_a_deterministic_case_does_not_reject():
 def test_bursts_are_pointed_out():
     row, _, _ = one(in_turn(*[PASS] * 10, *[FAIL] * 10), 0.5, terms=Terms(max_runs=200))
     assert "bursts" in row.baseline.warnings[0]
+
+
+def test_a_follow_up_takes_a_round_tolerance_no_greater_than_the_rate():
+    assert [round_tolerance(rate) for rate in (0.69, 0.07, 0.03, 0.0099)] == pytest.approx([0.1, 0.05, 0.02, 0.005])
