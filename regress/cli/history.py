@@ -33,20 +33,19 @@ def command(
 ) -> None:
     """List the stored hit rates, what got worse and better, the flakes and the signatures.
 
-    Runs of a kernel case are pooled where nothing about them differs. Runs of a command stand side by side, as
-    its binary may have been rebuilt between them. -k also sees the names of the tests inside a command.
+    Runs of a kernel case are pooled where nothing about them differs. Runs of a command stand side by side,
+    as its binary may have been rebuilt between them. -k also sees the names of the tests inside a command.
     """
     from regress.history.query import read_history
     from regress.reports.history import history_csv, history_report
 
     if csv == "-" and output.format_name != "terminal":
-        raise InputError(
-            f"only one format can be printed, not csv and {output.format_name}; give --csv a file"
-        )
+        raise InputError(f"only one format can be printed, not csv and {output.format_name}; give --csv a file")
     history = read_history(db, select, toolchain=toolchain, runner=runner)
     report = history_report(history, everything=everything)
     if csv == "-":
         click.echo(history_csv(history), nl=False)
+        output.write_files(report)
         raise click.exceptions.Exit(report.exit_code)
     if csv:
         try:

@@ -54,9 +54,7 @@ class Catalog:
         rows = self.connection.execute(select(schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
         names = dict(self.connection.execute(select(schema.cases.c["id", "name"])).tuples().all())
-        fields = schema.jobs.c[
-            "id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"
-        ]
+        fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
         query = select(fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
         jobs = self.connection.execute(query).all()
         columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)])

@@ -1,9 +1,9 @@
 """Whether, and where, a hit rate changed along a row of counts.
 
-The evidence is an e-value (universal inference; Wasserman, Ramdas and Balakrishnan, arXiv 1912.11436): the chance of
-the counts with a rate of their own on each side of a split, averaged over a prior and over the splits, divided by
-their chance under the one rate that fits them best. With a steady rate it reaches x with a chance of at most 1/x,
-however each run chose to stop.
+The evidence is an e-value (universal inference, arXiv 1912.11436): the chance of the counts with a rate of
+their own on each side of a split, averaged over a prior and over the splits, divided by their chance under
+the one rate that fits them best. With a steady rate it reaches x with a chance of at most 1/x, however each
+run chose to stop.
 """
 
 import math
@@ -15,7 +15,7 @@ from regress.flaky.fisher import Count
 from regress.flaky.intervals import log_beta
 from regress.model import Record
 
-# At most 1% of steady cases by the bound. The bound is loose: in simulation it is under one in ten thousand.
+# Lets through at most 1% of steady cases by the bound, and far fewer in fact (benchmarks/history_changes.py).
 EVIDENCE_NEEDED = 100
 _PLACE_CONFIDENCE = 0.95
 _NEVER, _ALWAYS = 0.4, 0.1  # The prior's weight on rates of exactly 0 and 1. The rest is Jeffreys'.
@@ -54,9 +54,7 @@ def _best_split(counts: Sequence[Count], start: int) -> Split | None:
     ]
     top = max(logs)
     weights = [math.exp(each - top) for each in logs]
-    if top + math.log(sum(weights) / len(weights)) - _log_best(hits[-1], runs[-1]) < math.log(
-        EVIDENCE_NEEDED
-    ):
+    if top + math.log(sum(weights) / len(weights)) - _log_best(hits[-1], runs[-1]) < math.log(EVIDENCE_NEEDED):
         return None
     best = logs.index(top)
     low, high = _likeliest_range(weights, best)

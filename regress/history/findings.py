@@ -101,12 +101,12 @@ class Findings:
                 self._news.append(News.of(series.key, series.news))
             self._add_signatures(series)
             self._add_params(series)
-            if series.newest.verdict is Verdict.FLAKY:
-                self._add_flake(series)
+            if series.unsteady:
+                self._add_flake(series, series.unsteady)
             # One passing test inside a binary that is known to fail is no surprise.
             place = series.key.runner, series.key.model
             known = known_failures(series.case, series.newest.latest.job.toolchain)
-            if known and place not in hitting and series.newest.verdict is Verdict.PASS:
+            if known and place not in hitting and series.verdict is Verdict.PASS:
                 hitting.add(place)
                 self.stale_xfails.append(StaleXfail(series.key, known[0].reason, Standing.of(series.newest)))
 
@@ -120,9 +120,7 @@ class Findings:
 
     @property
     def signatures(self) -> list[Signature]:
-        return sorted(
-            self._signatures.values(), key=lambda each: (not each.current, -len(each.keys), -each.count)
-        )
+        return sorted(self._signatures.values(), key=lambda each: (not each.current, -len(each.keys), -each.count))
 
     @property
     def conditions(self) -> list[Conditions]:
@@ -132,14 +130,11 @@ class Findings:
             if len({signature is None for _, signature in cases.values()}) == 2
         ]
 
-    def _add_flake(self, series: Series) -> None:
-        cell = series.newest
+    def _add_flake(self, series: Series, cell: Cell) -> None:
         seen = [each for other in series.cells for sample in other.samples for each in sample.signatures]
         first, last = min(each.first for each in seen), max(each.last for each in seen)
         score = rate_of(*cell.count, fixed=False).low
-        self._flakes.append(
-            Flake(series.key, Standing.of(cell), commonest_signature(cell) or "", first, last, score)
-        )
+        self._flakes.append(Flake(series.key, Standing.of(cell), commonest_signature(cell) or "", first, last, score))
 
     def _add_signatures(self, series: Series) -> None:
         simulated = series.key.simulated
@@ -158,9 +153,7 @@ class Findings:
     def _add_params(self, series: Series) -> None:
         case, key, cell = series.case, series.key, series.newest
         if case.params and cell.latest.runs:
-            table = self._tables[
-                f"{case.suite}::{case.name}", cell.column.label, key.runner, key.simulated, key.model
-            ]
+            table = self._tables[f"{case.suite}::{case.name}", cell.column.label, key.runner, key.simulated, key.model]
             if case.id not in table or table[case.id][1] is None:
                 table[case.id] = case.params, commonest_signature(cell)
 

@@ -7,7 +7,8 @@ from sqlalchemy import select
 from regress.db import schema
 from regress.db.database import Database, database_path
 from regress.history.catalog import Catalog
-from regress.history.findings import Findings
+from regress.history.commands import Commands
+from regress.history.findings import Findings, News
 from regress.history.samples import Sample
 from regress.history.series import Key, Series, all_series
 from regress.model import Outcome, Record, Result, Verdict
@@ -43,12 +44,17 @@ class HistoryRow(Record, omit_defaults=False):
         return Key(self.case, self.test, self.runner, self.simulated, self.device_model)
 
 
+class ChangePoint(Record):
+    change: News
+    bisect: str | None
+
+
 class History(Record):
     database: str
     rows: list[HistoryRow]
     findings: Findings
     is_empty: bool  # The database is, whatever was selected.
-    change_points: list[Series]
+    change_points: list[ChangePoint]  # Of the cases that -k picks.
 
 
 def read_history(
@@ -74,8 +80,13 @@ def read_history(
             ]
             if toolchain is None:
                 findings.add(chosen)
-                changed += [series for series in chosen if select and series.cells and series.change_point]
+                changed += _change_points(chosen, Commands(database.path)) if select else []
     return History(str(database.path), rows, findings, not catalog.jobs, changed)
+
+
+def _change_points(chosen: list[Series], commands: Commands) -> list[ChangePoint]:
+    changes = ((series, series.last_change) for series in chosen if series.cells)
+    return [ChangePoint(News.of(each.key, change), commands.bisect(each, change)) for each, change in changes if change]
 
 
 def _goes_by(sample: Sample, name: str) -> bool:
@@ -118,8 +129,6 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
 
 
 def _hit(catalog: Catalog, attempt: int) -> Result:
-    query = select(schema.attempts.c["outcome", "signature", "message"]).where(
-        schema.attempts.c.id == attempt
-    )
+    query = select(schema.attempts.c["outcome", "signature", "message"]).where(schema.attempts.c.id == attempt)
     outcome, signature, message = catalog.connection.execute(query).one()
     return Result(Outcome(outcome), message=message, signature=signature)

@@ -1,16 +1,18 @@
 """Adds attempts up, as far as they may be.
 
-Jobs of kernel cases are pooled where their definition, artifact, toolchain, runner and device model agree, with each
-simulator seed counted once. Any other job stands alone.
+Jobs of kernel cases are pooled where their definition, artifact, toolchain, runner and device model agree,
+with each simulator seed counted once. Any other job stands alone.
 """
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
+from regress.flaky.fisher import Count
 from regress.flaky.intervals import Rate, rate_of
 from regress.history.catalog import Catalog, StoredJob
 from regress.model import COUNTED, Outcome, Tally
@@ -47,6 +49,7 @@ class Sample(Tally):
         self.test = test
         self.model = model
         self.jobs: list[StoredJob] = []
+        self._counts_before: list[Count] = []  # As they stood when each job began.
         self.first, self.last = math.inf, -math.inf
         self.latest_attempt = 0
         self.sequence: deque[str] = deque(maxlen=KEPT_OUTCOMES)
@@ -66,8 +69,24 @@ class Sample(Tally):
         return rate_of(self.hits, self.runs, fixed=False)
 
     @property
+    def unbuilt(self) -> bool:
+        return not self.runs and Outcome.BUILD_ERROR in self.outcomes
+
+    @property
     def signatures(self) -> list[Sighting]:
         return [each for each in self.sightings.values() if each.outcome in COUNTED]
+
+    @property
+    def by_job(self) -> Iterator[tuple[StoredJob, Count]]:
+        """What each job added."""
+        counts = pairwise([*self._counts_before, (self.hits, self.runs)])
+        for job, (before, after) in zip(self.jobs, counts, strict=True):
+            yield job, (after[0] - before[0], after[1] - before[1])
+
+    def enter(self, job: StoredJob) -> None:
+        if not self.jobs or self.job is not job:
+            self.jobs.append(job)
+            self._counts_before.append((self.hits, self.runs))
 
     def count(self, row: _Row) -> None:
         attempt, _, _, outcome, runs, hits, _, device, finished, signature, metrics = row
@@ -123,8 +142,7 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterator[Sample]:
             if sample is None or place != (row[2], row[7]):
                 place, key = (row[2], row[7]), (row[2], catalog.devices[row[7]].model)
                 sample = samples.get(key) or samples.setdefault(key, Sample(*key))
-                if sample.jobs[-1:] != [job]:
-                    sample.jobs.append(job)
+                sample.enter(job)
             if seeds is not None:
                 # A seed whose first try ended in an error is still owed its one count.
                 if (seed := (row[6], row[4] > 0, key)) in seeds:
@@ -135,7 +153,7 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterator[Sample]:
 
 
 def _results(catalog: Catalog, job: StoredJob) -> Iterator[_Row]:
-    """With a pass of the case's own, as `Attempt.leftover` has it, where inner tests account for everything."""
+    """As `Attempt.leftover` has it, the case itself passes where inner tests account for everything."""
     owed: _Row | None = None
     accounted = None
     for row in catalog.cursor.execute(_ATTEMPTS, (job.id,)):

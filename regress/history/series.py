@@ -1,9 +1,10 @@
-"""One case, or one test inside it, on one runner and model of device: its samples across toolchains and time."""
+"""One case or inner test, on one runner and model of device: its samples across toolchains and time."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import msgspec
@@ -12,13 +13,15 @@ from sqlalchemy import select
 from regress.db import schema
 from regress.flaky.fisher import Count
 from regress.history.catalog import Catalog
-from regress.history.changes import last_split
+from regress.history.changes import Split, last_split
 from regress.history.samples import Sample, samples_of
 from regress.history.toolchains import Column
-from regress.model import Case, Outcome, Record, StaticCheck, Verdict
+from regress.model import Case, Record, StaticCheck, Verdict
 from regress.suite.selection import selected
 
 RECENT_RUNS = 10  # With no toolchain to go by, a change is news for this many runs.
+
+Direction = Literal["worse", "better", "suspect"]  # A suspect began to hit, but too seldom to be sure.
 
 
 class Key(Record):
@@ -60,14 +63,14 @@ class Cell(msgspec.Struct):
 
     @property
     def unbuilt(self) -> bool:
-        return not self.latest.runs and Outcome.BUILD_ERROR in self.latest.outcomes
+        return self.latest.unbuilt
 
 
 class Change(Record):
-    direction: Literal["worse", "better", "suspect"]  # A suspect began to hit, but too seldom to be sure.
+    direction: Direction
     before: Cell
     after: Cell
-    span: list[Column]  # The toolchains that a bisect should search. Empty for a change on one toolchain.
+    span: list[Column]  # The toolchains that a bisect should search, if one can help.
 
 
 class Series:
@@ -104,9 +107,7 @@ class Series:
     @cached_property
     def news(self) -> Change | None:
         """What differs from the previous toolchain or, failing that, from the runs before the last few."""
-        judged = [
-            cell for cell in self.cells if not cell.column.is_none and (cell.latest.runs or cell.unbuilt)
-        ]
+        judged = [cell for cell in self.cells if not cell.column.is_none and (cell.latest.runs or cell.unbuilt)]
         pair = judged[-2:] if judged[1:] and not self.newest.column.is_none else []
         if change := self._last_change(pair):
             return change
@@ -120,46 +121,76 @@ class Series:
             return Change("suspect", pair[0], pair[1], [cell.column for cell in pair])
         return None
 
+    @cached_property
+    def unsteady(self) -> Cell | None:
+        """The samples that show it to be flaky, if it is.
+
+        With an attempt or two for each nightly, no one cell is flaky, but the hits come and go across them.
+        """
+        if self.newest.verdict is Verdict.FLAKY:
+            return self.newest
+        recent = [cell for cell in self.cells if cell.latest.runs][-RECENT_RUNS:]
+        if self.change_point and self.change_point.span:
+            recent = [cell for cell in recent if cell.column.rank >= self.change_point.after.column.rank]
+        flips = sum(bool(one.runs_that_hit) != bool(other.runs_that_hit) for one, other in pairwise(recent))
+        if flips < 2 or self.deterministic or not self.newest.latest.runs:
+            return None
+        samples = [sample for cell in recent for sample in cell.current]
+        return Cell(self.newest.column, samples, samples)
+
+    @property
+    def last_change(self) -> Change | None:
+        return self.news or self.change_point
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FLAKY if self.unsteady else self.newest.verdict
+
     def _current(self, samples: list[Sample]) -> list[Sample]:
-        if len(samples) == 1 or Outcome.BUILD_ERROR in samples[-1].outcomes:
+        if len(samples) == 1 or samples[-1].verdict is Verdict.ERROR:
             return samples[-1:]
         counted = [each for each in samples if each.runs]
         if not counted or counted[-1].job.pool:
             return (counted or samples)[-1:]
-        split = last_split([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
+        split = self._split_of(counted)
         return counted[split.at :] if split else counted
+
+    def _split_of(self, counted: list[Sample]) -> Split | None:
+        return last_split([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
 
     def _change_in_time(self, cell: Cell) -> Change | None:
         if len(cell.samples) < 2:
             return None
-        change = self._last_change([Cell(cell.column, [each], [each]) for each in cell.samples])
-        if change is None or change.before.unbuilt or change.after.unbuilt:
-            return change and Change(change.direction, change.before, change.after, [])
-        counted = [each for each in cell.samples if each.runs]
-        split = last_split([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
-        assert split is not None
-        before, after = counted[split.start : split.at], counted[split.at :]
-        if after[-1].job.pool:
-            return Change(change.direction, change.before, change.after, [])
-        return Change(
-            change.direction, Cell(cell.column, before, before), Cell(cell.column, after, after), []
-        )
+        if direction := _change_of_build(*cell.samples[-2:]):
+            before, after = cell.samples[-2:-1], cell.samples[-1:]
+        elif split := self._split_of(counted := [each for each in cell.samples if each.runs]):
+            direction = "worse" if split.worse else "better"
+            before, after = counted[split.start : split.at], counted[split.at :]
+        else:
+            return None
+        pooled = after[-1].job.pool is not None
+        sides = (Cell(cell.column, each, each[-1:] if pooled else each) for each in (before, after))
+        return Change(direction, next(sides), next(sides), [])
 
     def _last_change(self, cells: Sequence[Cell]) -> Change | None:
         cells = [cell for cell in cells if cell.latest.runs or cell.unbuilt]
         if len(cells) < 2:
             return None
         before, after = cells[-2:]
-        if after.unbuilt != before.unbuilt and (after.unbuilt or not after.runs_that_hit):
-            return Change(
-                "worse" if after.unbuilt else "better", before, after, [before.column, after.column]
-            )
+        if direction := _change_of_build(before.latest, after.latest):
+            return Change(direction, before, after, [])
         cells = [cell for cell in cells if cell.latest.runs]
         split = last_split([cell.count for cell in cells], deterministic=self.deterministic)
         if split is None:
             return None
         span = [cell.column for cell in cells[split.low : split.high + 1]]
         return Change("worse" if split.worse else "better", cells[split.at - 1], cells[split.at], span)
+
+
+def _change_of_build(before: Sample, after: Sample) -> Direction | None:
+    if after.unbuilt and before.runs:
+        return "worse"
+    return "better" if before.unbuilt and after.verdict is Verdict.PASS else None
 
 
 def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list[Series]]:
@@ -169,9 +200,7 @@ def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list
         by_key: defaultdict[Key, list[Sample]] = defaultdict(list)
         for sample in samples_of(catalog, case):
             if wanted is None or (case, sample.test) in wanted:
-                by_key[Key(case, sample.test, sample.job.runner, sample.job.simulated, sample.model)].append(
-                    sample
-                )
+                by_key[Key(case, sample.test, sample.job.runner, sample.job.simulated, sample.model)].append(sample)
         _place_unrun(by_key)
         keys = sorted(by_key, key=lambda key: (_natural(key.test), key.simulated, key.runner, key.model))
         yield [Series(key, by_key[key], catalog) for key in keys if not all(s.implied for s in by_key[key])]

@@ -57,7 +57,7 @@ def _spelling(records: list[Toolchain], holders: dict[str, str], uses: Sequence[
 
 
 def _in_order(toolchains: list[Toolchain]) -> list[Toolchain]:
-    """Within a version: by commit, then by the numbers in names that are otherwise alike, then by first use."""
+    """Within a version: by commit, by the numbers in names that are otherwise alike, or by first use."""
     families: dict[str, int] = {}
     versions: defaultdict[tuple[int, ...], list[Toolchain]] = defaultdict(list)
     for toolchain in toolchains:
@@ -82,9 +82,7 @@ def _family(toolchain: Toolchain) -> str:
 
 def _depths(toolchains: list[Toolchain]) -> dict[str, int]:
     """The commits' places in a clone that has them all: one that a compiler names, or was built inside."""
-    commits = {
-        each.commit for each in toolchains if each.commit and re.fullmatch("[0-9a-f]{40}", each.commit)
-    }
+    commits = {each.commit for each in toolchains if each.commit and re.fullmatch("[0-9a-f]{40}", each.commit)}
     if len(commits) < 2:
         return {}
     places = dict.fromkeys(place for each in toolchains for place in (each.repository, each.root) if place)

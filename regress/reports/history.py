@@ -13,7 +13,7 @@ import msgspec
 from regress.errors import ExitCode
 from regress.flaky.intervals import describe, rate_of
 from regress.history.findings import Findings, News, Standing
-from regress.history.query import History, HistoryRow
+from regress.history.query import ChangePoint, History, HistoryRow
 from regress.history.series import Key
 from regress.model import COUNTED, NO_TOOLCHAIN, Outcome, Verdict
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
@@ -54,13 +54,12 @@ def history_report(history: History, *, everything: bool = False) -> Report:
     data = {"results": [row_data(row) for row in history.rows], **_findings_data(history.findings)}
     if history.is_empty:
         first = "regress repeat -- COMMAND...\nregress run SUITE_OR_FOLDER"
-        return Report(
-            data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")]
-        )
+        return Report(data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")])
     if not history.rows:
         return Report(data, [Text(f"Nothing in {history.database} matches.", "warning")], ExitCode.NO_ANSWER)
     limit = None if everything else _RANKED
     blocks = [*_rates(history.rows, everything), *_news(history.findings, limit)]
+    blocks += _change_points(history.change_points[:limit])
     blocks += [*_flakes(history.findings, limit), *_signatures(history.findings, limit)]
     blocks += _expectations(history.findings)
     return Report(data, blocks, checks=[_check(row) for row in history.rows])
@@ -119,9 +118,7 @@ def _day(moment: float) -> str:
 def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
     steps = [] if everything or all(row.step for row in rows) else [row for row in rows if row.step]
     listed = [row for row in rows if not (steps and row.step)]
-    groups = [
-        list(group) for _, group in itertools.groupby(listed, lambda row: (row.key, row.toolchain_digest))
-    ]
+    groups = [list(group) for _, group in itertools.groupby(listed, lambda row: (row.key, row.toolchain_digest))]
     quiet = 0
     if len(groups) > _TABLE_ROWS and not everything:
         troubled = {row.key for row in listed if not (row.verdict is Verdict.PASS and row.expected)}
@@ -181,14 +178,8 @@ def _verdict(row: HistoryRow) -> Text:
 
 
 def _rate(row: HistoryRow) -> str:
-    uncounted = ", ".join(
-        f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED
-    )
-    text = (
-        f"{row.hits}/{row.runs}"
-        if row.runner == "isa"
-        else describe(rate_of(row.hits, row.runs, fixed=False))
-    )
+    uncounted = ", ".join(f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED)
+    text = f"{row.hits}/{row.runs}" if row.runner == "isa" else describe(rate_of(row.hits, row.runs, fixed=False))
     return "; ".join(filter(None, [row.runs and text, uncounted]))
 
 
@@ -196,20 +187,24 @@ def _news(findings: Findings, limit: int | None) -> Iterator[Block]:
     for direction, (title, tone) in _SECTIONS.items():
         if news := findings.news(direction):
             yield Heading(title, tone)
-            rows: list[_Cells] = [
-                (each.key.name, runner_text(each.key), *_sides(each)) for each in news[:limit]
-            ]
+            rows: list[_Cells] = [(each.key.name, runner_text(each.key), *_sides(each)) for each in news[:limit]]
             yield from _ranked(("Case", "Runner", "Before", "After"), rows, len(news))
 
 
 def _sides(news: News) -> Iterator[str]:
     for side in news.before, news.after:
-        when = (
-            f"from {_day(side.since)}"
-            if news.before.toolchain == news.after.toolchain
-            else f"on {side.toolchain}"
-        )
+        when = f"from {_day(side.since)}" if news.before.toolchain == news.after.toolchain else f"on {side.toolchain}"
         yield f"{standing_text(side)} {when}"
+
+
+def _change_points(points: list[ChangePoint]) -> Iterator[Block]:
+    if points:
+        yield Heading("Where it last changed")
+    for point in points:
+        change = point.change
+        yield Text(f"{change.key.name}, {runner_text(change.key)}: {', then '.join(_sides(change))}")
+        if point.bisect:
+            yield Code(point.bisect, "sh")
 
 
 def _flakes(findings: Findings, limit: int | None) -> Iterator[Block]:
@@ -312,9 +307,7 @@ def _side(standing: Standing) -> dict[str, Any]:
 
 
 def _check(row: HistoryRow) -> Check:
-    name = (
-        f"{row.key.name} on {row.toolchain}, {runner_text(row.key)}, run {row.run_ids[-1]} {row.step}".strip()
-    )
+    name = f"{row.key.name} on {row.toolchain}, {runner_text(row.key)}, run {row.run_ids[-1]} {row.step}".strip()
     group, message = row.case.partition("::")[0], "\n".join([_rate(row), *row.signatures])
     if row.verdict is Verdict.PASS:
         return Check(group, name, "passed", message)

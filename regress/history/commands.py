@@ -1,0 +1,84 @@
+"""Commands for a user to paste. Where one could not work, there is none."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from regress.history.catalog import Run
+from regress.history.series import Change, Series
+from regress.history.toolchains import Column
+from regress.model import Case, Command, Launch, Toolchain
+
+_DEFAULT_DATABASE = ".regress/history.db"
+_PLAIN_CASE = Case("", Command("", ""))
+
+
+class Commands:
+    """Each starts in the folder of the run that it follows, where regress.toml names the toolchains."""
+
+    def __init__(self, database: Path) -> None:
+        self._database = database.absolute()
+
+    def on_attempt(self, verb: str, attempt: int) -> str:
+        return shlex.join(["regress", verb, str(attempt), "--db", str(self._database)])
+
+    def rerun(self, series: Series) -> str | None:
+        job = (series.newest.latest if series.cells else series.samples[-1]).job
+        case, column = series.case, job.column
+        if (job.aside and job.run.kind == "bisect") or not (column.is_none or column.spelling):
+            return None
+        toolchain = [] if column.is_none else ["--toolchain", str(column.spelling)]
+        if case.source:
+            return self._line(job.run, ["run", *_selection(series, job.run), *toolchain])
+        if isinstance(case.body, Command) and case.suite == "repeat":
+            line = case.body.line
+            words = ["sh", "-c", line] if isinstance(line, str) else line
+            return self._line(job.run, ["repeat", *_command_options(case, case.body), *toolchain], words)
+        return None
+
+    def bisect(self, series: Series, change: Change) -> str | None:
+        if not (series.case.source and change.span and all(map(_can_be_named, change.span))):
+            return None
+        run = change.after.latest.job.run
+        words = ["bisect", "toolchains", "--suite", *_selection(series, run)]
+        words += [f"--test={series.key.test}"] if series.key.test else []
+        words += ["--find", "fix"] if change.direction == "better" else []
+        return self._line(run, words + [str(column.spelling) for column in change.span])
+
+    def _line(self, run: Run, words: list[str], command: Sequence[str] = ()) -> str:
+        elsewhere = self._database != Path(run.cwd, _DEFAULT_DATABASE)
+        words = ["regress", *words, *(["--db", str(self._database)] if elsewhere else [])]
+        return in_folder_of(run, shlex.join([*words, "--", *command] if command else words))
+
+
+def in_folder_of(run: Run, line: str) -> str:
+    return f"cd {shlex.quote(run.cwd)} && {line}"
+
+
+def _can_be_named(column: Column) -> bool:
+    """An import's toolchain is only a label."""
+    toolchain = column.toolchain
+    return column.spelling is not None and toolchain != Toolchain(toolchain.name, toolchain.digest)
+
+
+def _selection(series: Series, run: Run) -> list[str]:
+    source = Path(series.case.source)
+    suite = f"./{source.relative_to(run.cwd)}" if source.is_relative_to(run.cwd) else str(source)
+    runner = ["--runner", series.key.runner] if isinstance(series.case.body, Launch) else []
+    return [suite, "-k", series.key.case, *(runner if series.key.runner != "none" else [])]
+
+
+def _command_options(case: Case, command: Command) -> list[str]:
+    given = {
+        "--name": [] if case.name == shlex.join(command.line) else [case.name],
+        "--fail-on": command.fail_on,
+        "--pass-on": command.pass_on,
+        "--skip-on": command.skip_on,
+        "--metric": [f"{name}={metric.pattern}" for name, metric in command.metrics.items()],
+        "--count": [command.count] if command.count else [],
+        "--reader": command.readers or [],
+        "--results": [command.results] if command.results else [],
+        "--timeout": [] if case.timeout == _PLAIN_CASE.timeout else [f"{case.timeout:.3f}"],
+    }
+    words = [word for option, values in given.items() for value in values for word in (option, value)]
+    return words if command.gpu else [*words, "--no-gpu"]

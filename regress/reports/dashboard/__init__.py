@@ -1,0 +1,1 @@
+"""The static site that `regress dashboard` writes, from the templates in `dashboards/`."""

@@ -1,0 +1,188 @@
+"""What the page of one series shows."""
+
+import time
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from markupsafe import Markup
+from sqlalchemy import bindparam, select
+
+from regress.db.schema import attempts
+from regress.flaky.devices import odd_device
+from regress.flaky.intervals import Rate, percent, rate_of
+from regress.history.catalog import Catalog
+from regress.history.commands import Commands
+from regress.history.findings import News
+from regress.history.samples import Sample, Sighting
+from regress.history.series import Series
+from regress.model import COUNTED, HITS, Outcome, Record
+from regress.rates.expectations import known_failures
+from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
+from regress.reports.text import excerpt
+
+MOST_SAMPLES = 60  # In the table and in each chart. `regress history -k` has them all.
+MOST_SIGNATURES = 8
+MOST_METRICS = 40
+MOST_RELATED = 12
+_LOG_LINES = 24
+
+# An element for each attempt, told apart by shape as well as colour.
+_TICKS = {each.value: "<b></b>" if each in HITS else "<u></u>" for each in Outcome} | {"pass": "<i></i>"}
+_DETAILS = select(attempts.c["message", "log", "evidence", "seconds"]).where(attempts.c.id == bindparam("id"))
+
+
+class Trouble(Record):
+    """A signature, or a reason for not running, with its latest attempt."""
+
+    seen: Sighting
+    toolchains: list[str]
+    message: str
+    log: str
+    evidence: dict[str, Any]
+    commands: list[str]
+
+
+class MetricRow(Record):
+    name: str
+    latest: float
+    low: float
+    high: float
+    previous: float | None
+    sparkline: str
+
+
+def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[str, Any]:
+    mainline = [each for each in series.samples if not each.job.aside]
+    samples = mainline or series.samples
+    latest = series.newest.latest if mainline else samples[-1]
+    change = series.last_change if mainline else None
+    known = known_failures(series.case, latest.job.toolchain)
+    return {
+        "key": series.key,
+        "case": series.case,
+        "verdict": series.verdict if mainline else None,
+        "static": series.key.runner == "isa",
+        "latest": latest,
+        "xfail": known[0].reason if known else None,
+        "change": change and News.of(series.key, change),
+        "span": change.span if change else [],
+        "bisect": change and commands.bisect(series, change),
+        "rerun": commands.rerun(series),
+        "charts": _charts(series) if mainline else {},
+        "samples": [_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1]],
+        "unlisted": len(series.samples) - len(samples[-MOST_SAMPLES:]),
+        "metrics": _metrics(samples[-MOST_SAMPLES:]),
+        "troubles": _troubles(samples, catalog, commands),
+        "waived": _waived(latest, catalog),
+        **_devices(latest, catalog),
+    }
+
+
+@lru_cache(maxsize=4096)
+def day(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(moment))
+
+
+@lru_cache(maxsize=4096)
+def interval_text(rate: Rate) -> str:
+    return f"{percent(rate.low)} to {percent(rate.high)}" if rate.hits else f"up to {percent(rate.high)}"
+
+
+def _charts(series: Series) -> dict[str, RateChart]:
+    change, charts = series.last_change, {}
+    first_after = change.after.samples[0] if change else None
+    cells = [cell for cell in series.cells if cell.latest.runs and not cell.column.is_none][-MOST_SAMPLES:]
+    if cells[1:]:
+        at = next((at for at, cell in enumerate(cells) if change and cell is change.after), None)
+        points = [(cell.column.label, cell.latest.rate) for cell in cells]
+        charts["Across toolchains"] = rate_chart(points, at)
+    runs = [
+        (job.run.started if sample.jobs[1:] else sample.first, sample, count)
+        for cell in series.cells
+        for sample in cell.samples
+        for job, count in sample.by_job
+        if count[1]
+    ]
+    runs = sorted(runs, key=lambda run: run[0])[-MOST_SAMPLES:]
+    if runs[1:]:
+        in_time = change and change.before.column is change.after.column
+        at = next((at for at, run in enumerate(runs) if in_time and run[1] is first_after), None)
+        one_day = day(runs[0][0]) == day(runs[-1][0])
+        points = [
+            (time.strftime("%H:%M", time.gmtime(when)) if one_day else day(when), rate_of(*count, fixed=False))
+            for when, _, count in runs
+        ]
+        charts["Over time, run by run"] = rate_chart(points, at)
+    return charts
+
+
+def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
+    job = sample.job
+    uncounted = [f"{count} {outcome}" for outcome, count in sample.outcomes.items() if outcome not in COUNTED]
+    return (
+        job.side if job.aside else job.column.label,
+        f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{job.run.kind} {job.run.id}",
+        day(sample.last),
+        f"{sample.hits}/{sample.runs}" if sample.runs else "",
+        sample.hits > 0,
+        ", ".join([interval_text(sample.rate)] * bool(sample.runs and not series.deterministic) + uncounted),
+        Markup("".join(map(_TICKS.__getitem__, sample.sequence))),
+        " ".join(map(str, sample.hit_ids[-3:])),
+    )
+
+
+def _devices(sample: Sample, catalog: Catalog) -> dict[str, Any]:
+    counts: dict[str, tuple[int, int]] = {}
+    for device_id, (hits, runs) in sample.by_device.items():
+        name = f"{catalog.devices[device_id].host} {catalog.devices[device_id].id}".strip()
+        earlier = counts.get(name, (0, 0))
+        counts[name] = earlier[0] + hits, earlier[1] + runs
+    rates = {name: rate_of(*count, fixed=False) for name, count in sorted(counts.items())}
+    has_gpu = any(catalog.devices[device_id].id for device_id in sample.by_device)
+    return {"devices": rates if has_gpu or len(rates) > 1 else {}, "odd_device": odd_device(counts)}
+
+
+def _metrics(samples: list[Sample]) -> list[MetricRow]:
+    measured = [sample.metrics for sample in samples if sample.metrics]
+    rows = []
+    for name, spread in list(measured[-1].items())[:MOST_METRICS] if measured else []:
+        means = [each[name].total / each[name].count for each in measured if name in each]
+        previous = means[-2] if means[1:] else None
+        rows.append(MetricRow(name, means[-1], spread.low, spread.high, previous, sparkline(means)))
+    return sorted(rows, key=lambda row: row.previous in (None, row.latest))
+
+
+def _troubles(samples: list[Sample], catalog: Catalog, commands: Commands) -> list[Trouble]:
+    merged: dict[str, tuple[Sighting, dict[str, None]]] = {}
+    for sample in reversed(samples):
+        for name, seen in sample.sightings.items():
+            whole, toolchains = merged.setdefault(name, (msgspec.structs.replace(seen, count=0), {}))
+            whole.count += seen.count
+            whole.first, whole.last = min(whole.first, seen.first), max(whole.last, seen.last)
+            if not sample.job.column.is_none:
+                toolchains[sample.job.column.label] = None
+    troubles = []
+    for seen, toolchains in list(merged.values())[:MOST_SIGNATURES]:
+        message, log, evidence, seconds = catalog.connection.execute(_DETAILS, {"id": seen.attempt}).one()
+        verbs = ["show", "replay"] if seconds and seen.outcome in HITS else ["show"]
+        texts = excerpt(_untold(message, evidence or {}), _LOG_LINES), excerpt(log or "", _LOG_LINES)
+        lines = [commands.on_attempt(verb, seen.attempt) for verb in verbs]
+        troubles.append(Trouble(seen, list(toolchains)[::-1], *texts, evidence or {}, lines))
+    return troubles
+
+
+def _untold(message: str, evidence: dict[str, Any]) -> str:
+    """The message, less what the page draws from the evidence."""
+    if evidence.get("findings"):
+        return "\n".join(f"unknown: {reason}" for reason in evidence.get("unknown", []))
+    told = sum(1 + len(mismatch["elements"]) for mismatch in evidence.get("mismatches", []))
+    return "\n".join(message.split("\n")[told:])
+
+
+def _waived(latest: Sample, catalog: Catalog) -> list[dict[str, Any]]:
+    """A static check that passes may still have findings, which a waiver excuses."""
+    if latest.job.runner != "isa" or latest.sightings:
+        return []
+    evidence = catalog.connection.execute(_DETAILS, {"id": latest.latest_attempt}).one().evidence
+    return list((evidence or {}).get("findings", []))

@@ -1,0 +1,66 @@
+"""Renders the templates. Whatever they print is text: escaped, and with control characters spelled out."""
+
+import time
+from functools import lru_cache
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup, escape
+
+from regress.flaky.intervals import percent, rate_of
+from regress.history.commands import in_folder_of
+from regress.reports.dashboard.case import day, interval_text
+from regress.reports.dashboard.charts import belief_chart, short_name
+from regress.reports.dashboard.folder import case_page, run_page
+from regress.reports.dashboard.overview import kind_of
+from regress.reports.history import standing_text
+from regress.reports.rates import SIMULATOR_NOTE
+from regress.reports.text import counted, excerpt, printable
+from regress.resources import shipped
+
+
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("dashboards")),
+        autoescape=True,
+        finalize=_shown,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters |= {
+        "belief_chart": belief_chart,
+        "case_page": case_page,
+        "counted": counted,
+        "day": day,
+        "excerpt": excerpt,
+        "interval": interval_text,
+        "kind": kind_of,
+        "moment": lambda moment: time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment)),
+        "number": lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.6g}",
+        "percent": percent,
+        "run_page": run_page,
+        "script_data": _script_data,
+        "short_name": short_name,
+        "standing": standing_text,
+    }
+    # A command with a control character in it cannot be shown as it would have to be typed.
+    environment.tests["pastable"] = lambda line: bool(line) and printable(line) == line
+    environment.globals |= {"in_folder_of": in_folder_of, "rate_of": rate_of, "simulator_note": SIMULATOR_NOTE}
+    return environment
+
+
+def _shown(value: Any) -> Any:
+    return _escaped(value) if type(value) is str else value
+
+
+@lru_cache(maxsize=4096)
+def _escaped(text: str) -> Markup:
+    return escape(printable(text))
+
+
+def _script_data(data: Any) -> Markup:
+    """Without a `<`, nothing in it can end its script element or open a comment."""
+    return Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
