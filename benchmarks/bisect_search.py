@@ -38,9 +38,7 @@ def regress(hits_in, build_cost):
         search.record(probe.point, hits_in(probe.point, probe.runs), probe.runs)
     answer = search.answer()
     runs = sum(runs for _, runs in search.counts.values())
-    return Trial(
-        answer.first if answer.status == "found" else None, runs, len(search.counts), answer.probability
-    )
+    return Trial(answer.first if answer.status == "found" else None, runs, len(search.counts), answer.probability)
 
 
 def git_bayesect(hits_in, build_cost):
@@ -94,17 +92,13 @@ def accuracy(trials):
         _, peer_builds, peer_cost, peer_runs = measure(git_bayesect, rates, DEAR_BUILD, trials)
         measure(git_bisect_run, rates, DEAR_BUILD, trials)
         met = right >= 0.95 and builds <= 13 and cost <= target
-        print(
-            f"  target 95% right, 13 builds, cost {target}: {verdict(met)}; {cost / peer_cost:.2f} of git-bayesect's"
-        )
+        print(f"  target 95% right, 13 builds, cost {target}: {verdict(met)}; {cost / peer_cost:.2f} of git-bayesect's")
         if rates[1] < 1:
             print("  when a build costs one run")
             right, _, cost, _ = measure(regress, rates, 1, trials)
             peer_cost = peer_runs + peer_builds  # Its choices do not depend on costs.
             met = right >= 0.95 and cost < peer_cost
-            print(
-                f"  target 95% right, below git-bayesect's {peer_cost:.0f}: {verdict(met)}; {cost / peer_cost:.2f}"
-            )
+            print(f"  target 95% right, below git-bayesect's {peer_cost:.0f}: {verdict(met)}; {cost / peer_cost:.2f}")
 
 
 def null(trials):

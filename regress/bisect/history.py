@@ -14,38 +14,48 @@ class UntestableError(RegressError):
         self.log = log
 
 
+class StoppedError(RegressError):
+    """The run ends before its answer: "budget", "max_runs", "interrupted" or "no_device"."""
+
+
 class Label(Record):
     name: str  # A full commit id, a toolchain, a pass.
     subject: str = ""
 
 
 class History(ABC):
-    """Points 0 to `size - 1`, the oldest first."""
+    """Points 0 to `size - 1`. The change is looked for from the first to the last."""
 
     title: str
     size: int
     landmark: int | None = None  # A point to try right after the ends.
+    base: int = 0  # Up to this point the history runs backwards in time.
 
     @abstractmethod
     def side(self, point: int) -> str:
-        """What the point's attempts are stored under. No two points of a run share it."""
+        """What the point's attempts are stored under."""
 
     @abstractmethod
-    def jobs_at(self, point: int) -> list[Job]:
-        """Builds the point if need be, and makes it the one that can run. Raises `UntestableError`."""
+    def jobs_at(self, point: int, case: str | None) -> list[Job]:
+        """Builds the point if need be, and plans that case or all. Raises `UntestableError`."""
 
     @abstractmethod
     def labels(self, points: list[int]) -> list[Label]:
         """What each point is."""
 
-    def culprits(self, points: list[int]) -> list[Label]:
-        """The change that leads to each point from the one before it."""
-        return self.labels(points)
+    def short_name(self, point: int) -> str:
+        return self.side(point)
+
+    def activate(self, point: int) -> None:  # noqa: B027 (most histories can run any point at any time)
+        """Makes a point that was built earlier the one that can run."""
 
     def built(self) -> set[int]:
         """The points that would cost no build."""
         return set()
 
-    def closed(self) -> dict[int, str]:
-        """The points that must not be asked for, each with the reason."""
-        return {}
+    def closed(self) -> set[int]:
+        """The points that must not be asked for."""
+        return set()
+
+    def make_room(self, focus: float) -> None:  # noqa: B027 (most histories keep nothing on disk)
+        """Called after a build. What lies furthest from `focus` is the least likely to be needed again."""

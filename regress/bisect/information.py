@@ -39,9 +39,7 @@ def expected_bits(belief: Belief, points: Sequence[int]) -> Floats:
     live = belief.masses > NEGLIGIBLE
     masses = belief.masses[live]
     changed = np.clip((np.array(points)[:, None] - belief.edges[:-1][live]) / belief.widths[live], 0, 1)
-    weights = np.hstack(
-        [masses * changed, masses * (1 - changed), np.full((len(points), 1), belief.no_change)]
-    )
+    weights = np.hstack([masses * changed, masses * (1 - changed), np.full((len(points), 1), belief.no_change)])
     weights /= weights.sum(axis=1, keepdims=True)
     predictions = np.vstack([belief.after[live], belief.before[live], belief.steady]) @ _outcomes()[0]
     return _entropies(weights @ predictions) - weights @ _entropies(predictions)

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from statistics import median, stdev
 
+import msgspec
+
 from regress.model import COUNTED, HITS, Attempt, Outcome, Record, Result
 
 HIT_SHARE = "share of trials that hit"  # The metric of a program that counts "k of n" itself.
@@ -18,6 +20,7 @@ class Question(Record):
     test: str | None = None
     signature: str | None = None
     metric: str | None = None
+    deterministic: bool = False
 
 
 class Threshold(Record):
@@ -31,8 +34,10 @@ class Threshold(Record):
 class Sighting:
     """An attempt's results, by inner test."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, *, is_new: bool = True) -> None:
+        self.is_new = is_new  # As opposed to stored before a resume.
         self.number = attempt.number
+        self.device = attempt.device
         self.results = attempt.results
         self.by_test: dict[str, list[Result]] = defaultdict(list)
         for result in attempt.results:
@@ -48,11 +53,7 @@ class Sighting:
         if metric == HIT_SHARE:
             runs = sum(result.runs for result in counted)
             return sum(result.hits for result in counted) / runs if runs else None
-        values = [
-            result.metrics[metric]
-            for result in counted
-            if math.isfinite(result.metrics.get(metric, math.nan))
-        ]
+        values = [result.metrics[metric] for result in counted if math.isfinite(result.metrics.get(metric, math.nan))]
         return median(values) if values else None
 
 
@@ -60,14 +61,16 @@ class Subject(Record):
     case: str
     test: str = ""
     deterministic: bool = False
+    rivals: int = 1  # How many it was chosen from: among many, one differs by luck.
     signature: str | None = None
-    background: tuple[
-        str, ...
-    ] = ()  # Other signatures that count as clean, as the clean end has nothing else.
+    background: tuple[str, ...] = ()  # Other signatures that count as clean: the good end has nothing else.
     threshold: Threshold | None = None
-    pilot_runs: int = (
-        0  # The first attempts at each end chose the threshold, so they are not evidence for it.
-    )
+    # By side. The first attempts at each end chose the threshold, so they are not evidence for it.
+    pilot_runs: dict[str, int] = msgspec.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{self.case} {self.test}".rstrip()
 
     def hits_in(self, sighting: Sighting) -> list[Result]:
         hits = [result for result in sighting.counted(self.test) if result.outcome in HITS]
@@ -85,9 +88,7 @@ class Subject(Record):
         if self.hits_in(sighting):
             return True
         counted = sighting.counted(self.test)
-        clean = any(
-            result.outcome is Outcome.PASS or result.signature in self.background for result in counted
-        )
+        clean = any(result.outcome is Outcome.PASS or result.signature in self.background for result in counted)
         return False if clean else None
 
     def excuse(self, sighting: Sighting) -> str:

@@ -6,6 +6,7 @@ from regress.bisect.history import Label
 from regress.bisect.subject import Question, Subject
 from regress.model import Record
 
+Kind = Literal["git", "toolchains", "passes"]
 Status = Literal["found", "range", "no_change", "inconclusive"]
 
 
@@ -50,8 +51,14 @@ class Level(Record):
     reverted: bool = False  # The history runs backwards there: the change is that the suspects were lost.
 
 
+class MovedPin(Record):
+    name: str
+    before: str
+    after: str
+
+
 class Summary(Record):
-    kind: Literal["git", "toolchains", "passes"]
+    kind: Kind
     question: Question
     subject: Subject | None
     status: Status
@@ -60,10 +67,13 @@ class Summary(Record):
     runs: int
     builds: int
     levels: list[Level]
-    decisive: int = 0  # The level that gave the culprits.
-    simulated: bool = False
-    notes: list[str] = []
-    commands: list[str] = []  # To go on with.
-    pins: list[tuple[str, str, str]] = []  # What differs between two toolchains: a name, and both commits.
-    isa: tuple[str, str] | None = None  # Just before a pass, and just after.
-    example: str = ""  # The message of one hit.
+    decisive: int  # The level that gave the culprits.
+    run: int
+    stopped: str  # Why it ended early: "budget", "max_runs", "interrupted" or "no_device".
+    simulated: bool
+    example: str  # The message of one hit.
+    example_attempt: int | None
+    isa: tuple[str, str] | None  # The kernel's listing just before the culprit, and just after.
+    notes: tuple[str, ...] = ()
+    pins: tuple[MovedPin, ...] = ()  # What differs between two neighbouring toolchains.
+    next_command: str = ""

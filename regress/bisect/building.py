@@ -1,0 +1,122 @@
+"""Builds a revision in its private checkout, and finds the compiler that the build made."""
+
+import math
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from regress.bisect.checkout import check_out
+from regress.bisect.git import Repository
+from regress.bisect.history import StoppedError, UntestableError
+from regress.bisect.revisions import Revision
+from regress.bisect.workspace import Workspace
+from regress.cache import cache_folder
+from regress.engine.guarded import log_tail, run_guarded
+from regress.errors import InputError, MachineError
+from regress.model import Record, Toolchain, digest_of
+from regress.toolchains.config import ToolchainEntry
+from regress.toolchains.digests import file_digest
+from regress.toolchains.install import compiler_under, read_install
+from regress.toolchains.resolve import identify
+
+UNTESTABLE_STATUS = 125  # As in `git bisect run`.
+# These find a compiled kernel by its source, and so would hand one commit's code to another.
+KERNEL_CACHES = (
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "AMD_COMGR_CACHE_DIR",
+    "MIOPEN_CUSTOM_CACHE_DIR",
+)
+_INSTALL_ROOTS = (".", "install", "build/install", "build/dist/rocm", "build", "*", "*/*")
+
+
+class Recipe(Record):
+    command: str | None = None
+    compiler: str | None = None  # From the top of the checkout.
+    incremental: bool = False
+    timeout: float | None = None
+
+
+class Builder:
+    def __init__(self, repository: Repository, recipe: Recipe, toolchain: Toolchain, deadline: float) -> None:
+        """`toolchain` is the user's. The build is told of it, and a built compiler takes over its settings."""
+        self.recipe = recipe
+        self._repository, self._toolchain, self._deadline = repository, toolchain, deadline
+        place = os.fsencode(repository.git_path("objects").resolve())
+        self.digest = digest_of([place, recipe.command, _scripts_of(recipe.command), toolchain.digest])
+        self.workspace = Workspace(cache_folder("bisect", self.digest[:16]))
+
+    def environment(self, revision: Revision) -> dict[str, str]:
+        caches = self.workspace.caches_of(revision.key)
+        return {name: str(caches / name.lower()) for name in KERNEL_CACHES} | {
+            "REGRESS_COMMIT": revision.moving_commit,
+            "REGRESS_CHECKOUT": str(self.workspace.checkout),
+        }
+
+    def build(self, revision: Revision, like: str | None) -> None:
+        """`like` is the built checkout that an incremental build starts from."""
+        self.workspace.start(like if self.recipe.incremental else None)
+        check_out(self._repository, revision, self.workspace.checkout)
+        if self.recipe.command is not None:
+            self._run(self.recipe.command, revision)
+        self.workspace.finish(revision.key)
+
+    def _run(self, command: str, revision: Revision) -> None:
+        log, checkout, toolchain = self.workspace.log_of(revision.key), self.workspace.checkout, self._toolchain
+        told = {"REGRESS_CC": toolchain.compiler, "REGRESS_TOOLCHAIN_ROOT": toolchain.root, "PWD": str(checkout)}
+        env = {name: value for name, value in told.items() if value} | toolchain.env | self.environment(revision)
+        seconds = min(self.recipe.timeout or math.inf, self._deadline - time.monotonic())
+        try:
+            status = run_guarded(
+                command, cwd=checkout, env=env, log=log, timeout=None if math.isinf(seconds) else seconds
+            )
+        except subprocess.TimeoutExpired as error:
+            if seconds != self.recipe.timeout:
+                raise StoppedError("budget") from error
+            raise UntestableError(f"the build took more than {seconds:g} s", log_tail(log)) from error
+        if status and "No space left on device" in log_tail(log):
+            raise MachineError(f"the disk filled up during a build (see {log}); free some, then add --resume")
+        if status:
+            raise UntestableError(f"the build ended with status {status}", log_tail(log))
+
+    def compiler_of(self, revision: Revision) -> Toolchain | None:
+        """The compiler in the active checkout, if there is one."""
+        checkout = self.workspace.checkout
+        if self.recipe.compiler is None:
+            roots = (root for pattern in _INSTALL_ROOTS for root in _folders(checkout, pattern))
+            path = next(filter(compiler_under, roots), None)
+        elif not (path := checkout / self.recipe.compiler).exists():
+            raise InputError(f"--compiler {self.recipe.compiler}: the build left nothing there")
+        if path is None:
+            return None
+        given = self._toolchain
+        built = identify(revision.moving_commit[:12], read_install(path, given.env), ToolchainEntry())
+        return replace(
+            built,
+            # A wrapper script can stay the same while the compiler behind it changes.
+            digest=digest_of([built.digest, self.digest, revision.key]),
+            commit=built.commit or revision.moving_commit,
+            flags=given.flags,
+            env=given.env,
+            launcher=given.launcher,
+            launcher_digest=given.launcher_digest,
+            runner_settings=given.runner_settings,
+        )
+
+
+def _folders(checkout: Path, pattern: str) -> list[Path]:
+    return [checkout] if pattern == "." else sorted(filter(Path.is_dir, checkout.glob(pattern)))
+
+
+def _scripts_of(command: str | None) -> list[str]:
+    """Editing the script that a build command runs makes earlier builds stale. Its log files do not."""
+    program = (
+        r"""(?:^|[;&|(]|\b(?:sh|bash|zsh|python[\d.]*|source)\s)\s*(?:'([/~][^']*)'|"([/~][^"]*)"|([/~][^\s;&|)]*))"""
+    )
+    paths = (Path("".join(groups)).expanduser() for groups in re.findall(program, command or ""))
+    return [file_digest(path) for path in paths if os.path.isfile(path)]

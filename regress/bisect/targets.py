@@ -1,0 +1,97 @@
+"""The test of a git bisect, as the cases of one private checkout."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from regress.bisect.git import Repository, git_or_none
+from regress.errors import ExitCode, RegressError
+from regress.model import Case, Command
+from regress.suite.loading import load_cases
+
+
+class NothingSelectedError(RegressError):
+    exit_code = ExitCode.NO_ANSWER
+
+
+def selected_cases(suite: Path, select: str | None) -> list[Case]:
+    if cases := load_cases([suite], select):
+        return cases
+    raise NothingSelectedError(f"{suite}: no case is selected, so nothing ran" + ("; check -k" if select else ""))
+
+
+class Target(Protocol):
+    cases: Sequence[Case]  # As the user has them: what a resumed run must find unchanged.
+
+    def cases_in(self, checkout: Path) -> list[Case]: ...
+
+
+class CommandTarget:
+    def __init__(self, case: Case) -> None:
+        self.cases = [case]
+
+    def cases_in(self, checkout: Path) -> list[Case]:
+        return [replace(case, body=replace(case.body, cwd=str(checkout))) for case in self.cases]
+
+
+class SuiteTarget:
+    """A suite that the commit has is read from the commit. Any other stays as it is, but for what it tests."""
+
+    def __init__(self, repository: Repository, suite: Path, select: str | None, bad: str) -> None:
+        self._top, self._select = repository.folder.resolve(), select
+        if not suite.exists() and git_or_none(self._top, "cat-file", "-e", f"{bad}:{suite}") is not None:
+            suite = self._top / suite
+        self._inner = self._inside(suite.resolve())
+        # The user may be at a commit that lacks the suite, or has broken it.
+        self._tracked = self._inner and git_or_none(self._top, "cat-file", "-e", f"{bad}:{self._inner}") is not None
+        self._suite = suite
+        self.cases = [] if self._tracked else selected_cases(suite, select)
+
+    def cases_in(self, checkout: Path) -> list[Case]:
+        if self._inner and (checkout / self._inner).exists():
+            return load_cases([checkout / self._inner], self._select)
+        return [self._aimed_at(checkout, case) for case in self.cases or load_cases([self._suite], self._select)]
+
+    def _inside(self, path: Path) -> Path | None:
+        return path.relative_to(self._top) if path.is_relative_to(self._top) else None
+
+    def _moved(self, path: str, checkout: Path) -> str:
+        """The commit's own copy of a file in the repository. What only the user has, untracked, stays."""
+        inner = self._inside(Path(path).resolve())
+        if inner is None or not ((checkout / inner).exists() or self._was_tracked(inner)):
+            return path
+        return str(checkout / inner)
+
+    def _was_tracked(self, inner: Path) -> bool:
+        return bool(git_or_none(self._top, "ls-files", "--", str(inner)))
+
+    def _aimed_at(self, checkout: Path, case: Case) -> Case:
+        body = case.body
+        if isinstance(body, Command):
+            return replace(case, body=replace(body, cwd=self._folder_for(body, checkout)))
+        kernel = replace(
+            body.kernel,
+            path=self._moved(body.kernel.path, checkout),
+            folder=body.kernel.folder and self._moved(body.kernel.folder, checkout),
+        )
+        kernel = replace(kernel, flags=tuple(self._flag(flag, kernel.folder, checkout) for flag in kernel.flags))
+        return replace(case, body=replace(body, kernel=kernel))
+
+    def _flag(self, flag: str, folder: str | None, checkout: Path) -> str:
+        """A kernel of the user's may include the headers of the library that is being bisected."""
+        option, path = ("-I", flag[2:]) if flag.startswith("-I") else ("", flag)
+        place = os.path.join(folder or "", path)
+        if not path or not os.path.exists(place) or self._moved(place, checkout) == place:
+            return flag
+        return option + self._moved(place, checkout)
+
+    def _folder_for(self, command: Command, checkout: Path) -> str:
+        """The checkout, unless the command names a file that only the suite's folder has."""
+        folder = self._moved(command.cwd, checkout) if self._inside(Path(command.cwd).resolve()) else str(checkout)
+        words = re.findall(r"[^\s;&|<>()'\"]+", command.line) if isinstance(command.line, str) else command.line
+        own = (w for w in words if os.path.isfile(os.path.join(command.cwd, w)))
+        return command.cwd if any(not os.path.exists(os.path.join(folder, word)) for word in own) else folder

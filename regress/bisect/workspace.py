@@ -1,0 +1,157 @@
+"""Built checkouts, kept in the cache within a limit on disk, and safe against a kill at any moment.
+
+Builds write their own path into what they make (RPATHs, CMake caches, ctest files). So every commit is built
+and tested at one path, `checkout`, and the others wait under `parked`: changing commit is two renames.
+A checkout counts as built once it holds a receipt. Whatever lacks one is thrown away.
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from regress.cache import cache_folder, write_atomically
+from regress.engine.guarded import log_tail, run_guarded
+from regress.errors import MachineError
+from regress.model import Record
+
+_RECEIPT = ".git/regress-built"
+KEPT_AT_LEAST = 3  # The culprit, its parent and the point being tried: without them nothing can be confirmed.
+
+
+class Receipt(Record):
+    key: str
+    size: int | None = None  # In bytes.
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.checkout = folder / "checkout"
+        self._parked = folder / "parked"
+        self._trash = folder / "trash"
+        self._active: str | None = None
+        self._lock = filelock.FileLock(folder.with_suffix(".lock"))
+
+    @contextlib.contextmanager
+    def held(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        try:
+            self._lock.acquire(timeout=0)
+        except filelock.Timeout:
+            on_wait()
+            self._lock.acquire()
+        try:
+            self._parked.mkdir(parents=True, exist_ok=True)
+            self._trash.mkdir(exist_ok=True)
+            self._park()
+            yield
+        finally:
+            self._park()
+            self._lock.release()
+
+    def built(self) -> set[str]:
+        return {*os.listdir(self._parked), *([self._active] if self._active else [])}
+
+    def caches_of(self, key: str) -> Path:
+        """Unlike the checkout's, this path differs for each commit."""
+        return self.folder / "caches" / key
+
+    def log_of(self, key: str) -> Path:
+        (self.folder / "logs").mkdir(exist_ok=True)
+        return self.folder / "logs" / f"{key}.log"
+
+    def activate(self, key: str) -> None:
+        if key != self._active:
+            self._park()
+            os.utime(self._parked / key)
+            (self._parked / key).rename(self.checkout)
+            self._active = key
+
+    def start(self, like: str | None) -> None:
+        """Leaves `checkout` empty, or a copy of a built one with its files' times, for an incremental build."""
+        self._park()
+        if like is None:
+            self.checkout.mkdir()
+            return
+        scratch = Path(tempfile.mkdtemp(dir=self._trash))
+        copy = ["cp", "-a", "--reflink=auto", str(self._parked / like), "copy"]
+        if run_guarded(copy, cwd=scratch, env={}, log=scratch / "log"):
+            raise MachineError(f"cannot copy a build in {self.folder}: {log_tail(scratch / 'log').strip()}")
+        (scratch / "copy" / _RECEIPT).unlink()
+        (scratch / "copy").rename(self.checkout)
+
+    def finish(self, key: str) -> None:
+        write_atomically(self.checkout / _RECEIPT, msgspec.json.encode(Receipt(key)))
+        self._active = key
+
+    def drop(self, key: str) -> None:
+        if key == self._active:
+            self._park()
+        self._discard(self._parked / key)
+        self._discard(self.caches_of(key))
+
+    def trim(self, limit: int, need_of: Callable[[str], float]) -> None:
+        """Frees disk down to `limit` bytes: other bisects' builds first, then those least needed here."""
+        sizes = {key: self._size(key) for key in self.built()}
+        spare = limit - sum(sizes.values())
+        others = (folder for folder in cache_folder("bisect").iterdir() if folder.is_dir() and folder != self.folder)
+        for folder in sorted(others, key=lambda folder: folder.stat().st_mtime, reverse=True):
+            spare -= Workspace(folder)._keep_within(spare)
+        for key in sorted(sizes.keys() - {self._active}, key=need_of):
+            if spare < 0 and len(self.built()) > KEPT_AT_LEAST:
+                self.drop(key)
+                spare += sizes[key]
+
+    def _keep_within(self, limit: int) -> int:
+        """Drops the builds used longest ago, and returns the bytes left. A running bisect has its own limit."""
+        with contextlib.suppress(filelock.Timeout), self._lock.acquire(timeout=0), self.held(lambda: None):
+            kept = 0
+            for key in sorted(self.built(), key=lambda key: (self._parked / key).stat().st_mtime, reverse=True):
+                if kept + self._size(key) <= limit:
+                    kept += self._size(key)
+                else:
+                    self.drop(key)
+            return kept
+        return 0
+
+    def _size(self, key: str) -> int:
+        tree = self.checkout if key == self._active else self._parked / key
+        size = _receipt_in(tree).size
+        if size is None:
+            size = _bytes_under(tree)
+            write_atomically(tree / _RECEIPT, msgspec.json.encode(Receipt(key, size)))
+        return size + _bytes_under(self.caches_of(key))
+
+    def _park(self) -> None:
+        self._active = None
+        if (self.checkout / _RECEIPT).exists():
+            self.checkout.rename(self._parked / _receipt_in(self.checkout).key)
+        self._discard(self.checkout)
+
+    def _discard(self, tree: Path) -> None:
+        """It is moved first, so that a kill never leaves half a tree where a whole one is expected."""
+        if tree.exists():
+            tree.rename(tempfile.mkdtemp(dir=self._trash))
+        for rubbish in self._trash.iterdir():
+            _remove(rubbish)
+
+
+def _receipt_in(tree: Path) -> Receipt:
+    return msgspec.json.decode((tree / _RECEIPT).read_bytes(), type=Receipt)
+
+
+def _bytes_under(tree: Path) -> int:
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(tree) for name in names)
+    return sum(os.lstat(path).st_blocks * 512 for path in paths)
+
+
+def _remove(tree: Path) -> None:
+    shutil.rmtree(tree, ignore_errors=True)
+    if tree.exists():  # Some builds leave read-only folders.
+        run_guarded(["chmod", "-R", "u+rwX", tree.name], cwd=tree.parent, env={}, log=Path(os.devnull))
+        shutil.rmtree(tree, ignore_errors=True)

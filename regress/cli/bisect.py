@@ -1,0 +1,216 @@
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import click
+
+from regress.cli import options
+from regress.cli.output import Output, watched_session
+from regress.cli.values import COUNT, DURATION, RATE
+from regress.engine.settings import Settings
+from regress.errors import InputError
+from regress.model import NO_TOOLCHAIN, Case
+
+if TYPE_CHECKING:
+    from regress.bisect.git import Repository
+    from regress.bisect.subject import Question
+    from regress.bisect.summary import Summary
+    from regress.bisect.targets import Target
+    from regress.engine.session import Session
+
+_SIZE_UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+
+
+def _question(find: str, confidence: float, follow_metric: str | None, **values: Any) -> "Question":
+    from regress.bisect.subject import Question
+
+    if confidence < 0.5:
+        raise click.BadParameter("give at least 50%", param_hint="--confidence")
+    if follow_metric and values["signature"]:
+        raise click.UsageError("a bisect follows one thing: give --signature or --metric, not both")
+    return Question(find_fix=find == "fix", confidence=confidence, metric=follow_metric, **values)
+
+
+def _bytes(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    if not (size := re.fullmatch(r"(\d+\.?\d*) *([KMGT])I?B?", text.upper())):
+        raise click.BadParameter(f"{text!r} is not a size: write 500M or 80G")
+    return max(1, int(float(size[1]) * _SIZE_UNITS[size[2]]))
+
+
+# Gives `question: Question`.
+_question_options = options._bundled(
+    "question",
+    _question,
+    click.option("--find", type=click.Choice(["break", "fix"]), default="break", help="Which way the case changed."),
+    click.option("--confidence", type=RATE, default="95%", metavar="95%", help="How sure the answer must be."),
+    click.option("--test", metavar="NAME", help="Follow this test inside the command."),
+    click.option("--signature", metavar="TEXT", help="Follow only hits whose signature or output has this text."),
+    click.option("--metric", "follow_metric", metavar="NAME", help="Follow this number, such as tflops or vgprs."),
+    click.option("--deterministic", is_flag=True, help="One attempt settles each point."),
+)
+_max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts in all.")
+
+
+def _suite_option(*, required: bool) -> options.Decorator:
+    return click.option("--suite", type=click.Path(path_type=Path), required=required, help="A suite, or a folder.")
+
+
+@click.group("bisect")
+def command() -> None:
+    """Find the commit, toolchain or compiler pass that changed a hit rate or a metric.
+
+    It is told no rates. It measures both ends, then spends builds and runs where they tell the most.
+    """
+
+
+@command.command("git", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1)
+@click.option("--repo", type=click.Path(exists=True, file_okay=False, path_type=Path), default=".", help="[default: .]")
+@click.option("--good", metavar="REV", required=True, help="A commit where the case is sound.")
+@click.option("--bad", metavar="REV", required=True, help="A commit where it hits, or hits more.")
+@_suite_option(required=False)
+@options.select_option
+@click.option("--build", metavar="'COMMAND'", help="Run in each checkout first: it may compile or download.")
+@click.option("--compiler", metavar="PATH", help="Where the build leaves its compiler. [default: look for one]")
+@click.option("--toolchain", metavar="T", help="For the kernels, where the build makes no compiler.")
+@click.option("--incremental", is_flag=True, help="Start each build from a copy of the nearest finished one.")
+@click.option("--rebuild", is_flag=True, help="Do not reuse the builds of earlier bisects.")
+@click.option("--build-timeout", type=DURATION, metavar="4h", help="A longer build makes a commit untestable.")
+@click.option("--disk", callback=_bytes, metavar="200G", help="The most that kept builds may take.")
+@click.option("--skip", metavar="REV|A..B", multiple=True, help="Commits known not to build.")
+@click.option("--pin", "pins", metavar="FILE=DIR", multiple=True, help="FILE pins a commit of the clone DIR.")
+@click.option("--descend/--no-descend", default=True, help="Whether to go on into merges, submodules and pins.")
+@_question_options
+@click.option("--name", help="The command's name in the database. [default: the command]")
+@click.option("--fail-on", metavar="REGEX", multiple=True, help="Output of the command that makes a hit.")
+@click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit.")
+@click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a commit untestable.")
+@_max_runs_option
+@options.engine_options
+@options.output_options
+def git_command(question: "Question", max_runs: int | None, settings: Settings, output: Output, **given: Any) -> None:
+    """Search a git history, with a command or a suite as the test.
+
+    Builds and tests run in a private checkout; yours is never touched. Exit 125 from either means that the
+    commit cannot be tested. For a number that only your command prints, write --metric 'NAME=REGEX'.
+    """
+    from msgspec.structs import replace
+
+    from regress.bisect.building import Recipe
+    from regress.bisect.commits import GitBisect, bisect_git
+    from regress.bisect.git import Repository, forget_callers_repository
+    from regress.toolchains.resolve import resolve_toolchain
+
+    forget_callers_repository()
+    repository = Repository.at(given["repo"])
+    good, bad = (repository.resolve(given[end], f"--{end}") for end in ("good", "bad"))
+    metric, _, pattern = (question.metric or "").partition("=")
+    plan = GitBisect(
+        repository,
+        good,
+        bad,
+        _target(repository, bad, {metric: pattern} if pattern else {}, given),
+        Recipe(given["build"], given["compiler"], given["incremental"], given["build_timeout"]),
+        resolve_toolchain(given["toolchain"]) if given["toolchain"] else NO_TOOLCHAIN,
+        pins=dict(_pin(text) for text in given["pins"]),
+        skipped=frozenset(commit for revisions in given["skip"] for commit in repository.commits_in(revisions)),
+        descend=given["descend"],
+        rebuild=given["rebuild"],
+        disk=given["disk"],
+    )
+    question = replace(question, metric=metric or None)
+    _deliver(lambda session: bisect_git(session, plan, question, max_runs), settings, output)
+
+
+def _target(repository: "Repository", bad: str, metrics: dict[str, str], given: dict[str, Any]) -> "Target":
+    from regress.bisect.targets import CommandTarget, SuiteTarget
+    from regress.suite.adhoc import command_case
+
+    keys = {key: given[key] for key in ("name", "fail_on", "pass_on", "skip_on") if given[key]}
+    keys |= {"metrics": metrics} if metrics else {}
+    if bool(given["words"]) == bool(given["suite"]):
+        raise click.UsageError("give one test: either -- COMMAND... or --suite SUITE")
+    if given["words"]:
+        if given["select"]:
+            raise click.UsageError("-k selects cases of a suite; for a test inside a command, use --test")
+        return CommandTarget(command_case(given["words"], suite="bisect", **keys))
+    if keys:
+        raise click.UsageError("a suite gives its own names, patterns and metrics; those options are for a command")
+    return SuiteTarget(repository, given["suite"], given["select"], bad)
+
+
+def _pin(text: str) -> tuple[str, "Repository"]:
+    from regress.bisect.git import Repository
+
+    file, _, folder = text.partition("=")
+    if not (file and folder):
+        raise InputError(f"--pin {text}: write it as in cmake/llvm-hash.txt=../llvm-project")
+    return Path(file).as_posix(), Repository.at(Path(folder).expanduser())
+
+
+@command.command("toolchains")
+@click.argument("specs", metavar="T1 T2...", nargs=-1, required=True)
+@_suite_option(required=True)
+@options.select_option
+@_question_options
+@_max_runs_option
+@options.engine_options
+@options.output_options
+def toolchains_command(
+    specs: tuple[str, ...],
+    suite: Path,
+    select: str | None,
+    question: "Question",
+    max_runs: int | None,
+    settings: Settings,
+    output: Output,
+) -> None:
+    """Search releases or nightlies, given oldest first. Only those that it needs are downloaded."""
+    from regress.bisect.releases import bisect_toolchains
+
+    cases = _cases(suite, select)
+    _deliver(lambda session: bisect_toolchains(session, cases, specs, question, max_runs), settings, output)
+
+
+@command.command("passes")
+@_suite_option(required=True)
+@options.select_option
+@click.option("--toolchain", metavar="T", help="The compiler whose passes are searched. [default: the newest]")
+@_question_options
+@_max_runs_option
+@options.engine_options
+@options.output_options
+def passes_command(
+    suite: Path,
+    select: str | None,
+    toolchain: str | None,
+    question: "Question",
+    max_runs: int | None,
+    settings: Settings,
+    output: Output,
+) -> None:
+    """Search -opt-bisect-limit for the pass, and the function, at which a kernel goes wrong."""
+    from regress.bisect.passes import bisect_passes
+    from regress.toolchains.resolve import default_toolchain, resolve_toolchain
+
+    cases = _cases(suite, select)
+    compiler = resolve_toolchain(toolchain) if toolchain else default_toolchain(case.arch for case in cases)
+    _deliver(lambda session: bisect_passes(session, cases, compiler, question, max_runs), settings, output)
+
+
+def _cases(suite: Path, select: str | None) -> list[Case]:
+    from regress.bisect.targets import selected_cases
+
+    return selected_cases(suite, select)
+
+
+def _deliver(bisect: "Callable[[Session], Summary]", settings: Settings, output: Output) -> NoReturn:
+    from regress.reports.bisect import bisect_report
+
+    with watched_session("bisect", settings) as session:
+        report = bisect_report(bisect(session))
+        session.finish(report.data)
+    output.deliver(report)

@@ -1,0 +1,89 @@
+"""What a bisect follows: one case of a suite, an inner test, a signature or a metric."""
+
+import pytest
+
+from regress.errors import InputError, MachineError, RegressError
+from tests.bisect.repositories import FLAKY, linear
+
+pytestmark = pytest.mark.usefixtures("private_cache")
+
+GOOGLETEST = """#!/bin/sh
+one() { echo "[ RUN      ] $1"; if $2; then echo "[       OK ] $1 (0 ms)"; else echo "[  FAILED  ] $1 (0 ms)"; s=1; fi; }
+echo "[==========] Running 3 tests from 1 test suite."
+one Gemm.Small true; one Gemm.Old false; one Gemm.Large "test ! -e bug"
+echo "[==========] 3 tests from 1 test suite ran. (0 ms total)"
+exit $s
+"""
+
+
+def test_the_one_case_that_differs_is_followed(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 9, {0: {"rate": 0, "steady": 40}, 5: {"rate": 80}})
+    commands = {"sound": "true", "flaky": FLAKY.format("steady"), "broke": FLAKY.format("rate"), "dead": "false"}
+    suite = tmp_path / "outside.toml"
+    suite.write_text("".join(f"[[cases]]\nname = '{name}'\ncommand = '{line}'\n" for name, line in commands.items()))
+    found = bisect(*repo.ends("c0"), "--suite", suite)
+    assert (found.case, found.culprits) == ("outside::broke", [repo.ids["c5"]])
+    with pytest.raises(RegressError, match="no case is selected") as refusal:
+        bisect(*repo.ends("c0"), "--suite", suite, "-k", "typo")
+    assert refusal.value.exit_code == 3
+
+
+def test_a_suites_own_script_runs_in_its_folder(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 5, {3: {"bug": ""}})
+    (tmp_path / "repro.sh").write_text('test ! -e "$REGRESS_CHECKOUT/bug"')
+    (tmp_path / "own.toml").write_text("[[cases]]\nname = 'a'\ncommand = 'sh repro.sh'\ndeterministic = true")
+    assert bisect(*repo.ends("c0"), "--suite", "own.toml").culprits == [repo.ids["c3"]]
+
+
+def test_an_inner_test_is_followed_though_the_program_always_fails(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 9, {0: {"tests": GOOGLETEST}, 6: {"bug": ""}})
+    found = bisect(*repo.ends("c0"), "--", "./tests")
+    assert (found.test, found.culprits) == ("Gemm.Large", [repo.ids["c6"]])
+    assert bisect(*repo.ends("c0"), "--deterministic", "--test", "Gemm.Old", "--", "./tests").status == "no_change"
+    with pytest.raises(InputError, match=r"did you mean 'Gemm.Large'"):
+        bisect(*repo.ends("c0"), "--test", "Gemm.Lage", "--", "./tests")
+
+
+TWO_BUGS = "test -e other && { echo 'Error: out of memory'; exit 1; }; test ! -e bug || { echo 'Error: NaN'; exit 1; }"
+
+
+@pytest.mark.parametrize(("culprit", "suspects"), [(9, [9]), (5, [3, 4, 5, 6, 7])])
+def test_a_failure_that_hides_the_followed_one_is_no_evidence(bisect, tmp_path, culprit, suspects):
+    repo = linear(tmp_path / "repo", 12, {3: {"other": ""}, 7: {"other": None}, culprit: {"bug": ""}})
+    found = bisect(*repo.ends("c0"), "--signature", "NaN", "--", "sh", "-c", TWO_BUGS)
+    assert found.culprits == [repo.ids[f"c{number}"] for number in suspects]
+
+
+def test_a_signature_is_followed_from_a_good_end_that_fails_in_another_way(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 9, {0: {"other": ""}, 4: {"other": None, "bug": ""}})
+    test = ("--deterministic", "--", "sh", "-c", TWO_BUGS)
+    assert "add --signature" in bisect(*repo.ends("c0"), *test, as_json=False)
+    assert bisect(*repo.ends("c0"), "--signature", "NaN", *test).culprits == [repo.ids["c4"]]
+
+
+def test_a_noisy_metric_with_outliers(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 17, {0: {"speed": 350}, 4: {"speed": 352}, 11: {"speed": 320}})
+    noisy = "echo $(( REGRESS_SEED % 15 ? $(cat speed) + REGRESS_SEED % 41 - 20 : 100 )) units"
+    found = bisect(*repo.ends("c0"), "--metric", r"speed=(\d+) units", "--", "sh", "-c", noisy)
+    assert found.culprits == [repo.ids["c11"]]
+    assert not found.threshold["above"]
+    assert found.levels[0]["before"]["median"] == pytest.approx(350, abs=10)
+
+
+def test_a_program_that_always_hits_some_of_its_trials_is_followed_by_their_share(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 9, {0: {"k": 10}, 3: {"k": 200}})
+    (tmp_path / "trials.toml").write_text(
+        "[[cases]]\nname = 'a'\ncommand = 'echo $(($(cat k) + REGRESS_SEED % 9)) of 1000'\n"
+        r"count = '(?P<k>\d+) of (?P<n>\d+)'"
+    )
+    assert bisect(*repo.ends("c0"), "--suite", "trials.toml").culprits == [repo.ids["c3"]]
+
+
+def test_a_lost_gpu_blames_no_commit(bisect, tmp_path):
+    repo, lost = linear(tmp_path / "repo", 9, {6: {"bug": ""}}), tmp_path / "lost"
+    lost.touch()
+    script = f"grep -q [2-5] c && test -e {lost} && echo 'no ROCm-capable device is detected' && exit 1; test ! -e bug"
+    with pytest.raises(MachineError, match="no ROCm-capable device"):
+        bisect(*repo.ends("c0"), "--", "sh", "-c", script)
+    lost.unlink()
+    assert bisect(*repo.ends("c0"), "--resume", "latest", "--", "sh", "-c", script).culprits == [repo.ids["c6"]]
