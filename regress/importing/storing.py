@@ -39,7 +39,6 @@ Place = tuple[int, int, int]  # Of a file's attempt: its run, its job and its nu
 
 
 class ImportSummary(Record):
-    database: str
     new_files: list[str]
     known_files: list[str]  # Their content was imported before, or with another file of this import.
     rates: RunSummary | None  # Of the distinct files, new or not.
@@ -56,22 +55,29 @@ def import_paths(paths: Sequence[Path], db: Path, label: str | None, name: str |
             for path, other in others.items():
                 with other.reading() as source:
                     merged.append(merge(source, connection, path))
-            distinct = list({file.digest: file for file in reversed(files)}.values())[::-1]
+            distinct = _first_of_each(files)
             job = _job(name or default_name([file.path for file in files]), toolchain)
             known = _places(connection)
             new = [file for file in distinct if _note_key(file, job) not in known]
             _store(connection, job, new)
             rates = _rates(connection, job, distinct, db) if files else None
     new_ids = set(map(id, new))
-    names = [[_shown(file.path) for file in files if (id(file) in new_ids) == is_new] for is_new in (True, False)]
-    return ImportSummary(str(db), *names, rates, merged)
+    known_files = [_shown(file.path) for file in files if id(file) not in new_ids]
+    return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged)
 
 
 def default_name(paths: Sequence[Path]) -> str:
     """What the names start with, less a run's number or date: gemm-1.log and gemm-2.log give "gemm"."""
-    columns = zip(*(_shown(Path(path.stem)) for path in paths), strict=False)
-    common = "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, columns))
+    columns = zip(*(re.findall(r"\d+|[^\W\d_]+|.", _shown(Path(path.stem))) for path in paths), strict=False)
+    common = "".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
     return re.sub(r"[-_. ][-_.\d ]*$", "", common) or "results"
+
+
+def _first_of_each(files: list[SavedFile]) -> list[SavedFile]:
+    by_content: dict[str, SavedFile] = {}
+    for file in files:
+        by_content.setdefault(file.digest, file)
+    return list(by_content.values())
 
 
 def _shown(path: Path) -> str:

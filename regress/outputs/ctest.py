@@ -8,7 +8,7 @@ from regress.outputs.base import Invocation, OutputReader, Reading
 
 FILTER_CHARACTERS = 8000  # Well under the size at which CMake gives up on a regular expression.
 
-_START = re.compile(r"\bStart +(\d+): (.+)$")
+_START = re.compile(r"\bStart +(\d+): (.*\S)")
 _RESULT = re.compile(r"\bTest +#(\d+): (.+?) \.*(   Passed|\*\*\*.*|[A-Z][\w ]*\*\*\*Exception.*?) +[\d.]+ sec")
 _BROKEN_RESULT = re.compile(r"\bTest +#(\d+): (.+?) \.*(\*\*\*Failed) ")  # Its reason can span lines.
 _MEANINGS = (  # By how ctest words a status, on the terminal and in its XML.
@@ -35,7 +35,7 @@ def meaning_of_word(status: str) -> tuple[Outcome, str]:
 
 class CtestReader(OutputReader):
     name = "ctest"
-    markers = ("Test project ", " Start ", re.compile(r"Test +#"), "% tests passed", "No tests were found")
+    markers = ("Test project ", " Start ", "   Passed ", "***", "% tests passed", "No tests were found")
 
     def __init__(self) -> None:
         self._testing = False
@@ -43,6 +43,8 @@ class CtestReader(OutputReader):
         self._running: set[str] = set()
 
     def read_line(self, line: str, reading: Reading) -> None:
+        if self._names and re.match(r"\d+: ", line):  # A test's own output, under -V.
+            return
         if re.search(r"(^|\s)Test project \S", line):
             self._testing = True
         elif self._testing and (start := _START.search(line)):
@@ -67,7 +69,7 @@ class CtestReader(OutputReader):
 
     def prepare(self, invocation: Invocation) -> Invocation:
         """ctest hides what a passing test prints, and some print that their results are wrong."""
-        hides_output = not invocation.mentions(r"\s(-VV?|-Q|--(extra-)?verbose|--output-on-failure)(\s|$)")
+        hides_output = not invocation.mentions(r"\s(-VV?|-Q|--(extra-)?verbose)(\s|$)")
         return invocation.with_arguments("-V") if _runs_tests(invocation) and hides_output else invocation
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:

@@ -16,6 +16,7 @@ from regress.outputs.scanner import Scanner
 from regress.processes import READ_BYTES, Capture, Ending
 
 FILE_BYTES = 256 * 1024 * 1024  # A result file is parsed in memory. A million tests take less than this.
+OTHER_FORMAT_BYTES = 16 * 1024 * 1024  # A larger file that is neither XML nor JSON is taken for a log.
 KNOWN_FILES = "JUnit XML, googletest's JSON or lit's JSON"
 
 
@@ -43,8 +44,10 @@ def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]
     try:
         with path.open("rb") as file:
             opening = file.read(READ_BYTES)
+            if not opening:
+                raise InputError(f"{path}: the file is empty; the program may have died before it wrote it")
             is_structured = is_xml(opening) or is_json(opening)
-            is_small = path.stat().st_size <= FILE_BYTES
+            is_small = path.stat().st_size <= min(OTHER_FORMAT_BYTES, FILE_BYTES)
             ledger = read_result_file(path, readers) if is_structured or is_small else None
             if ledger is not None:
                 return conclude(ledger, Ending(0))

@@ -8,6 +8,9 @@ import msgspec
 
 Shape = TypeVar("Shape")
 
+# Half a character, as Python writes an undecodable byte, cannot be stored. The group holds what is to be kept.
+_LONE_SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
+
 
 def _opening(data: bytes) -> str:
     return data[:512].decode(json.detect_encoding(data), errors="ignore").lstrip()
@@ -26,7 +29,8 @@ def json_as(shape: type[Shape], data: bytes, *keys: str) -> Shape | None:
     if not is_json(data):
         return None
     try:
-        document = json.loads(data.decode(json.detect_encoding(data), errors="replace"))
+        text = data.decode(json.detect_encoding(data), errors="replace")
+        document = json.loads(_LONE_SURROGATE.sub(lambda found: found[1] or "?", text))
         return msgspec.convert(document, shape) if all(key in document for key in keys) else None
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"the JSON is cut short or damaged ({error}); write the file again") from error

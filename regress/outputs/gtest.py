@@ -12,9 +12,9 @@ from regress.outputs.formats import json_as
 
 FAILURE_LINES = 12  # Of an assertion's text, kept in the message.
 
-_EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED|DISABLED) +\] ([^\s,]+)")
+_EVENT = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED | DISABLED )\] ([^\s,]+)")
 _TIMED = re.compile(r"\(\d+ ms\)\s*$")
-_FAILURE = re.compile(r"(\S+:\d+|unknown file): Failure$")
+_FAILURE = re.compile(r"(\S+:\d+|unknown file): Failure\s*$")
 _RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test (?:suite|case)s? ran")
 _PASSED = re.compile(r"\[  PASSED  \] (\d+) test")
 _OUTCOMES = {"OK": Outcome.PASS, "FAILED": Outcome.FAIL, "SKIPPED": Outcome.SKIP}
@@ -46,7 +46,7 @@ class GtestReader(OutputReader):
     def read_line(self, line: str, reading: Reading) -> bool:
         collecting, self._collecting = self._collecting, False
         if event := _EVENT.search(line):
-            self._read_event(event[1], event[2], line, reading)
+            self._read_event(event[1].strip(), event[2], line, reading)
         elif "[==========] Running " in line:
             self._abandon_test(reading)
             reading.begin_tests()

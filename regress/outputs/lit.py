@@ -1,6 +1,7 @@
 """LLVM's lit: what it prints, and its JSON. Its XML is a dialect of JUnit."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import msgspec
@@ -24,12 +25,13 @@ _FIXED_MEANINGS = {
     "TIMEOUT": (Outcome.TIMEOUT, "timed out"),
     "UNRESOLVED": (Outcome.ERROR, "lit could not run the test"),
 }
-_RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of \d+(?:, (\d+) of \d+ attempts)?\)$")
+_UNREMARKABLE = {"PASS", "XFAIL", "UNSUPPORTED"}
+_RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of (\d+)(?:, (\d+) of \d+ attempts)?\)\s*$")
 _HEADER = re.compile(r"-- Testing: \d+ ")
 _PROGRESS_BAR = re.compile(r"Testing: +(0\.\.|$)")
 _COMPLAINT = re.compile(r"error: (did not discover any tests|filter did not match any tests)")
 _FIRST_ERROR = re.compile(r"^(?:# \| )?(?:\S+: )?(error: .+)", re.MULTILINE)
-_TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed) *: \d+")
+_TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed|Failed|Timed Out) *: \d+")
 
 
 def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
@@ -60,19 +62,25 @@ class LitReader(OutputReader):
         self._timed = False  # Under -q it prints no time, and names no pass.
         self._test: tuple[str, str, int] | None = None  # Its output follows its result.
         self._output: list[str] = []
+        self._codes: Counter[str] = Counter()
+        self._planned = 0
         self._in_totals = False
 
     def read_line(self, line: str, reading: Reading) -> bool:
         if _HEADER.search(line):
             reading.begin_tests()
             self._testing, self._names_passes, self._timed = True, True, False
+            self._codes.clear()
         elif result := _RESULT.search(line):
             self._end_test(reading)
             reading.begin_tests()
             reading.begin_test(result[2])
-            self._testing, self._test = True, (result[2], result[1], int(result[3] or 2))
+            self._testing, self._test = True, (result[2], result[1], int(result[4] or 2))
+            self._codes[result[1]] += 1
+            self._planned = int(result[3])
         elif "Total Discovered Tests" in line:
-            self._names_passes &= self._timed
+            names_all = self._codes.total() == self._planned or bool(_UNREMARKABLE & self._codes.keys())
+            self._names_passes &= self._timed and names_all
             self._end_testing(reading)
             self._in_totals = True
         elif self._in_totals:
@@ -137,6 +145,8 @@ class LitReader(OutputReader):
             reading.unsupported("every test was unsupported, or expected to fail")
             if total[1] == "Passed":
                 reading.report(Outcome.PASS)
+            elif total[1] in ("Failed", "Timed Out") and not self._codes.keys() & {"FAIL", "TIMEOUT"}:
+                reading.report(Outcome.FAIL, "lit counted failures that it did not name")
 
 
 class _Test(msgspec.Struct):

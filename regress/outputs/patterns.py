@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 
+from regress.errors import InputError
 from regress.model import Command, Outcome
 from regress.outputs.base import OutputReader, Reading
 
@@ -48,6 +49,15 @@ class CountReader(OutputReader):
                 reading.count(int(hits), int(trials))
             else:
                 reading.report(Outcome.ERROR, f"count needs whole numbers, k at most n: {_excerpt(match)}")
+
+
+def check_patterns(command: Command) -> None:
+    """One that needs a second line would never match, and would leave every attempt green."""
+    metrics = (metric.pattern for metric in command.metrics.values())
+    for pattern in (*command.fail_on, *command.pass_on, *command.skip_on, *metrics, command.count or ""):
+        tokens = re.findall(r"\[(?:\\.|[^\]])+\]|\\.|\n", pattern)
+        if {"\\n", "\n"} & set(tokens) and not pattern.startswith("(?x"):
+            raise InputError(f"{pattern!r} holds a newline, but output is matched a line at a time; use ^ and $")
 
 
 def _compile(pattern: str) -> re.Pattern[str]:

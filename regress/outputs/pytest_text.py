@@ -21,7 +21,7 @@ _MEANINGS = {
 }
 _WORDS = "|".join(_MEANINGS)
 _NAME = r"(?<!\S)\S+\.py::[^\s\[]+"
-_VERDICT = rf"(?<!SUB)(?P<word>{_WORDS})(?: \(.*\))? *(?P<progress>\[ *\d+(?:%|/\d+)\])?$"
+_VERDICT = rf"(?<!SUB)(?P<word>{_WORDS})(?: \(.*\))? *(?P<progress>\[ *\d+(?:%|/\d+)\])?\s*$"
 _WHOLE = re.compile(rf"(?P<id>{_NAME}(?:\[.*\])?)(?: <- \S+)? {_VERDICT}")
 _BEGUN = re.compile(rf"(?P<id>{_NAME}(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\])?) ")
 _FROM_WORKER = re.compile(rf"\[gw\d+\] (?:\[[^\]]*\] )?(?P<word>{_WORDS}) .*?(?P<id>{_NAME}(?:\[.*\])?)")
@@ -42,12 +42,9 @@ _KINDS = {
     "deselected",
     "no tests ran",
 }
-_REFUSALS = (
-    "ERROR: file or directory not found",
-    "ERROR: not found: ",
-    "ERROR: usage: ",
-    "INTERNALERROR>",
-    "ImportError while loading conftest",
+_REFUSAL = re.compile(
+    r"(ERROR: (file or directory not found|not found: .*::|usage: .*\[file_or_dir\])"
+    r"|INTERNALERROR>|ImportError while loading conftest).*"
 )
 
 
@@ -55,15 +52,15 @@ class PytestReader(OutputReader):
     name = "pytest"
     markers = (
         *("test session starts", "bringing up nodes", ".py::", "= FAILURES =", "= ERRORS ="),
-        *("ERROR: ", *_REFUSALS[3:], re.compile(r" in \d+\.\d\ds")),
+        *("ERROR: ", "INTERNALERROR>", "while loading conftest", re.compile(r" in \d+\.\d\ds")),
     )
 
     def __init__(self) -> None:
         self._session: _Session | None = None
 
     def read_line(self, line: str, reading: Reading) -> bool:
-        if refusal := next((words for words in _REFUSALS if words in line), None):
-            reading.report(Outcome.ERROR, f"pytest could not run: {line[line.index(refusal) :]}")
+        if refusal := _REFUSAL.search(line):
+            reading.report(Outcome.ERROR, f"pytest could not run: {refusal[0]}")
         elif counts := _counts(line):
             (self._session or _Session(reading)).end(counts, reading)
             self._session = None
@@ -117,7 +114,7 @@ class _Session:
             self._section = section[1]
             self._turn_to("", reading)
         elif self._section:
-            self._read_report(line, reading)
+            self._read_report(line.rstrip(), reading)
         elif "bringing up nodes" in line or re.search(r"\d+ workers? \[\d+ items?\]", line):
             self._parallel = True
         elif ".py::" in line and (ended := _FROM_WORKER.search(line) or _WHOLE.search(line)):

@@ -51,12 +51,8 @@ class RocjitsuReader(OutputReader):
 
 def _name_of(kind: str, header: str) -> str:
     keys = dict(re.findall(r"(\w+)=(\S+)", header))
-    words = [
-        keys.get("type") or keys.get("checker"),
-        kind.lower(),
-        "kernel" in keys and f"in {keys['kernel']}",
-    ]
-    return " ".join(["rocjitsu found a", *filter(None, words)])
+    fault = f"{keys.get('type') or keys.get('checker', '')} {kind.lower()}".strip()
+    return f"rocjitsu's report: {fault}" + (f" in {keys['kernel']}" if "kernel" in keys else "")
 
 
 def asks_for_race_detector(launcher: Sequence[str], cwd: str) -> bool:

@@ -4,6 +4,7 @@ import codecs
 import copy
 import heapq
 import re
+import string
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TypeVar, cast
@@ -14,6 +15,7 @@ from regress.outputs.reading import Ledger, Reading
 LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each around a marker.
 _LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
 
+_LETTERS = string.ascii_letters + "[]=:,*%"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _QUOTED_COMMAND = re.compile(r"\d+: Test command: ")  # ctest's, which may hold the very words of a failure.
 
@@ -76,11 +78,13 @@ class Scanner:
 
     def _read(self, text: str, end: int) -> None:
         """Reads the lines that have a marker between what is already searched and `end`."""
+        # Looking for one character is many times faster than for a word, and a flood uses few of them.
+        absent = {letter for letter in _LETTERS if letter not in text} if len(text) > LINE_CHARACTERS else set()
         found = [
             _marked_lines(text, marker, self._searched, end, index)
             for index, reader in enumerate(self._readers)
             for marker in reader.markers
-            if not isinstance(marker, str) or marker in text
+            if not isinstance(marker, str) or (absent.isdisjoint(marker) and marker in text)
         ]
         marked = heapq.merge(*found)
         position = self._searched
@@ -88,20 +92,18 @@ class Scanner:
         while upcoming or (self._following and position < end):
             follows = self._following and position < end and not (upcoming and upcoming[0] <= position)
             start, stop = _line_around(text, position) if follows or not upcoming else upcoming[:2]
-            indexes, self._following = self._following, set()
+            indexes = set(self._following)
             while upcoming and upcoming[:2] == (start, stop):
                 indexes.add(upcoming[2])
                 upcoming = next(marked, None)
             self.ledger.keep_log(text[position : stop + 1])
-            self._dispatch(text[start:stop], indexes)
+            if not _QUOTED_COMMAND.match(text, start):
+                self._dispatch(text[start:stop], indexes)
             position = max(position, stop + 1)
         self.ledger.keep_log(text[position:end])
 
     def _dispatch(self, line: str, indexes: set[int]) -> None:
-        if _QUOTED_COMMAND.match(line):
-            self._following = indexes & self._copies.keys()
-            return
-        self.ledger.line = line
+        self.ledger.line, self._following = line, set()
         for index in sorted(indexes):
             if index not in self._copies:
                 reader = self._readers[index]
@@ -116,7 +118,8 @@ def _marked_lines(
 ) -> Iterator[tuple[int, int, int]]:
     """A piece of a long line stops short of the marker's neighbours, so that each is read once."""
     pattern = _literal(marker) if isinstance(marker, str) else marker
-    match, previous_end = pattern.search(text), 0
+    match = pattern.search(text)
+    previous_end = 0
     while match and match.start() < end:
         first, last = _line_around(text, match.start())
         if text[last : last + 1] == "\n" and (text[first - 1] == "\n" if first else not start):
@@ -126,7 +129,8 @@ def _marked_lines(
             first, last = max(first, previous_end), min(last, following.start() if following else last)
         if match.start() >= start:
             yield first, last, index
-        match, previous_end = following, match.end()
+        previous_end = match.end()
+        match = following
 
 
 @cache

@@ -13,7 +13,7 @@ from regress.outputs.base import Invocation, OutputReader
 from regress.outputs.conclusion import conclude
 from regress.outputs.endings import exit_status
 from regress.outputs.files import read_result_file
-from regress.outputs.patterns import CountReader, PatternReader
+from regress.outputs.patterns import CountReader, PatternReader, check_patterns
 from regress.outputs.reading import Ledger
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.scanner import Scanner
@@ -51,6 +51,7 @@ class CommandRunner(Runner):
         command = cast(Command, request.case.body)
         env = os.environ | request.env
         self._readers_for(command)
+        check_patterns(command)
         if command.needs and (needed := unmet_needs(command.needs, command.cwd, env)):
             return Result(Outcome.SKIP, message=needed)
         check_command(command, request.toolchain.launcher, env)
@@ -134,7 +135,8 @@ class _Plan:
 
     def _narrowed(self, tests: tuple[str, ...]) -> _Start:
         """Only the reader that found these tests may filter: another framework would run none."""
-        finders = {self._found_by.get(test) for test in tests}
+        # The tests after a crash have never been seen, and are most likely the same framework's.
+        finders = {self._found_by[test] for test in tests if test in self._found_by} or set(self._found_by.values())
         for reader in self._readers:
             if finders == {reader.name} and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
                 invocation = reader.narrow(self._invocation, tests)
@@ -190,6 +192,7 @@ class _Plan:
                 results += written.test_results()
                 results += [written.case.result()] if written.case.went_wrong else []
         except InputError as error:
+            ledger.case.evidence["result_file"] = str(error)
             excused = ending.status or ending.timed_out or ledger.case.skipped or ledger.case.went_wrong
             return [] if excused else [Result(Outcome.ERROR, message=str(error))]
         return results

@@ -132,6 +132,12 @@ def test_a_program_is_found_on_the_cases_own_path_and_may_vanish_later(reproduce
     assert program.only().outcome == "error"
 
 
+def test_a_pattern_that_could_never_match_is_refused(reproducer):
+    assert reproducer("true", fail_on=(r"wrong[^\n]*", r"C:\\new")).only().outcome == "pass"
+    with pytest.raises(InputError, match="a line at a time"):
+        reproducer("true", fail_on=(r"Result:\nwrong",))
+
+
 def test_an_unknown_reader_is_named(reproducer):
     with pytest.raises(InputError, match="did you mean 'googletest'"):
         reproducer("true", readers=("googltest",))

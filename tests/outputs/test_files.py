@@ -95,7 +95,7 @@ def test_files_as_windows_saves_them(tmp_path, text, encoding):
         ('{"testsuites": 3}', "not a result file"),
         (f'<!DOCTYPE t [<!ENTITY e0 "ha">{LAUGHS}]><testsuite name="&e9;"/>', "entities"),
         ('<!DOCTYPE t [<!ENTITY e SYSTEM "other.txt">]><testsuite>&e;</testsuite>', "entities"),
-        ("", "no reader finds"),
+        ("", "is empty"),
         ("a shopping list\n\0\1", "no reader finds"),
     ],
     ids=lambda value: value[:20],
@@ -133,3 +133,23 @@ def test_what_junit_hides_behind_a_verdict(tmp_path, body, outcome, counts):
 def test_a_log_cut_between_two_tests_is_not_green(tmp_path):
     (path := tmp_path / "log").write_text("[==========] Running 9 tests\n" + "\n".join(LOG.splitlines()[:2]))
     assert {result.test: result.outcome for result in read(path)} == {"größe.a": "pass", "": "error"}
+
+
+def test_half_a_character_in_json_becomes_text_that_can_be_stored(tmp_path):
+    name = r"a\udcff\ud83d\ude00\\udcff"
+    (path := tmp_path / "r").write_text(f'{{"__version__": 1, "tests": [{{"name": "{name}", "code": "PASS"}}]}}')
+    assert read(path)[0].test == "a?\U0001f600\\udcff"
+
+
+def test_spaces_at_the_ends_of_lines_change_nothing(samples, tmp_path):
+    for log in samples.glob("frameworks/*.txt"):
+        (padded := tmp_path / log.name).write_text(log.read_text().replace("\n", "  \n"))
+        assert [(r.test, r.outcome, r.k_of_n) for r in read(padded)] == [
+            (r.test, r.outcome, r.k_of_n) for r in read(log)
+        ]
+
+
+def test_failures_that_only_lits_totals_show_are_not_green(tmp_path):
+    totals = "Total Discovered Tests: 2\n  Passed: 1 (50.00%)\n  Failed: 1 (50.00%)\n"
+    (path := tmp_path / "log").write_text(f"-- Testing: 2 tests, 1 workers --\nTesting Time: 0.1s\n{totals}")
+    assert [result.outcome for result in read(path)] == ["fail"]

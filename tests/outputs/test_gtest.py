@@ -93,6 +93,12 @@ def test_a_run_is_narrowed_to_the_tests_of_interest(reproducer, gtest_program, l
     assert len(program()) > 2
 
 
+def test_narrowing_reaches_the_tests_behind_a_crash(gtest):
+    program = gtest("abort")
+    assert "Gemm.After" not in program()
+    assert program.outcomes(tests=("Gemm.After",)) == {"Gemm.After": "pass"}
+
+
 def test_a_loop_that_goes_on_after_a_crash_counts_every_run(reproducer, gtest_program):
     results = reproducer(f"for m in abort none none; do MISHAP=$m '{gtest_program}'; done")()
     assert (results["Gemm.Middle"].outcome, results["Gemm.Middle"].k_of_n) == ("crash", (1, 3))

@@ -61,7 +61,7 @@ def test_two_toolchains_may_print_the_same_log(tmp_path):
 
 @pytest.mark.parametrize(
     ("names", "name"),
-    [("gemm-1.log gemm-12.log", "gemm"), ("a/fp8.xml b/fp8.xml", "fp8"), ("1.xml 2.xml", "results")],
+    [("gemm-1.log gemm-12.log", "gemm"), ("a/fp8.xml b/fp8.xml", "fp8"), ("gemm.xml gtest.xml", "results")],
 )
 def test_the_default_name(names, name):
     assert default_name([Path(each) for each in names.split()]) == name

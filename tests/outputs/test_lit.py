@@ -59,6 +59,10 @@ def test_where_passes_go_unnamed_the_case_has_the_only_rate(lit, flags, name):
     assert lit(f"{flags} {name}").outcomes() == {"": TESTS[name][1]}
 
 
+def test_failures_alone_among_several_tests_get_no_rate_of_their_own(lit):
+    assert lit("--print-result-after=failed pass.mir gpu/fail.mir").outcomes() == {"": "fail"}
+
+
 def test_an_unsupported_test_that_goes_unnamed_is_no_pass(lit):
     assert lit("-s gpu/unsupported.mir").outcomes() == {"": "skip"}
 

@@ -113,7 +113,7 @@ def test_one_bug_has_one_signature(printing):
 
 def test_a_race_report_names_both_instructions(printing):
     message = printing(RACE.format(1)).only().message
-    assert message.startswith("rocjitsu found a LDS race in gemm\n")
+    assert message.startswith("rocjitsu's report: LDS race in gemm\n")
     assert message.count("==>") == 2
 
 
