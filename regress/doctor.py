@@ -9,8 +9,9 @@ from typing import Literal
 from regress.cache import cache_folder
 from regress.db.database import Database
 from regress.errors import RegressError
-from regress.model import Record
+from regress.model import NO_TOOLCHAIN, Record
 from regress.plugins import manager
+from regress.runners.gpus import describe_gpus, setup_of, survey
 from regress.toolchains.managing import Listing
 
 _ADD_ONE = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` works without one"
@@ -18,9 +19,7 @@ _ADD_ONE = "run `regress toolchain add llvm@22` (no root needed); `regress repea
 
 class Diagnosis(Record):
     subject: str
-    status: Literal[
-        "ok", "missing", "broken"
-    ]  # What is missing only limits regress; what is broken stops it.
+    status: Literal["ok", "missing", "broken"]  # What is missing only limits regress; what is broken stops it.
     detail: str
     cure: str = ""
 
@@ -28,6 +27,7 @@ class Diagnosis(Record):
 def diagnose(listings: Sequence[Listing], database: Path) -> list[Diagnosis]:
     return [
         _compiler(listings),
+        _gpus(),
         _git(),
         _tried("database", lambda: _database(database)),
         _tried("cache", _cache),
@@ -47,10 +47,17 @@ def _compiler(listings: Sequence[Listing]) -> Diagnosis:
     if not usable:
         return Diagnosis("compiler", "missing", "none knows gfx1250", _ADD_ONE)
     if not any(each.linker and each.objdump for each in usable):
-        return Diagnosis(
-            "compiler", "missing", "there is no ld.lld or no llvm-objdump to go with it", _ADD_ONE
-        )
+        return Diagnosis("compiler", "missing", "there is no ld.lld or no llvm-objdump to go with it", _ADD_ONE)
     return Diagnosis("compiler", "ok", f"for gfx1250: {', '.join(each.name for each in usable)}")
+
+
+def _gpus() -> Diagnosis:
+    found = "; ".join(describe_gpus())
+    if survey(setup_of(NO_TOOLCHAIN)).gpus:
+        return Diagnosis("GPU", "ok", found)
+    return Diagnosis(
+        "GPU", "missing", found, "kernels go to the simulator; on a GPU host, set ROCM_PATH to ROCm's root"
+    )
 
 
 def _git() -> Diagnosis:

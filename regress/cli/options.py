@@ -19,12 +19,8 @@ db_option = click.option(
     type=click.Path(path_type=Path),
     help="The database. [default: $REGRESS_DB, or .regress/history.db]",
 )
-select_option = click.option(
-    "-k", "select", metavar="EXPR", help="Only these cases, as in 'gemm and not drain=1'."
-)
-suites_argument = click.argument(
-    "suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path()
-)
+select_option = click.option("-k", "select", metavar="EXPR", help="Only these cases, as in 'gemm and not drain=1'.")
+suites_argument = click.argument("suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path())
 toolchains_option = click.option(
     "--toolchain",
     "toolchains",
@@ -34,7 +30,9 @@ toolchains_option = click.option(
 )
 
 
-def _bundled(name: str, make: Function, *options: Decorator) -> Decorator:
+def bundled(name: str, make: Function, *options: Decorator) -> Decorator:
+    """Adds the options to a command, which gets `make(**their values)` as its argument `name`."""
+
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def with_bundle(*args: Any, **values: Any) -> Any:
@@ -65,70 +63,43 @@ def _output(**values: Any) -> Any:
 
 def _command_keys(metrics: tuple[str, ...], **values: Any) -> dict[str, Any]:
     if malformed := [metric for metric in metrics if "=" not in metric]:
-        raise click.BadParameter(
-            rf"write {malformed[0]!r} as in 'tflops=([\d.]+) TFlops'", param_hint="--metric"
-        )
+        raise click.BadParameter(rf"write {malformed[0]!r} as in 'tflops=([\d.]+) TFlops'", param_hint="--metric")
     named = {"metrics": dict(metric.split("=", 1) for metric in metrics)}
-    return {
-        key: value for key, value in (values | named).items() if value or (key == "gpu" and value is False)
-    }
+    return {key: value for key, value in (values | named).items() if value or (key == "gpu" and value is False)}
 
 
-def _rule(repeat: int | None, until_hits: int | None, rule_out: float | None) -> Any:
-    from regress.rates.stopping import StoppingRule
+def _rule(**values: Any) -> Any:
+    from regress.rates.stopping import stopping_rule
 
-    if until_hits is not None and rule_out is not None:
-        raise click.UsageError("--until-hits and --rule-out ask different questions; give one")
-    budget_alone = "budget" in _given() and (repeat, until_hits, rule_out) == (None, None, None)
-    return StoppingRule(repeat=repeat, until_hits=until_hits, rule_out=rule_out, until_budget=budget_alone)
-
-
-def _given() -> set[str]:
-    return {name for name, value in click.get_current_context().params.items() if value is not None}
+    return stopping_rule(**values, has_budget=click.get_current_context().params["budget"] is not None)
 
 
 # Gives `settings: Settings`.
-engine_options = _bundled(
+engine_options = bundled(
     "settings",
     _settings,
-    click.option(
-        "--runner", metavar="R", help="sim, hip, or a plugin's. [default: a matching GPU, or else sim]"
-    ),
-    click.option(
-        "-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="Attempts at once."
-    ),
-    click.option(
-        "--timeout", type=DURATION, metavar="SECONDS", help="For each attempt, in place of the suite's."
-    ),
+    click.option("--runner", metavar="R", help="sim, hip, or a plugin's. [default: a matching GPU, or else sim]"),
+    click.option("-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="Attempts at once."),
+    click.option("--timeout", type=DURATION, metavar="SECONDS", help="For each attempt, in place of the suite's."),
     click.option("--budget", type=DURATION, metavar="30m", help="Start no attempt after this long."),
-    click.option(
-        "--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Fixes the seeds of the attempts."
-    ),
-    click.option(
-        "--resume", is_flag=False, flag_value="latest", metavar="[RUN]", help="Go on with an earlier run."
-    ),
+    click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Fixes the seeds of the attempts."),
+    click.option("--resume", is_flag=False, flag_value="latest", metavar="[RUN]", help="Go on with an earlier run."),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     db_option,
 )
 
 # Gives `output: Output`.
-output_options = _bundled(
+output_options = bundled(
     "output",
     _output,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-    click.option(
-        "--format", "format_name", metavar="NAME", help="terminal, json, markdown, junit, or a plugin's."
-    ),
-    click.option(
-        "--markdown", type=click.Path(dir_okay=False, allow_dash=True), help="Also write Markdown here."
-    ),
-    click.option(
-        "--junit", type=click.Path(dir_okay=False, allow_dash=True), help="Also write JUnit XML here."
-    ),
+    click.option("--format", "format_name", metavar="NAME", help="terminal, json, markdown, junit, or a plugin's."),
+    click.option("--markdown", type=click.Path(dir_okay=False, allow_dash=True), help="Also write Markdown here."),
+    click.option("--junit", type=click.Path(dir_okay=False, allow_dash=True), help="Also write JUnit XML here."),
 )
 
 # Gives `command_keys: dict`, for `regress.suite.adhoc.command_case`.
-command_options = _bundled(
+command_options = bundled(
     "command_keys",
     _command_keys,
     click.option("--name", help="The case's name in the database. [default: the command]"),
@@ -139,13 +110,11 @@ command_options = _bundled(
     click.option("--count", metavar="REGEX", help="Hits counted inside the program: groups named k and n."),
     click.option("--reader", "readers", metavar="NAME", multiple=True, help="Only these output readers."),
     click.option("--results", metavar="FILE", help="A result file that the command writes."),
-    click.option(
-        "--gpu/--no-gpu", default=True, help="Whether an attempt takes one of the host's GPUs to itself."
-    ),
+    click.option("--gpu/--no-gpu", default=True, help="Whether an attempt takes one of the host's GPUs to itself."),
 )
 
 # Gives `rule: StoppingRule`.
-stopping_options = _bundled(
+stopping_options = bundled(
     "rule",
     _rule,
     click.option("-n", "--repeat", type=COUNT, metavar="N", help="Attempts for each case. [default: 20]"),
@@ -153,3 +122,4 @@ stopping_options = _bundled(
     click.option("--rule-out", type=RATE, metavar="1%", help="Run until this rate is excluded, or it hits."),
 )
 max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts for each case.")
+_bundled = bundled

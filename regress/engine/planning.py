@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from regress.cache import read_blob, store_blob
 from regress.engine.events import Listener
 from regress.engine.local import cores
+from regress.engine.placing import under_emulator
 from regress.engine.project_builds import ProjectBuilds
 from regress.engine.settings import Settings
 from regress.errors import InputError, suggestion
@@ -28,9 +29,7 @@ class Planner:
         self._listener = listener
         self.runners = runners()
         if settings.runner is not None and settings.runner not in self.runners:
-            raise InputError(
-                f"there is no runner {settings.runner!r}; {suggestion(settings.runner, self.runners)}"
-            )
+            raise InputError(f"there is no runner {settings.runner!r}; {suggestion(settings.runner, self.runners)}")
 
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str) -> list[Job]:
         if strays := toolchain.runner_settings.keys() - self.runners.keys():
@@ -54,14 +53,10 @@ class Planner:
         sources = [each for each in dict.fromkeys(kernels) if not each[0].prebuilt]
         if not sources:
             return {}
-        self._listener.status(
-            f"building {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}"
-        )
+        self._listener.status(f"building {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
         pool = ThreadPoolExecutor(self._settings.slots or cores())
         try:
-            return dict(
-                zip(sources, pool.map(lambda each: _artifact(*each, toolchain), sources), strict=True)
-            )
+            return dict(zip(sources, pool.map(lambda each: _artifact(*each, toolchain), sources), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -76,39 +71,28 @@ class Planner:
         if self._settings.timeout is not None:
             case = replace(case, timeout=self._settings.timeout)
         runner = self._runner_for(case, toolchain)
-        request = Request(
-            case, toolchain, runner.name if runner else "none", env=environment(case, toolchain)
-        )
+        request = Request(case, toolchain, runner.name if runner else "none", env=environment(case, toolchain))
         if runner is None:
-            who = (
-                f"the runner {self._settings.runner!r} does not"
-                if self._settings.runner
-                else "nothing here can"
-            )
-            return Job(
-                request, side, settled=Result(Outcome.SKIP, message=f"{who} launch {case.arch} kernels")
-            )
+            who = f"the runner {self._settings.runner!r} does not" if self._settings.runner else "nothing here can"
+            return Job(request, side, settled=Result(Outcome.SKIP, message=f"{who} launch {case.arch} kernels"))
         code_digest = None
         prepared: Request | Result
         if isinstance(case.body, Command):
             prepared = builds.built(request)
         else:
             kernel = case.body.kernel
-            artifact = (
-                _prebuilt(kernel, case.arch, case.body.entry)
-                if kernel.prebuilt
-                else compiled[kernel, case.arch]
-            )
+            artifact = _prebuilt(kernel, case.arch, case.body.entry) if kernel.prebuilt else compiled[kernel, case.arch]
             if isinstance(artifact, Result):
                 prepared = artifact
             else:
                 code = _code_object(artifact, kernel.path)
                 prepared, code_digest = _with_blobs(request, artifact, code), code.code_digest
+        simulated = under_emulator(request) or runner.simulates(request)
         if isinstance(prepared, Request):
             request, prepared = prepared, runner.prepare(prepared)
         if isinstance(prepared, Result):
-            return Job(request, side, runner.simulated, code_digest, settled=prepared)
-        return Job(prepared, side, runner.simulated, code_digest)
+            return Job(request, side, simulated, code_digest, settled=prepared)
+        return Job(prepared, side, simulated, code_digest)
 
     def _runner_for(self, case: Case, toolchain: Toolchain) -> Runner | None:
         """`--runner` is for the cases that it accepts: commands and static checks beside them keep their own."""
@@ -118,9 +102,7 @@ class Planner:
                 return asked
             if isinstance(case.body, Launch):
                 return None
-        willing = (
-            each for each in self.runners.values() if each.accepts(case) and each.volunteers(case, toolchain)
-        )
+        willing = (each for each in self.runners.values() if each.accepts(case) and each.volunteers(case, toolchain))
         return next(willing, None)
 
 
@@ -166,13 +148,9 @@ def _prebuilt(kernel: Kernel, arch: str, entry: str | None) -> str:
         archs = ", ".join(sorted({code.arch for code in held.values()}))
         raise InputError(f"{kernel.path} holds code for {archs}, not {arch}; set `arch` to match")
     if len(fitting) > 1:
-        fitting = [
-            data for data in fitting if any(entry in (k.name, k.plain_name) for k in held[data].kernels)
-        ]
+        fitting = [data for data in fitting if any(entry in (k.name, k.plain_name) for k in held[data].kernels)]
         if not fitting:
-            raise InputError(
-                f"{kernel.path} holds several code objects; name one of their kernels with `entry`"
-            )
+            raise InputError(f"{kernel.path} holds several code objects; name one of their kernels with `entry`")
     return store_blob(fitting[0])
 
 

@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
@@ -23,6 +23,9 @@ from regress.engine.resuming import check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Settings
 from regress.model import Attempt, Case, Job, JobKey, Step, Toolchain, digest_of
+
+if TYPE_CHECKING:
+    from regress.engine.cluster.executor import ClusterExecutor
 
 
 class Session:
@@ -46,6 +49,16 @@ class Session:
         self._earlier_jobs: dict[JobKey, tuple[int, Job]] = {}
         self._executed: set[JobKey] = set()
         self._finished = False
+        self._cluster: ClusterExecutor | None = None
+        if settings.scheduler is not None:
+            self._use_cluster(settings.scheduler)
+
+    def _use_cluster(self, scheduler: str) -> None:
+        from regress.engine.cluster.executor import ClusterExecutor
+        from regress.runners.hip import HipRunner
+
+        self._executor = self._cluster = ClusterExecutor(scheduler, self.settings.slots, self.listener)
+        self._planner.runners["hip"] = HipRunner(self._cluster.survey)  # The workers' GPUs decide, not this host's.
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +84,10 @@ class Session:
 
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str | None = None) -> list[Job]:
         """A job for each case, in their order. Raises `InputError` for what the user has to mend."""
-        return self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
+        jobs = self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
+        if self._cluster:
+            self._cluster.admit(jobs)
+        return jobs
 
     def begin(self, inputs: Mapping[str, Any]) -> None:
         """Opens the run, or resumes one. `inputs` names what must not have changed ("cases", "baseline")."""
@@ -84,9 +100,7 @@ class Session:
                 run, self.seed = run_to_resume(connection, self.kind, self.settings, digests)
                 writing.update_run(connection, run, status="running", finished=None)
                 self._notes = reading.notes_of(connection, run)
-                self._earlier_jobs = {
-                    job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()
-                }
+                self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
                 self.listener.announce(f"Resuming run {run}")
         self._writer = writing.RunWriter(run)
 
@@ -154,9 +168,7 @@ class Session:
         self.ending = dispatch.run(self.deadline)
         return self.ending
 
-    def execute_unstored(
-        self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]
-    ) -> Ending:
+    def execute_unstored(self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]) -> Ending:
         """For attempts that count in no rate."""
         by_key = {job.key: job for job in jobs}
         return Dispatch(by_key, policy, self._executor_for(jobs), Listener(), seed_of=seeds).run()
@@ -212,5 +224,5 @@ class Session:
 
     def _executor_for(self, jobs: Iterable[Job]) -> Executor:
         if self._executor is None:
-            self._executor = LocalExecutor(list(jobs), self.settings)
+            self._executor = LocalExecutor(list(jobs), self.settings, self.listener)
         return self._executor

@@ -9,7 +9,7 @@ LATEST_RUN = "latest"
 
 class Settings(Record, kw_only=True):
     db: str | Path | None = None  # None: $REGRESS_DB, or else .regress/history.db.
-    slots: int | None = None  # None: one for commands, and one for each core for the simulator.
+    slots: int | None = None  # None: one for commands, one for each GPU for hip, one for each core for sim.
     timeout: float | None = None  # In seconds, in place of each case's own.
     runner: str | None = None
     seed: int | None = None

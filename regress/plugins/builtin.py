@@ -16,17 +16,12 @@ if TYPE_CHECKING:
 
 @hookimpl
 def regress_runners() -> list[Runner]:
-    import importlib, importlib.util
+    from regress.runners.command import CommandRunner
+    from regress.runners.hip import HipRunner
+    from regress.runners.isa import IsaRunner
+    from regress.runners.sim import SimRunner
 
-    names = {"command": "CommandRunner", "hip": "HipRunner", "sim": "SimRunner", "isa": "IsaRunner"}
-    found = []
-    for module, name in names.items():
-        try:
-            found.append(getattr(importlib.import_module(f"regress.runners.{module}"), name)())
-        except Exception:
-            if module == "command":
-                raise
-    return found
+    return [CommandRunner(), HipRunner(), SimRunner(), IsaRunner()]  # The first volunteer wins: a GPU before sim.
 
 
 @hookimpl

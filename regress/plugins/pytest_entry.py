@@ -16,23 +16,15 @@ def _count(text: str) -> int:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("regress", "hit rates with regress")
-    group.addoption(
-        "--regress", action="store_true", help="collect the cases of regress suites (*.toml) as tests"
-    )
-    group.addoption(
-        "--regress-repeat", type=_count, metavar="N", help="run each test N times; store its hit rate"
-    )
-    group.addoption(
-        "--regress-toolchain", action="append", default=[], metavar="T", help="as regress's --toolchain"
-    )
+    group.addoption("--regress", action="store_true", help="collect the cases of regress suites (*.toml) as tests")
+    group.addoption("--regress-repeat", type=_count, metavar="N", help="run each test N times; store its hit rate")
+    group.addoption("--regress-toolchain", action="append", default=[], metavar="T", help="as regress's --toolchain")
     group.addoption("--regress-runner", metavar="R", help="as regress's --runner")
     group.addoption("--regress-db", metavar="PATH", help="as regress's --db")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers", f"{MARKER}(n): run this test n times, and store its hit rate with regress"
-    )
+    config.addinivalue_line("markers", f"{MARKER}(n): run this test n times, and store its hit rate with regress")
     if config.option.regress:
         from regress.plugins.pytest_suites import SuiteCollection
 
@@ -41,10 +33,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-    if (
-        not (item.config.option.regress_repeat or item.get_closest_marker(MARKER))
-        or item.path.suffix == ".toml"
-    ):
+    if not (item.config.option.regress_repeat or item.get_closest_marker(MARKER)) or item.path.suffix == ".toml":
         return None
     from regress.plugins.pytest_repeats import run_repeatedly
 
@@ -65,9 +54,7 @@ def pytest_handlecrashitem(crashitem: str, report: pytest.TestReport) -> None:
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     reports = (report for group in terminalreporter.stats.values() for report in group)
-    lines = {
-        line for each in reports for key, line in getattr(each, "user_properties", ()) if key == PROPERTY
-    }
+    lines = {line for each in reports for key, line in getattr(each, "user_properties", ()) if key == PROPERTY}
     if lines:
         terminalreporter.section("hit rates (95% intervals)")
         for line in sorted(lines):

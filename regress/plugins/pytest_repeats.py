@@ -44,15 +44,11 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         following = nextitem if number == count - 1 else item.parent
         reports = _run_once(item, following, seed)
         result = _result(reports)
-        session.store(
-            [Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))]
-        )
+        session.store([Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))])
         tally.add(result)
         if not any(report.failed for report in shown):
             shown = reports
-    line = one_line(
-        f"{job.request.case.id}: {tally.verdict}, {describe(rate_of(tally.hits, tally.runs, fixed=True))}"
-    )
+    line = one_line(f"{job.request.case.id}: {tally.verdict}, {describe(rate_of(tally.hits, tally.runs, fixed=True))}")
     for report in shown:
         report.user_properties.append((PROPERTY, line))
         item.ihook.pytest_runtest_logreport(report=report)
@@ -68,9 +64,7 @@ def record_crash(config: pytest.Config, run_uuid: str, nodeid: str, report: pyte
         done = sum(1 for job_id, job in mine for _ in reading.attempts_of(connection, job_id, job.key))
     for _, job in mine:
         session = session_of(config, run_uuid)
-        result = Result(
-            Outcome.CRASH, message="the pytest worker died", signature="crash: the pytest worker died"
-        )
+        result = Result(Outcome.CRASH, message="the pytest worker died", signature="crash: the pytest worker died")
         session.register([job])
         session.store(
             [
@@ -85,9 +79,7 @@ def record_crash(config: pytest.Config, run_uuid: str, nodeid: str, report: pyte
                 )
             ]
         )
-        report.user_properties.append(
-            (PROPERTY, one_line(f"{job.request.case.id}: crashed in attempt {done + 1}"))
-        )
+        report.user_properties.append((PROPERTY, one_line(f"{job.request.case.id}: crashed in attempt {done + 1}")))
 
 
 def _count(item: pytest.Item) -> int:
@@ -115,25 +107,17 @@ def _result(reports: list[pytest.TestReport]) -> Result:
     for report in reports:
         if report.failed or (report.skipped and report.when == "call" and hasattr(report, "wasxfail")):
             outcome = Outcome.FAIL if report.when == "call" else Outcome.ERROR
-            message = printable(
-                getattr(getattr(report.longrepr, "reprcrash", None), "message", str(report.longrepr))
-            )
-            log = printable(
-                excerpt(f"{report.longreprtext}\n{report.capstdout}\n{report.capstderr}", _LOG_LINES)
-            )
+            message = printable(getattr(getattr(report.longrepr, "reprcrash", None), "message", str(report.longrepr)))
+            log = printable(excerpt(f"{report.longreprtext}\n{report.capstdout}\n{report.capstderr}", _LOG_LINES))
             result = Result(outcome, message=excerpt(message, _LOG_LINES), log=log)
             return replace(result, signature=signature_of(outcome, message)) if result.hits else result
         if report.skipped:
-            return Result(
-                Outcome.SKIP, message=report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-            )
+            return Result(Outcome.SKIP, message=report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
     return Result(Outcome.PASS)
 
 
 def _job(config: pytest.Config, nodeid: str) -> Job:
     command = Command((sys.executable, "-m", "pytest", nodeid), str(config.rootpath))
     case = Case(f"pytest::{nodeid}", command, "pytest", nodeid)
-    toolchain = label_toolchain(
-        next(iter(config.option.regress_toolchain), None)
-    )  # A test brings its own compiler.
+    toolchain = label_toolchain(next(iter(config.option.regress_toolchain), None))  # A test brings its own compiler.
     return Job(Request(case, toolchain, "command"), toolchain.name)

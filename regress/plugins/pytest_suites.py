@@ -39,9 +39,7 @@ class SuiteFile(pytest.File):
             raise self.CollectError(str(error)) from error
         for case in cases:
             for toolchain in toolchains or [None]:
-                name = case.id.removeprefix(f"{case.suite}::") + (
-                    f"@{toolchain}" if len(toolchains) > 1 else ""
-                )
+                name = case.id.removeprefix(f"{case.suite}::") + (f"@{toolchain}" if len(toolchains) > 1 else "")
                 yield CaseItem.from_parent(self, name=name, case=case, toolchain=toolchain)
 
 
@@ -55,11 +53,7 @@ class CaseItem(pytest.Item):
         return self.path, 0, self._case.id
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        return (
-            str(excinfo.value)
-            if excinfo.errisinstance(RegressError)
-            else super().repr_failure(excinfo, style)
-        )
+        return str(excinfo.value) if excinfo.errisinstance(RegressError) else super().repr_failure(excinfo, style)
 
     def runtest(self) -> None:
         session = session_of(self.config)

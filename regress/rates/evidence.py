@@ -90,9 +90,7 @@ class JobEvidence:
     @property
     def tests(self) -> dict[str, Evidence]:
         """By name; "" is the case itself, which is there only for what no inner test accounts for."""
-        return {name: each for name, each in self._tests.items() if name or self._has_own_row} or {
-            "": Evidence()
-        }
+        return {name: each for name, each in self._tests.items() if name or self._has_own_row} or {"": Evidence()}
 
     @property
     def fewest_runs(self) -> int:

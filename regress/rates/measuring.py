@@ -24,9 +24,7 @@ def measure(
     return summary
 
 
-def measure_jobs(
-    session: Session, jobs: Sequence[Job], rule: StoppingRule, max_runs: int | None = None
-) -> RunSummary:
+def measure_jobs(session: Session, jobs: Sequence[Job], rule: StoppingRule, max_runs: int | None = None) -> RunSummary:
     jobs = session.calibrate(jobs)
     policy = RepeatPolicy(jobs, rule, max_runs=max_runs, slots=session.slots_for(jobs))
     ending = session.execute(jobs, policy)

@@ -26,11 +26,7 @@ def replay(session: Session, original: StoredAttempt) -> Replay:
     before, attempt = original.attempt.results[0], original.attempt
     if attempt.seconds == 0:
         raise InputError(f"attempt {original.id} was not executed by regress, so there is nothing to replay")
-    job = (
-        original.job
-        if all(map(has_blob, original.job.request.blobs.values()))
-        else _rebuilt(session, original)
-    )
+    job = original.job if all(map(has_blob, original.job.request.blobs.values())) else _rebuilt(session, original)
     policy = Listed([(Step(job.key, attempt.number),)])
     ending = session.execute_unstored([job], policy, lambda job, number: attempt.seed)
     if ending is Ending.INTERRUPTED:
@@ -52,9 +48,7 @@ def _rebuilt(session: Session, original: StoredAttempt) -> Job:
     outputs = stored.blobs.get("calibration")
     if outputs and not job.settled and has_blob(outputs):
         job = expecting_outputs(job, outputs)
-    if job.settled or any(
-        job.request.blobs.get(role) != stored.blobs.get(role) for role in ("artifact", "workload")
-    ):
+    if job.settled or any(job.request.blobs.get(role) != stored.blobs.get(role) for role in ("artifact", "workload")):
         raise InputError(
             f"attempt {original.id} cannot be replayed: its artifact or inputs are no longer in the cache, and "
             f"{stored.case.source} now gives others; put the suite's files back as they were"

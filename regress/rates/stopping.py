@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterable
 
+from regress.errors import InputError
 from regress.flaky.intervals import clean_runs_to_exclude
 from regress.model import Attempt, Job, JobKey, Order, Record, Step
 from regress.rates.evidence import JobEvidence
@@ -33,6 +34,14 @@ class StoppingRule(Record, kw_only=True):
         return math.inf if self.rule_out is None else clean_runs_to_exclude(self.rule_out)
 
 
+def stopping_rule(repeat: int | None, until_hits: int | None, rule_out: float | None, has_budget: bool) -> StoppingRule:
+    """A budget with no other rule is the rule."""
+    if until_hits is not None and rule_out is not None:
+        raise InputError("--until-hits and --rule-out ask different questions; give one")
+    alone = has_budget and (repeat, until_hits, rule_out) == (None, None, None)
+    return StoppingRule(repeat=repeat, until_hits=until_hits, rule_out=rule_out, until_budget=alone)
+
+
 class _Course:
     def __init__(self, job: Job, rule: StoppingRule, max_runs: int | None) -> None:
         case = job.request.case
@@ -45,9 +54,7 @@ class _Course:
 
 
 class RepeatPolicy:
-    def __init__(
-        self, jobs: Iterable[Job], rule: StoppingRule, *, max_runs: int | None = None, slots: int = 1
-    ) -> None:
+    def __init__(self, jobs: Iterable[Job], rule: StoppingRule, *, max_runs: int | None = None, slots: int = 1) -> None:
         self.rule = rule
         self._open_ended, self._hits_wanted, self._runs_wanted = (
             rule.is_open_ended,
@@ -90,9 +97,7 @@ class RepeatPolicy:
         evidence = course.evidence
         if self.rule.until_budget:
             return evidence.attempts > 0
-        if self.rule.rule_out is not None and not (
-            evidence.job.settled or evidence.job.request.case.deterministic
-        ):
+        if self.rule.rule_out is not None and not (evidence.job.settled or evidence.job.request.case.deterministic):
             return self._has_its_answer(evidence)
         return evidence.attempts >= course.planned or self._has_its_answer(evidence)
 

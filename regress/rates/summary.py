@@ -74,9 +74,7 @@ class RunSummary(Record):
                 tables[f"{case.suite}::{case.name}", row.job.side][case.id].append(row)
         found = []
         for (table, side), cases in tables.items():
-            signatures = [
-                (rows[0].job.request.case.params, _commonest_signature(rows)) for rows in cases.values()
-            ]
+            signatures = [(rows[0].job.request.case.params, _commonest_signature(rows)) for rows in cases.values()]
             if len({signature is None for _, signature in signatures}) == 2:
                 found.append(Conditions(table, side, explain(signatures)))
         return found
@@ -89,9 +87,7 @@ def _commonest_signature(rows: list[Row]) -> str | None:
 
 def rows_of(policy: RepeatPolicy, attempt_id: Callable[[tuple[str, str], int, str], int | None]) -> list[Row]:
     return [
-        _row(job, test, evidence, policy, attempt_id)
-        for job in policy.evidence
-        for test, evidence in job.tests.items()
+        _row(job, test, evidence, policy, attempt_id) for job in policy.evidence for test, evidence in job.tests.items()
     ]
 
 
@@ -123,13 +119,9 @@ def _row(
         xfail=known[0].reason if known and (hits or not whole.hits) else None,
         excused=excused,
         complete=complete,
-        examples=[
-            Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in findings
-        ],
+        examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in findings],
         warnings=[text for text in (evidence.bursts.warning(), odd and odd.warning()) if text],
-        metrics={
-            name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()
-        },
+        metrics={name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()},
         seconds=evidence.seconds,
     )
 

@@ -23,6 +23,10 @@ class Runner(ABC):
         """Whether an attempt takes one of the host's GPUs to itself."""
         return False
 
+    def simulates(self, request: Request) -> bool:
+        """Whether this request's results are simulated, where that differs from one to the next."""
+        return self.simulated
+
     def prepare(self, request: Request) -> Request | Result:
         """Called in the coordinator before anything runs.
 

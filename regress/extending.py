@@ -1,0 +1,39 @@
+"""Public: all that a plugin imports. docs/plugins.md says which attributes of these are public too."""
+
+from regress.cache import read_blob
+from regress.errors import InputError, MachineError
+from regress.isa.rules.base import Hazard, Rule
+from regress.model import Case, Command, Device, Launch, Outcome, Request, Result, StaticCheck, Toolchain, Turn
+from regress.outputs.base import Invocation, OutputReader, Reading
+from regress.plugins.hookspecs import hookimpl
+from regress.reports.document import Report, Reporter
+from regress.runners.base import Runner
+from regress.runners.command import CommandRunner
+from regress.toolchains.sources import ToolchainSource
+
+__all__ = [
+    "Case",
+    "Command",
+    "CommandRunner",
+    "Device",
+    "Hazard",
+    "InputError",
+    "Invocation",
+    "Launch",
+    "MachineError",
+    "Outcome",
+    "OutputReader",
+    "Reading",
+    "Report",
+    "Reporter",
+    "Request",
+    "Result",
+    "Rule",
+    "Runner",
+    "StaticCheck",
+    "Toolchain",
+    "ToolchainSource",
+    "Turn",
+    "hookimpl",
+    "read_blob",
+]
