@@ -5,7 +5,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from regress.engine.executor import Tasks
+from regress.engine.placing import Place
 from regress.model import Attempt, Device, JobKey, Record
+from regress.runners.gpus import Gpu
 
 Message = TypeVar("Message")
 _LENGTH_BYTES = 8
@@ -15,11 +17,21 @@ class Batch(Record):
     requests: list[tuple[JobKey, bytes]]
     orders: list[Tasks]
     device: Device
+    places: tuple[tuple[JobKey, Place], ...] = ()  # Only of the jobs that cannot run just anywhere.
+    retired: tuple[str, ...] = ()
+
+
+class GpuNews(Record):
+    holding: Gpu | None = None
+    lost: dict[str, str] = {}  # What is wrong with each.
+    all_taken: bool = False  # The batch ended because no GPU came free.
+    none_left: bool = False  # The batch ended because a job's GPUs have all been retired.
 
 
 class News(Record):
     attempts: list[Attempt]
     batch_over: bool
+    gpus: GpuNews | None = None
 
 
 def frame(message: Record) -> bytes:
@@ -41,9 +53,7 @@ class Frames(Generic[Message]):
         """The messages that `data` completes."""
         self._pending += data
         messages = []
-        while len(self._pending) >= (
-            end := _LENGTH_BYTES + int.from_bytes(self._pending[:_LENGTH_BYTES], "little")
-        ):
+        while len(self._pending) >= (end := _LENGTH_BYTES + int.from_bytes(self._pending[:_LENGTH_BYTES], "little")):
             messages.append(self._decoder.decode(self._pending[_LENGTH_BYTES:end]))
             del self._pending[:end]
         return messages

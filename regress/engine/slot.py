@@ -7,13 +7,16 @@ import subprocess
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
+from regress.engine.devices import examined
 from regress.engine.executor import Collected, Task, Tasks
-from regress.engine.messages import Batch, Frames, News, frame
+from regress.engine.messages import Batch, Frames, GpuNews, News, frame
+from regress.engine.placing import Place
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
+from regress.runners.gpus import Gpu
 
 OVERSTAY_SECONDS = 20  # Beyond a case's timeout: covers a worker's start and a runner's own clean-up.
 EXIT_SECONDS = 5  # For a worker to kill its children and leave.
@@ -22,8 +25,10 @@ EXIT_SECONDS = 5  # For a worker to kill its children and leave.
 class Slot:
     """Its worker starts with the first batch, and is replaced after it dies or overstays."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, on_gpus: Callable[[GpuNews], None]) -> None:
         self.device = device
+        self._on_gpus = on_gpus
+        self._gpu: Gpu | None = None
         self.busy = False
         self._worker: subprocess.Popen[bytes] | None = None
         self._frames = Frames(News)
@@ -48,14 +53,21 @@ class Slot:
         assert self._worker.stdout is not None
         return self._worker.stdout.fileno()
 
-    def submit(self, batch: list[Tasks], requests: Mapping[JobKey, Request]) -> None:
+    def submit(
+        self,
+        batch: list[Tasks],
+        requests: Mapping[JobKey, Request],
+        places: tuple[tuple[JobKey, Place], ...],
+        retired: tuple[str, ...],
+    ) -> None:
+        """`requests` and `places` are the batch's own."""
         if self._worker is not None and self._worker.poll() is not None:
             self.close()
         pipe = self.start().stdin
         assert pipe is not None
         self.busy, self._orders, self._requests, self._heard = True, deque(batch), requests, time.monotonic()
-        keys = {task.step.job for order in batch for task in order}
-        message = Batch([(key, msgspec.msgpack.encode(requests[key])) for key in keys], batch, self.device)
+        encoded = [(key, msgspec.msgpack.encode(request)) for key, request in requests.items()]
+        message = Batch(encoded, batch, self.device, places, retired)
         with contextlib.suppress(BrokenPipeError):  # `receive` then finds it dead.
             pipe.write(frame(message))
             pipe.flush()
@@ -69,6 +81,10 @@ class Slot:
         news = self._frames.feed(data)
         attempts = [attempt for each in news for attempt in each.attempts]
         self._strike_off(len(attempts))
+        for each in news:
+            if each.gpus:
+                self._gpu = each.gpus.holding
+                self._on_gpus(each.gpus)
         return Collected(attempts, self._release() if any(each.batch_over for each in news) else [])
 
     def overstayed(self) -> Collected | None:
@@ -79,9 +95,7 @@ class Slot:
         if time.monotonic() - self._heard < timeout + OVERSTAY_SECONDS:
             return None
         message = f"no result in {timeout:g} s, and the runner had to be killed"
-        return self._abandon(
-            Result(Outcome.TIMEOUT, message=message, signature="timeout: the runner was killed")
-        )
+        return self._abandon(Result(Outcome.TIMEOUT, message=message, signature="timeout: the runner was killed"))
 
     def hang_up(self) -> None:
         if self._worker is not None and self._worker.stdin is not None:
@@ -95,9 +109,7 @@ class Slot:
         self.hang_up()
         attempts: list[Attempt] = []
         with self._worker:
-            while select.select([self], [], [], EXIT_SECONDS)[0] and (
-                data := os.read(self.fileno(), 1 << 20)
-            ):
+            while select.select([self], [], [], EXIT_SECONDS)[0] and (data := os.read(self.fileno(), 1 << 20)):
                 attempts += [attempt for news in self._frames.feed(data) for attempt in news.attempts]
             self._worker.kill()
         self._worker = None
@@ -117,12 +129,15 @@ class Slot:
     def _abandon(self, result: Result) -> Collected:
         """Charges `result` to the task in hand, and returns the rest."""
         seconds = time.monotonic() - self._heard
-        attempts = self.close()
+        attempts, gpu, self._gpu = self.close(), self._gpu, None
         if self._orders and not attempts:
             task: Task = self._orders[0][0]
             step = task.step
-            attempts.append(
-                Attempt(step.job, step.number, task.seed, self.device, time.time(), seconds, (result,))
-            )
+            device = gpu.device if gpu else self.device
+            attempt = Attempt(step.job, step.number, task.seed, device, time.time(), seconds, (result,))
+            if gpu:
+                attempt, trouble = examined(attempt, gpu)
+                self._on_gpus(GpuNews(lost={device.id: trouble} if trouble else {}))
+            attempts.append(attempt)
             self._strike_off(1)
         return Collected(attempts, self._release())

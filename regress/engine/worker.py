@@ -7,24 +7,26 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Mapping
 from functools import lru_cache
 
 import msgspec
 from msgspec.structs import replace
 
-from regress.engine.executor import Task
-from regress.engine.messages import Batch, Frames, News, frame
-from regress.errors import RegressError
+from regress.engine.devices import WAIT_SECONDS, Devices, GpusTaken, NoGpuLeft
+from regress.engine.executor import Task, Tasks
+from regress.engine.messages import Batch, Frames, GpuNews, News, frame
+from regress.engine.placing import ANYWHERE
+from regress.errors import MachineError, RegressError
 from regress.flaky.signatures import signature_of
-from regress.model import HITS, Attempt, Device, Outcome, Request, Result, Turn
+from regress.model import HITS, Attempt, Device, JobKey, Outcome, Request, Result, Turn
 from regress.plugins.manager import runners
 from regress.processes import kill_children
 from regress.runners.base import Runner
+from regress.runners.waiting import waiting
 
 FLUSH_SECONDS = 0.04  # With the coordinator's own delay, well under the quarter second that a kill may lose.
-BATCH_SECONDS = (
-    0.25  # After this the rest of a batch goes back, so that a stop or an idle slot is not kept waiting.
-)
+BATCH_SECONDS = 0.25  # After this the rest of a batch goes back, so that a stop or an idle slot is not kept waiting.
 
 
 class _Outbox:
@@ -39,10 +41,10 @@ class _Outbox:
         with self._lock:
             self._attempts.append(attempt)
 
-    def flush(self, batch_over: bool = False) -> None:
+    def flush(self, batch_over: bool = False, gpus: GpuNews | None = None) -> None:
         with self._lock:
-            if self._attempts or batch_over:
-                self._pipe.write(frame(News(self._attempts, batch_over)))
+            if self._attempts or batch_over or gpus or waiting.is_set():
+                self._pipe.write(frame(News(self._attempts, batch_over, gpus)))
                 self._pipe.flush()
                 self._attempts = []
 
@@ -74,9 +76,7 @@ def _request(encoded: bytes) -> Request:
 def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
     started = time.monotonic()
     try:
-        results = [
-            _signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))
-        ]
+        results = [_signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))]
     except RegressError as error:
         results = [Result(Outcome.ERROR, message=str(error), machine_fault=error.exit_code == 4)]
     except Exception as error:
@@ -94,6 +94,59 @@ def _signed(result: Result) -> Result:
     return replace(result, signature=signature_of(result.outcome, result.message))
 
 
+class _PlacedBatches:
+    """Runs the batches that involve a GPU or an emulator. A GPU is held until the batch ends."""
+
+    def __init__(self, known: Mapping[str, Runner], outbox: _Outbox) -> None:
+        self._known = known
+        self._outbox = outbox
+        self._devices = Devices(self._attempt)
+
+    def _attempt(self, request: Request, task: Task, device: Device) -> Attempt:
+        return attempt(self._known[request.runner], request, task, device)
+
+    def run(self, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
+        deadline = time.monotonic() + BATCH_SECONDS
+        news = GpuNews()
+        try:
+            for order in batch.orders:
+                self._run_order(order, batch, requests)
+                if time.monotonic() > deadline:
+                    break
+        except GpusTaken:
+            news = GpuNews(all_taken=True)
+        except NoGpuLeft:
+            news = GpuNews(none_left=True)
+        finally:
+            self._devices.leases.release()
+        self._outbox.flush(batch_over=True, gpus=news)
+
+    def _run_order(self, order: Tasks, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
+        devices, places = self._devices, dict(batch.places)
+        for task in order:
+            request, place = requests[task.step.job], places.get(task.step.job, ANYWHERE)
+            if not place.gpus:
+                finished = self._attempt(request, task, batch.device)
+                self._outbox.add(_without_metrics(finished) if place.emulated else finished)
+                continue
+            held = devices.leases.held
+            try:
+                gpu = devices.take(task, order, places, batch.retired)
+            except MachineError as error:
+                self._outbox.flush(gpus=GpuNews(lost={gpu.device.id: str(error) for gpu in place.gpus}))
+                raise NoGpuLeft from error
+            if gpu.device.id != held:
+                self._outbox.flush(gpus=GpuNews(holding=gpu))
+            self._outbox.add(devices.attempt_on(gpu, request, task))
+            if gpu.device.id in devices.lost:
+                self._outbox.flush(gpus=GpuNews(lost=devices.lost))
+                time.sleep(2 * WAIT_SECONDS)  # Still holding it, until the slots that wait for it have heard.
+
+
+def _without_metrics(finished: Attempt) -> Attempt:
+    return replace(finished, results=tuple(replace(result, metrics={}) for result in finished.results))
+
+
 def serve() -> None:
     # What a plugin prints or reads must not touch the coordinator's pipes.
     inbox, outbox = os.dup(0), _Outbox(os.dup(1))
@@ -102,9 +155,13 @@ def serve() -> None:
     batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
     threading.Thread(target=_watch, args=(inbox, batches, outbox), daemon=True).start()
     known = runners()
+    placed = _PlacedBatches(known, outbox)
     while True:
         batch = batches.get()
         requests = {key: _request(encoded) for key, encoded in batch.requests}
+        if batch.places:
+            placed.run(batch, requests)
+            continue
         deadline = time.monotonic() + BATCH_SECONDS
         for order in batch.orders:
             for task in order:

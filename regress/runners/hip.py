@@ -1,0 +1,95 @@
+"""The `hip` runner: launches a kernel on a GPU, through hip-python in a child process."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, cast
+
+from regress.errors import InputError, MachineError
+from regress.model import Case, Launch, Outcome, Request, Result, Toolchain, Turn
+from regress.runners.base import Runner
+from regress.runners.gpus import Setup, Survey, names_an_emulator, setup_of, survey
+
+if TYPE_CHECKING:
+    from regress.runners.hip_attempt import GpuClient
+
+KEPT_CHILDREN = 4  # A gate alternates between two environments. Each child holds memory on its GPU.
+
+
+class HipRunner(Runner):
+    name = "hip"
+
+    def __init__(self, surveyor: Callable[[Setup], Survey] = survey) -> None:
+        """`surveyor` tells of the GPUs where the attempts will run: this host's, or a cluster's."""
+        self._surveyor = surveyor
+        self._surveys: dict[Setup, Survey] = {}
+        self._clients: dict[object, GpuClient] = {}
+
+    def accepts(self, case: Case) -> bool:
+        return isinstance(case.body, Launch)
+
+    def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
+        """A broken emulator must be an error: with `sim` in its place, a gate on it would always accept."""
+        setup = setup_of(toolchain, case)
+        return names_an_emulator(setup) or bool(self._survey(setup).of(case.arch))
+
+    def uses_gpu(self, case: Case) -> bool:
+        return True
+
+    def simulates(self, request: Request) -> bool:
+        return self._survey(setup_of(request.toolchain, request.case)).emulated
+
+    def prepare(self, request: Request) -> Request | Result:
+        from regress.outputs.rocjitsu import asks_for_race_detector
+
+        toolchain, arch = request.toolchain, request.case.arch
+        if settings := toolchain.runner_settings.get(self.name):
+            raise InputError(
+                f"toolchain {toolchain.name}: the hip runner has no setting {min(settings)!r}; "
+                "the runtime's own go in `env`"
+            )
+        asks_for_race_detector(toolchain.launcher, os.getcwd())
+        found = self._survey(setup_of(toolchain, request.case))
+        if not found.gpus:
+            raise MachineError(
+                f"the hip runner has no GPU: {found.why_none}; `--runner sim` runs gfx1250 kernels without one"
+            )
+        if not found.of(arch):
+            there = ", ".join(sorted({gpu.arch for gpu in found.gpus}))
+            return Result(Outcome.SKIP, message=f"needs a {arch} GPU, and there is only {there}")
+        return request
+
+    def run(self, request: Request, turn: Turn) -> list[Result]:
+        from regress.runners.hip_attempt import GpuClient
+        from regress.suite.data import workload_for
+
+        isolate = cast(Launch, request.case.body).isolate
+        key = request.case.arch, request.toolchain.launcher, *request.env.items()
+        workload = workload_for(request, turn.seed)
+        client = self._clients.pop(key, None)
+        if client and (isolate or not client.alive):
+            client.close()
+            client = None
+        if client is None:
+            # A launcher such as srun may hold the only GPU for as long as its child lives.
+            self._close_all_but(KEPT_CHILDREN - 1 if turn.device.id else 0)
+            client = GpuClient(request, turn.device)
+        result = client.attempt(request, workload, isolate)
+        if client.alive:
+            self._clients[key] = client
+        else:
+            client.close()
+            if result.outcome not in (Outcome.PASS, Outcome.FAIL):
+                self.close()  # The driver may have reset the GPU under the others.
+        return [result]
+
+    def close(self) -> None:
+        self._close_all_but(0)
+
+    def _close_all_but(self, kept: int) -> None:
+        while len(self._clients) > kept:
+            self._clients.pop(next(iter(self._clients))).close()
+
+    def _survey(self, setup: Setup) -> Survey:
+        if setup not in self._surveys:
+            self._surveys[setup] = self._surveyor(setup)
+        return self._surveys[setup]

@@ -1,0 +1,167 @@
+"""Attempts through one child that calls HIP, and what its answers and its output mean."""
+
+import os
+from collections.abc import Mapping
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from regress.cache import read_blob
+from regress.errors import MachineError
+from regress.isa.code_object import read_code_object
+from regress.model import Device, Outcome, Request, Result
+from regress.outputs.conclusion import conclude
+from regress.outputs.endings import exit_status
+from regress.outputs.last_words import LastWordsReader
+from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
+from regress.outputs.runtime import RuntimeReader
+from regress.outputs.scanner import Scanner
+from regress.processes import Ending
+from regress.runners.gpus import device_of, hotswap_settings, names_an_emulator, runs_on, setup_of
+from regress.runners.hip_messages import Answer, Done, Failed, Load, Run
+from regress.runners.hip_process import START_SECONDS, HipProcess
+from regress.runners.waiting import off_the_clock
+from regress.suite.judging import judge
+from regress.suite.workload import Workload
+
+KEPT_LAUNCHES = 8  # On the device, so that cases that take turns are not loaded each time.
+KEPT_BYTES = 256 << 20  # Of their buffers, beside those of the launch in hand.
+
+_READERS = (RuntimeReader(), RocjitsuReader(), LastWordsReader())
+_MACHINE_STATUSES = {"hipErrorNoDevice", "hipErrorInvalidDevice", "hipErrorECCNotCorrectable"}
+_REFUSALS = {  # Of a kernel or its launch, by a GPU that is in order.
+    *("hipErrorInvalidValue", "hipErrorInvalidConfiguration", "hipErrorLaunchOutOfResources"),
+    *("hipErrorInvalidImage", "hipErrorInvalidKernelFile", "hipErrorNoBinaryForGpu", "hipErrorNotFound"),
+    *("hipErrorSharedObjectInitFailed", "hipErrorSharedObjectSymbolNotFound"),
+}
+_FAULTS = {
+    "hipErrorIllegalAddress": (Outcome.CRASH, "GPU memory access fault"),
+    "hipErrorAssert": (Outcome.CRASH, "an assertion failed in the kernel"),
+    "hipErrorLaunchTimeOut": (Outcome.TIMEOUT, "the driver ended a kernel that ran too long"),
+}
+
+
+class GpuClient:
+    """One child, on the GPU that the request's environment leaves it. Raises `MachineError` if there is none."""
+
+    def __init__(self, request: Request, assigned: Device) -> None:
+        toolchain, arch = request.toolchain, request.case.arch
+        self._scanner: Scanner | None = None
+        self._loaded: dict[str, Workload] = {}
+        self._detects_races = asks_for_race_detector(toolchain.launcher, os.getcwd())
+        self._process = HipProcess(os.environ | request.env, toolchain.launcher)
+        self._process.on_output = self._feed
+        with off_the_clock():
+            description = self._process.describe()
+        fitting = [
+            (index, found)
+            for index, found in enumerate(description.devices)
+            if runs_on(arch, found.arch) and assigned.id in ("", found.bus)
+        ]
+        if not fitting:
+            self.close()
+            there = ", ".join(f"{found.arch} at {found.bus}" for found in description.devices) or "no GPU"
+            raise MachineError(f"the case needs a {arch} {assigned.id}".strip() + f", and HIP finds {there}")
+        self._index, found = fitting[0]
+        self._emulated = description.emulated or names_an_emulator(setup_of(toolchain, request.case))
+        device = device_of(found, description, self._emulated)
+        runtime = {"runtime": description.runtime, "runtime_version": description.runtime_version}
+        self._device = replace(device, details=device.details | runtime | hotswap_settings(description.settings))
+
+    @property
+    def alive(self) -> bool:
+        return self._process.alive
+
+    def close(self) -> None:
+        self._process.close()
+
+    def attempt(self, request: Request, workload: Workload, isolate: bool) -> Result:
+        """The child lives on only after a launch that ran to its end."""
+        key = request.blobs["artifact"] + request.blobs["workload"]
+        if trouble := self._load(key, request.blobs["artifact"], workload):
+            self.close()
+            return replace(trouble, log=self._process.take_output(), device=self._device)
+        answer = self._process.ask(Run(key), request.case.timeout)
+        # An emulator reports some things only once for a process, and others only as it ends.
+        ending = self._process.close() if isolate or self._emulated or not isinstance(answer, Done) else None
+        result = self._meaning(answer, workload, request.case.timeout)
+        if self._scanner is not None or isinstance(answer, Ending):
+            result = self._with_output(result, answer, ending)
+        if self._detects_races and result.outcome is Outcome.PASS and "race_detector" not in result.evidence:
+            result = Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
+        return replace(result, device=self._device)
+
+    def _load(self, key: str, artifact: str, workload: Workload) -> Result | None:
+        earlier = self._loaded.pop(key, None)
+        if earlier != workload:
+            unload = (*([key] if earlier else []), *self._make_room())
+            load = Load(key, self._index, read_blob(artifact), workload, _has_variables(artifact), unload)
+            with off_the_clock():
+                answer = self._process.ask(load, START_SECONDS)
+            if not isinstance(answer, Done):
+                return _not_launched(answer, self._process.trouble(answer))
+        self._loaded[key] = workload
+        return None
+
+    def _make_room(self) -> list[str]:
+        dropped = []
+        while len(self._loaded) >= KEPT_LAUNCHES or _size(self._loaded) > KEPT_BYTES:
+            dropped.append(next(iter(self._loaded)))
+            del self._loaded[dropped[-1]]
+        return dropped
+
+    def _meaning(self, answer: Answer | Ending, workload: Workload, timeout: float) -> Result:
+        match answer:
+            case Done():
+                expected = {each.name: each.expected for each in workload.buffers if each.expected is not None}
+                result = judge(workload, expected | answer.outputs)
+                return result if self._emulated else replace(result, metrics={"kernel_ms": answer.milliseconds})
+            case Ending(timed_out=True):
+                return Result(Outcome.TIMEOUT, message=f"the kernel did not end within {timeout:g} s")
+            case Ending():
+                return Result(Outcome.CRASH, message="the process ended in the middle of a launch")
+            case Failed(launched=True) if answer.status not in _MACHINE_STATUSES:
+                outcome, name = _FAULTS.get(answer.status, (Outcome.CRASH, f"GPU fault: {answer.status}"))
+                return Result(outcome, message=f"{name}\n{answer}")
+            case Failed(launched=True):
+                return Result(Outcome.ERROR, message=f"the machine failed: {answer}", machine_fault=True)
+        return _not_launched(answer, str(answer))
+
+    def _feed(self, chunk: bytes) -> None:
+        if chunk:
+            self._scanner = self._scanner or Scanner(_READERS)
+            self._scanner.feed(chunk)
+
+    def _with_output(self, own: Result, answer: Answer | Ending, ending: Ending | None) -> Result:
+        """The runtime's and the emulator's words name a fault better than a status does, or show another."""
+        scanner, self._scanner, log = self._scanner or Scanner(_READERS), None, self._process.take_output()
+        ledger = scanner.finish(exit_status(ending) if ending else 0)
+        killed = isinstance(answer, Ending) and answer.status < 0 and not answer.timed_out
+        said = conclude(ledger, ending._replace(output=log) if ending and killed else Ending(0))[0]
+        if said.outcome is Outcome.FAIL and own.outcome in (Outcome.PASS, Outcome.FAIL):
+            message = f"{said.message}\n{own.message}".strip()
+            own = replace(own, outcome=Outcome.FAIL, message=message, signature="")
+        elif said.outcome in (Outcome.CRASH, Outcome.ERROR) and not own.machine_fault:
+            own = said
+        return replace(own, evidence=said.evidence | own.evidence, log="" if own.outcome is Outcome.PASS else log)
+
+
+def _not_launched(answer: Answer | Ending, trouble: str) -> Result:
+    refused = isinstance(answer, Failed) and answer.status in _REFUSALS
+    return Result(Outcome.ERROR, message=f"the kernel was not launched: {trouble}", machine_fault=not refused)
+
+
+def _size(workloads: Mapping[str, Workload]) -> int:
+    return sum(len(buffer.initial) for workload in workloads.values() for buffer in workload.buffers)
+
+
+@lru_cache(maxsize=256)
+def _has_variables(artifact: str) -> bool:
+    """Whether a launch can leave something behind in the code object. Clang's `__hip_cuid_` is only a name."""
+    code = read_code_object(read_blob(artifact), artifact)
+    return any(
+        segment.writable and segment.address <= symbol.address < segment.address + segment.size
+        for symbol in code.symbols.values()
+        if symbol.size and not symbol.name.startswith("__hip_cuid_")
+        for segment in code.segments
+    )

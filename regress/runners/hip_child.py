@@ -1,0 +1,177 @@
+"""The only process that calls HIP. A GPU fault may abort it, hang it or spoil it, and it is then replaced."""
+
+import ctypes
+import os
+import re
+import select
+import socket
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from rocm.bindings import hip
+
+from regress.runners import hip_messages as messages
+from regress.runners.hip_messages import Describe, Description, Done, Failed, Load, Probe, Properties, Run
+
+ORPHAN_SECONDS = 10  # For an orderly exit once regress has hung up. A launch that hangs would never notice.
+_PROBE_BYTES = 4096
+_PROBE_VALUE = 0x5A
+_TO_DEVICE = hip.hipMemcpyKind.hipMemcpyHostToDevice
+_TO_HOST = hip.hipMemcpyKind.hipMemcpyDeviceToHost
+
+
+class HipError(Exception):
+    """Its arguments are the status and the call."""
+
+
+def call(name: str, *arguments: Any) -> Any:
+    status, *values = getattr(hip, name)(*arguments)
+    if status != hip.hipError_t.hipSuccess:
+        raise HipError(status.name, name)
+    return values[0] if values else None
+
+
+class Loaded:
+    """A kernel with its buffers on the device."""
+
+    def __init__(self, load: Load) -> None:
+        self._load = load
+        workload = load.workload
+        call("hipSetDevice", load.device)
+        self._load_module()
+        self._pointers = [call("hipMalloc", len(buffer.initial) or 1) for buffer in workload.buffers]
+        self._start, self._stop = call("hipEventCreate"), call("hipEventCreate")
+        self._extra = _as_one_struct(workload.kernarg_with([int(pointer) for pointer in self._pointers]))
+        self._used = False
+
+    def _load_module(self) -> None:
+        self._module = call("hipModuleLoadData", self._load.image)
+        self._function = call("hipModuleGetFunction", self._module, self._load.workload.entry)
+
+    def launch(self) -> None:
+        """Starts the kernel from the same state each time."""
+        workload = self._load.workload
+        if self._used and self._load.has_variables:
+            call("hipModuleUnload", self._module)
+            self._load_module()
+        self._used = True
+        for buffer, pointer in zip(workload.buffers, self._pointers, strict=True):
+            call("hipMemcpy", pointer, buffer.initial, len(buffer.initial), _TO_DEVICE)
+        call("hipEventRecord", self._start, None)
+        shape = (*workload.grid, *workload.block, workload.shared_bytes)
+        call("hipModuleLaunchKernel", self._function, *shape, None, None, self._extra)
+
+    def finish(self) -> Done:
+        call("hipEventRecord", self._stop, None)
+        call("hipDeviceSynchronize")
+        outputs = {}
+        for buffer, pointer in zip(self._load.workload.buffers, self._pointers, strict=True):
+            if buffer.output and (data := _read(pointer, len(buffer.initial))) != buffer.expected:
+                outputs[buffer.name] = bytes(data)
+        return Done(call("hipEventElapsedTime", self._start, self._stop), outputs)
+
+    def unload(self) -> None:
+        for pointer in self._pointers:
+            call("hipFree", pointer)
+        call("hipEventDestroy", self._start)
+        call("hipEventDestroy", self._stop)
+        call("hipModuleUnload", self._module)
+
+
+def _as_one_struct(kernarg: bytes) -> tuple[ctypes.Structure] | None:
+    """hip-python packs separate values wrongly, and passes one structure byte for byte."""
+
+    class Kernarg(ctypes.Structure):
+        _fields_ = (("raw", ctypes.c_ubyte * len(kernarg)),)
+
+    return (Kernarg.from_buffer_copy(kernarg),) if kernarg else None
+
+
+def _read(pointer: Any, size: int) -> bytearray:
+    data = bytearray(size)
+    call("hipMemcpy", data, pointer, size, _TO_HOST)
+    return data
+
+
+def _describe() -> Description:
+    call("hipInit", 0)
+    devices = tuple(_properties(index) for index in range(call("hipGetDeviceCount")))
+    version = call("hipRuntimeGetVersion")
+    mapped = Path("/proc/self/maps").read_text(errors="replace")
+    library = re.search(r"/.*/libamdhip64[^/\n]*$", mapped, re.MULTILINE)
+    return Description(
+        socket.gethostname(),
+        library[0] if library else "unknown",
+        f"{version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
+        devices,
+        {k: v for k, v in os.environ.items() if k in messages.VISIBILITY or k.startswith("HSA_HOTSWAP_")},
+        emulated="/librocjitsu.so" in mapped,
+    )
+
+
+def _properties(index: int) -> Properties:
+    found = call("hipGetDeviceProperties", index)
+    bus = str(call("hipDeviceGetPCIBusId", 32, index))
+    return Properties(found.name, found.gcnArchName, bus, found.uuid.bytes.decode("latin-1"), found.asicRevision)
+
+
+def _probe() -> Done | Failed:
+    pointer = call("hipMalloc", _PROBE_BYTES)
+    call("hipMemset", pointer, _PROBE_VALUE, _PROBE_BYTES)
+    call("hipDeviceSynchronize")
+    if _read(pointer, _PROBE_BYTES) != bytes([_PROBE_VALUE]) * _PROBE_BYTES:
+        return Failed("its memory does not keep what is written to it")
+    return Done()
+
+
+def answer(question: messages.Question, loaded: dict[str, Loaded]) -> messages.Answer:
+    launched = False
+    try:
+        match question:
+            case Describe():
+                return _describe()
+            case Probe():
+                return _probe()
+            case Load():
+                for key in question.unload:
+                    loaded.pop(key).unload()
+                loaded[question.key] = Loaded(question)
+                return Done()
+            case Run():
+                loaded[question.key].launch()
+                launched = True
+                return loaded[question.key].finish()
+    except HipError as error:
+        return Failed(error.args[0], error.args[1], launched)
+    except (RuntimeError, ValueError) as error:  # A library or a symbol is missing, or a status is unknown.
+        return Failed(str(error), launched=launched)
+
+
+def _leave_when_orphaned(pipe: int) -> None:
+    poller = select.poll()
+    poller.register(pipe, select.POLLHUP | select.POLLRDHUP)
+    poller.poll()
+    time.sleep(ORPHAN_SECONDS)
+    os._exit(1)
+
+
+def serve() -> None:
+    # What the runtime and the kernel print must stay out of the answers.
+    questions, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    threading.Thread(target=_leave_when_orphaned, args=(0,), daemon=True).start()
+    flush_c_streams = ctypes.CDLL(None).fflush
+    decoder = msgspec.msgpack.Decoder(messages.Question)
+    loaded: dict[str, Loaded] = {}
+    while header := questions.read(messages.HEADER_BYTES):
+        reply = answer(decoder.decode(memoryview(questions.read(messages.length_in(header)))[:-1]), loaded)
+        flush_c_streams(None)
+        answers.write(messages.frame(reply))
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

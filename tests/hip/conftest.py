@@ -1,0 +1,96 @@
+import sqlite3
+import time
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tests.hip import stand_in
+
+KERNEL = """
+#include <hip/hip_runtime.h>
+extern "C" __global__ void twice(const int *in, int *out) { out[threadIdx.x] = 2 * in[threadIdx.x] + OFFSET; }
+"""
+SUITE = """
+[kernels.twice]
+source = "twice.hip"
+flags = ["-O2", "-DOFFSET=0"]
+
+[[cases]]
+name = "twice"
+kernel = "twice"
+grid = [1]
+block = [32]
+args = [
+  { name = "values", dtype = "int32", shape = [32], init = "random" },
+  { name = "doubled", dtype = "int32", shape = [32], output = true },
+]
+reference = "twice.py:expected"
+"""
+
+
+@pytest.fixture(scope="session")
+def stand_in_root(tmp_path_factory):
+    return stand_in.build(tmp_path_factory.mktemp("stand-in ROCm"))
+
+
+@pytest.fixture
+def gpu_host(stand_in_root, tmp_path, llvm):
+    """`gpu_host("gfx1250", "gfx942")` has those two stand-in GPUs."""
+    return lambda *archs: stand_in.Host(stand_in_root, tmp_path / "state", llvm(22).objdump, archs or ["gfx1250"])
+
+
+@pytest.fixture(scope="session")
+def write_suite():
+    def write(folder, more=""):
+        """One small kernel with a reference. `more` adds keys to its case."""
+        folder.mkdir(exist_ok=True)
+        (folder / "twice.hip").write_text(KERNEL)
+        (folder / "twice.py").write_text("def expected(values):\n    return 2 * values\n")
+        (folder / "suite.toml").write_text(SUITE + more)
+        return folder / "suite.toml"
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def suite(write_suite, tmp_path_factory):
+    return write_suite(tmp_path_factory.mktemp("suite"))
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """The attempts in the `regress` fixture's database, in the order of their numbers."""
+
+    def read():
+        with closing(sqlite3.connect(tmp_path / "history.db")) as database:
+            database.row_factory = sqlite3.Row
+            return database.execute(
+                "SELECT attempts.*, side, simulated, devices.record AS device FROM attempts "
+                "JOIN jobs ON jobs.id = job_id JOIN devices ON devices.id = device_id ORDER BY number, job_id"
+            ).fetchall()
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def until():
+    def wait(condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def is_gone():
+    def check(pid):
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return check

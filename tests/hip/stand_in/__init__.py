@@ -1,0 +1,46 @@
+"""A stand-in `libamdhip64.so`: GPUs that are the simulator underneath, and that fail on request."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+SOURCES = Path(__file__).parent
+
+
+def build(root):
+    """Makes `root` something that ROCM_PATH can name."""
+    (root / "lib").mkdir(parents=True)
+    library = root / "lib" / "libamdhip64.so"
+    subprocess.run(["gcc", "-shared", "-fPIC", "-O1", "-o", library, SOURCES / "libamdhip64.c"], check=True)
+    shutil.copy(SOURCES / "launches.py", root)
+    return root
+
+
+class Host:
+    """Any process with `env` in its environment sees these GPUs."""
+
+    def __init__(self, root, state, objdump, archs=("gfx1250",)):
+        self.state = state
+        state.mkdir(exist_ok=True)
+        (state / "log").touch()
+        self.env = {
+            "ROCM_PATH": str(root),
+            "REGRESS_LOCK_DIR": str(state),
+            "STAND_IN_GPUS": ",".join(archs),
+            "STAND_IN_STATE": str(state),
+            "STAND_IN_OBJDUMP": objdump,
+        }
+
+    def inject(self, launch, fault):
+        """One of: sticky, abort, hang, lose, or "print TEXT"."""
+        (self.state / f"fault-{launch}").write_text(fault)
+
+    @property
+    def events(self):
+        """Each launch's start and end in order, as (event, GPU, process)."""
+        lines = map(str.split, (self.state / "log").read_text().splitlines())
+        return [(event, int(gpu), int(process)) for event, gpu, process in lines]
+
+    @property
+    def launches(self):
+        return [(gpu, process) for event, gpu, process in self.events if event == "start"]

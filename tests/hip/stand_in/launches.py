@@ -1,0 +1,129 @@
+"""The stand-in runtime's modules and launches. A launch runs in the simulator, on the raw memory of the C side.
+
+Launches are numbered from 0 across all processes. $STAND_IN_STATE/fault-N makes launch N go wrong as it says.
+"""
+
+import ctypes
+import fcntl
+import os
+import struct
+import sys
+import time
+from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
+from pathlib import Path
+
+import numpy as np
+
+from regress.isa.code_object import read_code_object
+from regress.isa.disassembly import disassemble
+from regress.sim import machine
+from regress.sim.dispatch import Dispatch
+from regress.sim.faults import Crash, Hang, Unsupported
+from regress.sim.image import load_image
+from regress.sim.memory import Region
+from regress.sim.program import Program
+
+SUCCESS, INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS, LAUNCH_FAILURE = 0, 1, 500, 700, 719
+STATE = Path(os.environ["STAND_IN_STATE"])
+MEMORY_FAULT = (
+    "Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f00. Reason: Page not present or "
+    "supervisor privilege."
+)
+
+
+class Buffer(ctypes.Structure):
+    _fields_ = (("address", c_uint64), ("data", POINTER(ctypes.c_ubyte)), ("size", c_size_t))
+
+
+library = ctypes.CDLL(f"{os.environ['ROCM_PATH']}/lib/libamdhip64.so")
+buffers = (Buffer * 64).in_dll(library, "buffers")
+handles = [None]
+
+
+def exported(*argument_types):
+    def export(function):
+        callback = ctypes.CFUNCTYPE(c_int, *argument_types)(function)
+        c_void_p.in_dll(library, function.__name__).value = ctypes.cast(callback, c_void_p).value
+        return callback
+
+    return export
+
+
+def hand_out(thing, place):
+    place[0] = len(handles)
+    handles.append(thing)
+    return SUCCESS
+
+
+@exported(c_void_p, POINTER(c_void_p))
+def load_module(image, module):
+    """No length is given. The section table comes last."""
+    table, entry_size, entries = struct.unpack("<40xQ10xHH", ctypes.string_at(image, 62))
+    data = ctypes.string_at(image, table + entry_size * entries)
+    code = read_code_object(data, "the module")
+    program = Program(code, disassemble(data, code.arch, os.environ["STAND_IN_OBJDUMP"]))
+    return hand_out((program, load_image(code)), module)
+
+
+@exported(c_void_p, c_char_p, POINTER(c_void_p))
+def find_function(module, name, function):
+    program, image = handles[module]
+    kernels = [kernel for kernel in program.code_object.kernels if kernel.name == name.decode()]
+    return hand_out((program, image, kernels[0]), function) if kernels else NOT_FOUND
+
+
+@exported(c_int, c_void_p, POINTER(c_uint), c_void_p, c_size_t)
+def launch(gpu, function, shape, kernarg, size):
+    number = record("start", gpu)
+    try:
+        return injected(number, gpu) or simulated(number, handles[function], shape[:7], ctypes.string_at(kernarg, size))
+    finally:
+        record("end", gpu)
+
+
+def record(event, gpu):
+    """Adds a line to the log that all processes share, and gives how many such events came before."""
+    with open(STATE / "log", "a") as log, open(STATE / f"{event}s", "ab") as counter:
+        fcntl.flock(log, fcntl.LOCK_EX)
+        number = counter.seek(0, os.SEEK_END)
+        counter.write(b".")
+        log.write(f"{event} {gpu} {os.getpid()}\n")
+    return number
+
+
+def injected(number, gpu):
+    if (STATE / f"lost-{gpu}").exists():
+        return LAUNCH_FAILURE
+    fault = STATE / f"fault-{number}"
+    kind, _, text = fault.read_text().partition(" ") if fault.exists() else ("", "", "")
+    if kind == "print":
+        print(text, file=sys.stderr, flush=True)
+    elif kind == "abort":
+        print(MEMORY_FAULT, file=sys.stderr, flush=True)
+        os.abort()
+    elif kind == "hang":
+        time.sleep(3600)
+    elif kind == "lose":
+        (STATE / f"lost-{gpu}").touch()
+    return {"sticky": ILLEGAL_ADDRESS, "lose": LAUNCH_FAILURE}.get(kind)
+
+
+def simulated(seed, function, shape, kernarg):
+    program, image, kernel = function
+    machine.load_image = lambda code: image  # On a GPU, a module's variables last from one launch to the next.
+    memory = [
+        Region("a buffer", each.address, np.ctypeslib.as_array(each.data, (each.size,)))
+        for each in buffers
+        if each.data
+    ]
+    dispatch = Dispatch(kernel, kernarg, tuple(shape[:3]), tuple(shape[3:6]), shape[6])
+    try:
+        machine.Machine(program, dispatch, memory, seed).run()
+    except Crash:
+        return ILLEGAL_ADDRESS
+    except Hang:
+        time.sleep(3600)
+    except Unsupported as refusal:
+        print(refusal, file=sys.stderr)
+        return INVALID_VALUE
+    return SUCCESS

@@ -1,0 +1,222 @@
+"""Sharing GPUs out, and surviving their loss. The GPUs are the stand-in's."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+
+from regress.engine.dispatch import Ending
+from regress.engine.events import Listener
+from regress.engine.leases import HELD, Leases
+from regress.engine.policy import Listed
+from regress.engine.session import Session
+from regress.engine.settings import Settings
+from regress.errors import InputError
+from regress.model import NO_TOOLCHAIN, Outcome, Step
+from regress.runners.gpus import Setup, describe_gpus, survey
+from regress.suite.adhoc import command_case
+from regress.suite.loading import load_cases
+
+FIRST, SECOND, THIRD = (f"ffff:0{number}:00.0" for number in range(3))
+
+
+class Announcements(Listener, list):
+    announce = list.append
+
+
+@pytest.fixture
+def gpus(gpu_host, monkeypatch):
+    """Gives this process that many GPUs."""
+
+    def install(count, **env):
+        host = gpu_host(*["gfx1250"] * count)
+        for name, value in (host.env | env).items():
+            monkeypatch.setenv(name, value)
+        return host
+
+    return install
+
+
+@pytest.fixture
+def execute(tmp_path):
+    def run(case, times, toolchains=(NO_TOOLCHAIN,), heard=None, **settings):
+        """Each order has one step for each toolchain."""
+        with Session("run", Settings(db=tmp_path / "history.db", **settings), heard) as session:
+            jobs = [session.plan([case], each, str(side))[0] for side, each in enumerate(toolchains)]
+            session.begin({})
+            policy = Listed(tuple(Step(job.key, number) for job in jobs) for number in range(times))
+            return session.execute(jobs, policy), policy.attempts
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("env", "pins"),
+    [
+        ({"ROCR_VISIBLE_DEVICES": "2,0"}, {THIRD: "2", FIRST: "0"}),
+        ({"HIP_VISIBLE_DEVICES": "1,7,2"}, {SECOND: "1"}),
+        (
+            {"ROCR_VISIBLE_DEVICES": "1,GPU-000000000000abc2", "HIP_VISIBLE_DEVICES": "1"},
+            {THIRD: "GPU-000000000000abc2"},
+        ),
+        ({"ROCR_VISIBLE_DEVICES": ""}, {}),
+    ],
+)
+def test_only_the_callers_gpus_are_found(gpus, env, pins):
+    gpus(3, **env)
+    found = survey(Setup())
+    assert {gpu.device.id: dict(gpu.pin)["ROCR_VISIBLE_DEVICES"] for gpu in found.gpus} == pins
+    assert all(dict(gpu.pin).get("HIP_VISIBLE_DEVICES", "0") == "0" for gpu in found.gpus)
+    first_line = describe_gpus()[0]
+    assert next(iter(pins)) in first_line if pins else "hipErrorNoDevice; ROCR_VISIBLE_DEVICES is ''" in first_line
+
+
+def test_a_suite_cannot_reach_outside_the_callers_gpus(gpus):
+    gpus(2, HIP_VISIBLE_DEVICES="1")
+    with pytest.raises(InputError, match="names no GPU that regress was given"):
+        survey(Setup(env=(("HIP_VISIBLE_DEVICES", "0"),)))
+
+
+def test_a_launcher_that_chooses_the_gpu_is_left_to_it(gpus):
+    gpus(2)
+    found = survey(Setup(launcher=("env", "ROCR_VISIBLE_DEVICES=1")))
+    assert [gpu.device.id for gpu in found.gpus] == [SECOND]
+    assert not found.shared_out
+
+
+def test_two_processes_never_share_a_gpu(regress, gpu_host, tmp_path):
+    env = gpu_host(*["gfx1250"] * 3).env | {"HIP_VISIBLE_DEVICES": "2,1"}
+    gpu = "$ROCR_VISIBLE_DEVICES"
+    script = f"mkdir on-{gpu} && echo {gpu} >> used && sleep 0.2 && rmdir on-{gpu}"
+
+    def repeat(name):
+        return regress("repeat", "-n", 12, "-j", 4, "--name", name, "--json", "--", "sh", "-c", script, env=env)
+
+    with ThreadPoolExecutor() as pool:
+        both = list(pool.map(repeat, "ab"))
+    assert [done.json["results"][0]["outcomes"] for done in both] == [{"pass": 12}] * 2
+    assert set((tmp_path / "used").read_text().split()) == {"1", "2"}
+
+
+def test_a_pair_stays_on_one_gpu(gpus, execute, tmp_path):
+    gpus(2)
+    _, attempts = execute(command_case("sleep 0.05", cwd=tmp_path), 16, [NO_TOOLCHAIN] * 2, slots=2)
+    devices = Counter((attempt.number, attempt.device.id) for attempt in attempts)
+    assert set(devices.values()) == {2}
+    assert {device for _, device in devices} == {FIRST, SECOND}
+
+
+def test_a_single_slot_takes_whichever_gpu_is_free(gpus, execute, tmp_path):
+    gpus(2)
+    other = Leases()
+    other.take([FIRST], 0)
+    _, attempts = execute(command_case("true", cwd=tmp_path), 2)
+    other.release()
+    assert [attempt.device.id for attempt in attempts] == [SECOND] * 2
+
+
+def test_waiting_for_a_gpu_is_no_timeout(gpus, execute, tmp_path, until):
+    gpus(1)
+    other, heard = Leases(), Announcements()
+    other.take([FIRST], 0)
+    threading.Thread(target=lambda: until(lambda: heard) and other.release(), daemon=True).start()
+    _, (attempt,) = execute(replace(command_case("true", cwd=tmp_path), timeout=0.9), 1, heard=heard)
+    assert attempt.results[0].outcome is Outcome.PASS
+    assert "Waiting for a GPU" in heard[0]
+
+
+def test_a_budget_ends_the_wait_and_a_command_without_a_gpu_has_none(gpus, execute, tmp_path):
+    gpus(1)
+    other = Leases()
+    other.take([FIRST], 0)
+    assert execute(command_case("true", cwd=tmp_path), 1, budget=1) == (Ending.BUDGET, [])
+    assert execute(command_case("true", cwd=tmp_path, gpu=False), 1)[0] is Ending.DONE
+    other.release()
+
+
+def test_whoever_waits_is_served_before_the_last_holder(tmp_path, monkeypatch, until):
+    monkeypatch.setenv("REGRESS_LOCK_DIR", str(tmp_path))
+    holder, waiter = Leases(), Leases()
+    holder.take([FIRST], 0)
+    with ThreadPoolExecutor() as pool:
+        taken = pool.submit(waiter.take, [FIRST], 60)
+        until(lambda: waiter._locks)
+        holder.release()
+        assert holder.take([FIRST], 0) is None
+        assert taken.result() == FIRST
+    monkeypatch.setenv(HELD, FIRST)
+    assert holder.take([FIRST], 0) == FIRST, "a regress inside an attempt does not wait for its parent"
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+def test_another_user_honours_the_lease(monkeypatch):
+    gpu, leases, umask = f"test-{os.getpid()}", Leases(), os.umask(0o077)
+    monkeypatch.delenv("REGRESS_LOCK_DIR", raising=False)
+    take = "import os, sys; from regress.engine.leases import Leases; os.setuid(65534); print(Leases().take(sys.argv[1:], 0))"
+    try:
+        leases.take([gpu], 0)
+        while_held = subprocess.check_output([sys.executable, "-c", take, gpu], text=True)
+        leases.release()
+        assert (while_held, subprocess.check_output([sys.executable, "-c", take, gpu], text=True)) == (
+            "None\n",
+            f"{gpu}\n",
+        )
+    finally:
+        os.umask(umask)
+        for kind in ("lock", "next"):
+            os.unlink(f"/tmp/regress-gpu-{gpu}.{kind}")
+
+
+def test_a_lost_gpu_is_retired_and_the_rest_go_on_elsewhere(regress, gpu_host, suite, stored):
+    host = gpu_host("gfx1250", "gfx1250")
+    host.inject(0, "lose")
+    done = regress("run", suite, "-n", 6, "--toolchain", "llvm@22", "--json", env=host.env)
+    assert done.code == 4
+    assert (done.json["results"][0]["outcomes"], done.json["results"][0]["hits"]) == ({"error": 1, "pass": 5}, 0)
+    lost = f"ffff:0{host.launches[0][0]}:00.0"
+    assert f"Retired the GPU {lost}" in done.err
+    assert [row["outcome"] for row in stored() if json.loads(row["device"])["id"] == lost] == ["error"]
+
+
+def test_with_no_gpu_left_the_run_ends(regress, gpu_host):
+    host = gpu_host()
+    done = regress("repeat", "-n", 9, "--", "sh", "-c", 'touch "$STAND_IN_STATE/lost-0"; kill -ABRT $$', env=host.env)
+    assert done.code == 4
+    assert "No device is left" in done.out
+    assert f"the GPU {FIRST} stopped answering" in done.out
+
+
+def test_a_sites_hook_can_bring_a_gpu_back(gpus, execute, suite, llvm, tmp_path):
+    plugins = tmp_path / "plugins"
+    (plugins / "site_reset-1.dist-info").mkdir(parents=True)
+    (plugins / "site_reset-1.dist-info" / "METADATA").write_text("Name: site-reset\nVersion: 1\n")
+    (plugins / "site_reset-1.dist-info" / "entry_points.txt").write_text("[regress]\nreset = site_reset\n")
+    (plugins / "site_reset.py").write_text(
+        "import os\nfrom regress.plugins.hookspecs import hookimpl\n"
+        "@hookimpl\ndef regress_recover_device(device):\n"
+        "    os.rename(os.environ['STAND_IN_STATE'] + '/lost-0', os.environ['STAND_IN_STATE'] + '/' + device.id)\n"
+        "    return True\n"
+    )
+    host = gpus(1, PYTHONPATH=str(plugins))
+    host.inject(0, "lose")
+    ending, attempts = execute(load_cases([suite], None)[0], 2, [llvm(22)])
+    assert (ending, [each.results[0].outcome for each in attempts]) == (Ending.DONE, [Outcome.ERROR, Outcome.PASS])
+    assert (host.state / FIRST).exists()
+
+
+def test_a_hung_launch_does_not_outlive_regress(gpu_host, suite, tmp_path, until, is_gone):
+    host = gpu_host()
+    host.inject(0, "hang")
+    line = [sys.executable, "-m", "regress", "run", suite, "--toolchain", "llvm@22", "--db", tmp_path / "history.db"]
+    with subprocess.Popen(line, env=os.environ | host.env) as coordinator:
+        try:
+            ((_, child),) = until(lambda: host.launches)
+        finally:
+            coordinator.kill()
+    until(lambda: is_gone(child), 8)
