@@ -50,9 +50,7 @@ class SimRunner(Runner):
         from regress.runners.sim_attempt import attempt
         from regress.suite.data import workload_for
 
-        return [
-            attempt(self._program(request), workload_for(request, turn.seed), turn.seed, request.case.timeout)
-        ]
+        return [attempt(self._program(request), workload_for(request, turn.seed), turn.seed, request.case.timeout)]
 
     def close(self) -> None:
         self._programs.clear()

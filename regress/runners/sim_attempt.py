@@ -30,9 +30,7 @@ def attempt(program: Program, workload: Workload, seed: int, seconds: float) -> 
         result = Result(fault.outcome, message=message)
     else:
         pairs = zip(workload.buffers, buffers, strict=True)
-        result = judge(
-            workload, {buffer.name: region.data.tobytes() for buffer, region in pairs if buffer.output}
-        )
+        result = judge(workload, {buffer.name: region.data.tobytes() for buffer, region in pairs if buffer.output})
     left = seconds - (time.monotonic() - started)
     if result.outcome not in (Outcome.FAIL, Outcome.CRASH, Outcome.TIMEOUT) or left <= 0:
         return result

@@ -1,7 +1,7 @@
 """Where a memory instruction's lanes point: LDS, global, scratch, flat and buffer addressing.
 
 These functions take the positions of the address operands, and return a function of the wave. That of an
-`_addresses` gives a fresh array of int64 for all lanes; that of a `_locator` gives the active lanes' accesses.
+`_addresses` gives a fresh array of int64 for all lanes; that of a `_locator`, the active lanes' accesses.
 """
 
 from collections.abc import Callable
@@ -122,6 +122,10 @@ class _Clipped(Access):
         super().__init__(kept.space, kept.region, kept.addresses, kept.size, kept.writes, kept.low, kept.high)
         self._inside = inside
 
+    @property
+    def has_lanes(self) -> bool:
+        return len(self._inside) > 0
+
     def read(self) -> Array:
         data = np.zeros((len(self._inside), self.size), np.uint8)
         data[self._inside] = super().read()
@@ -133,7 +137,7 @@ class _Clipped(Access):
 
 def buffer_locator(op: Decoding, size: int, writes: bool, whole: bool = False) -> Locator:
     """Raw buffers. Each dword is checked against the size on its own; a `whole` access loses the lane."""
-    offset, slot = op.modifier("offset", 0), op.slots[0]
+    offset, slot = np.full(LANES, op.modifier("offset", 0)), op.slots[0]
     index = op.source(1, "u32", SRC0) if op.modifier("offen") else None
     descriptor, scalar_offset = op.scalar(2), op.scalar(3)
     unit = size if whole else min(size, 4)
@@ -142,7 +146,7 @@ def buffer_locator(op: Decoding, size: int, writes: bool, whole: bool = False) -
         base, records = buffer_extent(op, descriptor(wave))
         base += scalar_offset(wave)
         lanes = wave.lanes
-        offsets = ((index(wave) if index else np.zeros(LANES, np.uint32)) + offset)[lanes].astype(np.int64)
+        offsets = (index(wave) + offset if index else offset)[lanes]
         if max(offsets.tolist(), default=0) + size <= records:
             return ((slot, lanes, wave.memory.locate(offsets + base, size, writes)),)
         offsets = (offsets[:, None] + np.arange(0, size, unit)).ravel()

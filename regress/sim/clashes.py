@@ -1,8 +1,8 @@
 """Finds the accesses that nothing ordered. It explains a hit, and never makes one.
 
-Two accesses to an LDS byte, one of them a write, are ordered if the first was retired before its wave signalled
-a barrier, and the second was issued after its own wave had passed that barrier. Within a wave the first must be
-retired before the second is issued, unless both go through the same in-order queue.
+Two accesses to an LDS byte, one of them a write, are ordered if the first was retired before its wave
+signalled a barrier, and the second was issued after its own wave had passed that barrier. Within a wave the
+first must be retired before the second is issued, unless both go through the same in-order queue.
 """
 
 from typing import Literal
@@ -20,13 +20,13 @@ from regress.sim.wave import Wave
 MOST_CLASHES = 8  # Pairs of instructions. An unrolled loop has many, and all tell the same story.
 
 
-class Party(Record):
+class Party(Record, frozen=True):
     wave: int
     action: Literal["reads", "writes", "updates"]
     instruction: str
 
 
-class Clash(Record):
+class Clash(Record, frozen=True):
     """`first` took effect first. `overtook` says that `second` was meant to, having been issued earlier."""
 
     workgroup: tuple[int, int, int]
@@ -38,7 +38,7 @@ class Clash(Record):
 
     def __str__(self) -> str:
         what = self.register or f"LDS address {self.lds_address:#x}"
-        link = "while this is still pending:" if self.overtook else "with no barrier and wait between it and:"
+        link = "while this earlier access is still pending:" if self.overtook else "and nothing orders that with:"
         return (
             f"clash on {what} in workgroup {self.workgroup}:\n"
             f"  wave {self.first.wave} {self.first.action} it, {self.first.instruction}\n"
@@ -47,7 +47,7 @@ class Clash(Record):
         )
 
 
-Clashes = dict[tuple[int, int], Clash]  # By the addresses of the two instructions.
+Clashes = dict[frozenset[int], Clash]  # By the addresses of the two instructions.
 
 
 def gravest(clashes: Clashes) -> list[Clash]:
@@ -60,9 +60,7 @@ class ClashFinder:
     def __init__(self, lds_bytes: int, waves: int, found: Clashes) -> None:
         self._found = found
         self._operations: list[tuple[Operation, Party]] = []
-        self._last: Array = np.zeros(
-            (1 + waves, lds_bytes), np.int32
-        )  # Counted from 1; row 0 has the writes.
+        self._last: Array = np.zeros((1 + waves, lds_bytes), np.int32)  # Counted from 1; row 0 has the writes.
 
     def landed(self, operation: Operation) -> None:
         for access in operation.accesses:
@@ -73,7 +71,7 @@ class ClashFinder:
         """Notes a register that the instruction reads while a load into it is pending."""
         for operations in wave.in_flight.values():
             for load in operations:
-                key = op.instruction.address, load.op.instruction.address
+                key = _pair(op, load.op)
                 if (early := op.reads & load.op.writes) and key not in self._found:
                     reader = Party(wave.number, "reads", describe(op.instruction))
                     writer = Party(wave.number, "writes", describe(load.op.instruction))
@@ -88,14 +86,16 @@ class ClashFinder:
             if _ordered(earlier, operation) or party.action == earlier_party.action == "updates":
                 continue
             overtook = _meant_to_precede(operation, earlier)
-            key = earlier.op.instruction.address, operation.op.instruction.address
+            key = _pair(earlier.op, operation.op)
             if key not in self._found or (overtook and not self._found[key].overtook):
                 address = int(places[(rivals == number).any(axis=0)].min())
-                self._found[key] = Clash(
-                    operation.wave.group.position, earlier_party, party, overtook, address
-                )
+                self._found[key] = Clash(operation.wave.group.position, earlier_party, party, overtook, address)
         self._operations.append((operation, party))
         self._last[0 if access.writes else 1 + operation.wave.number, places] = len(self._operations)
+
+
+def _pair(first: Decoding, second: Decoding) -> frozenset[int]:
+    return frozenset((first.instruction.address, second.instruction.address))
 
 
 def _action(operation: Operation, access: Access) -> Literal["reads", "writes", "updates"]:

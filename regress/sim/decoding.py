@@ -86,6 +86,8 @@ class Decoding:
         self.settings = settings
         self.slots = slots_of(instruction, ARCH)
         self.unread_modifiers = set(instruction.modifiers).difference(_CACHE_HINTS)
+        self._unread_signs = {n for n, each in enumerate(self.operands) if each.neg or each.abs or each.sext}
+        self._unread_halves = {n for n, each in enumerate(self.operands) if each.half == "h"}
         self.reads: set[str] = set()  # Registers by name, for finding one that is read before its load.
         self.writes: set[str] = set()
 
@@ -97,6 +99,10 @@ class Decoding:
     def check_modifiers(self) -> None:
         if self.unread_modifiers:
             raise self.unsupported(f"the modifier {min(self.unread_modifiers)}")
+        if self._unread_signs:
+            raise self.unsupported(f"a source modifier on operand {min(self._unread_signs)}")
+        if self._unread_halves:
+            raise self.unsupported(f"the high half as operand {min(self._unread_halves)}")
 
     def unsupported(self, what: str) -> Unsupported:
         return Unsupported(f"the simulator does not model {what} of {self.instruction.opcode}")
@@ -113,9 +119,7 @@ class Decoding:
         first = operand.index + 256 * bank
         if first + operand.count > self.vgprs:
             last = first + operand.count - 1
-            raise Crash(
-                f"use of a register that the kernel did not ask for\nv{last}, where it has {self.vgprs}"
-            )
+            raise Crash(f"use of a register that the kernel did not ask for\nv{last}, where it has {self.vgprs}")
         names = (f"v{number}" for number in range(first, first + operand.count))
         (self.writes if field == DST and not is_source else self.reads).update(names)
         return first
@@ -129,9 +133,8 @@ class Decoding:
             read: Reader = lambda wave: wave.views[stored][index]  # noqa: E731
         else:
             read = self._uniform(position, kind, part)
-        if operand.sext or ((operand.neg or operand.abs) and kind[0] in "ui"):
-            raise self.unsupported("a source modifier on an integer operand")
-        if operand.neg or operand.abs:
+        if (operand.neg or operand.abs) and kind[0] in "bf":
+            self._unread_signs.discard(position)
             read = with_sign(read, stored, operand.abs, operand.neg)
         if kind == "bf16":
             return _then(read, floats.from_bf16)
@@ -231,6 +234,7 @@ class Decoding:
         """The operand's place in the view of that type."""
         first = self.register(position, field, is_source)
         if bits_in(stored) == 16:
+            self._unread_halves.discard(position)
             return 2 * first + (part or self.operands[position].half == "h")
         if bits_in(stored) == 32:
             return first + part

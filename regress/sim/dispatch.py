@@ -11,7 +11,7 @@ import numpy as np
 from regress.isa.code_object import KernelCode
 from regress.sim.decoding import MODE_FP16_OVERFLOW
 from regress.sim.faults import Unsupported
-from regress.sim.memory import Region
+from regress.sim.memory import SERVICES_ADDRESS, Region
 from regress.sim.program import Program
 from regress.sim.wave import EXEC, LANE_IDS, LANES, TTMP0, Wave, Workgroup, bits_of
 
@@ -23,6 +23,15 @@ _KERNARG_ADDRESS = 0x0200_0000_0000
 _PACKET_ADDRESS = 0x0300_0000_0000
 _KERNARG_PADDING = 64  # Compilers widen scalar loads of the last arguments.
 _VGPR_GRANULE = 16
+_MOST_GROUPS_IN_Y_OR_Z = 1 << 16  # Their ids share one register.
+_SERVICES = (
+    "printf_buffer",
+    "hostcall_buffer",
+    "heap_v1",
+    "queue_ptr",
+    "default_queue",
+    "multigrid_sync_arg",
+)
 
 
 @dataclass(frozen=True)
@@ -59,9 +68,11 @@ class Launcher:
         if dispatch.kernel.wave_size != LANES:
             raise Unsupported(f"the simulator does not model waves of {dispatch.kernel.wave_size} lanes")
         if dispatch.lds_bytes > LDS_LIMIT:
-            raise Unsupported(
-                f"the launch needs {dispatch.lds_bytes} bytes of LDS, of {LDS_LIMIT} that there are"
-            )
+            raise Unsupported(f"the launch needs {dispatch.lds_bytes} bytes of LDS, of {LDS_LIMIT} that there are")
+        if math.prod(dispatch.kernel.cluster_dims or ()) > 1:
+            raise Unsupported("the simulator does not model clusters of workgroups")
+        if max(dispatch.grid[1:]) > _MOST_GROUPS_IN_Y_OR_Z:
+            raise Unsupported(f"a grid has at most {_MOST_GROUPS_IN_Y_OR_Z} workgroups along y and along z")
         self._dispatch = dispatch
         mode = descriptor.rsrc1 >> 12 & 0xFF | MODE_FP16_OVERFLOW * (descriptor.rsrc1 >> 26 & 1)
         self._code = program.code(mode, ((descriptor.rsrc1 & 63) + 1) * _VGPR_GRANULE)
@@ -96,8 +107,8 @@ def _axes(dispatch: Dispatch) -> int:
 
 
 def _with_hidden_arguments(dispatch: Dispatch) -> bytes:
-    """Those of the runtime's services, such as printf's buffer and the heap, are null."""
     values = {"hidden_grid_dims": _axes(dispatch), "hidden_dynamic_lds_size": dispatch.shared_bytes}
+    values |= {f"hidden_{service}": SERVICES_ADDRESS for service in _SERVICES}
     for axis, count, size in zip("xyz", dispatch.grid, dispatch.block, strict=True):
         values |= {f"hidden_block_count_{axis}": count, f"hidden_group_size_{axis}": size}
     size = max(dispatch.kernel.kernarg_bytes, len(dispatch.kernarg)) + _KERNARG_PADDING
@@ -105,9 +116,7 @@ def _with_hidden_arguments(dispatch: Dispatch) -> bytes:
     for argument in dispatch.kernel.arguments:
         if argument.value_kind.startswith("hidden_"):
             value = values.get(argument.value_kind, 0)
-            kernarg[argument.offset : argument.offset + argument.size] = value.to_bytes(
-                argument.size, "little"
-            )
+            kernarg[argument.offset : argument.offset + argument.size] = value.to_bytes(argument.size, "little")
     return bytes(kernarg)
 
 
@@ -115,20 +124,17 @@ def _packet(dispatch: Dispatch) -> bytes:
     """An HSA kernel dispatch packet."""
     items = [count * size % 2**32 for count, size in zip(dispatch.grid, dispatch.block, strict=True)]
     sizes = dispatch.scratch_bytes, dispatch.lds_bytes
-    return struct.pack(
-        "<2xH3H2x3I2I8xQ16x", _axes(dispatch), *dispatch.block, *items, *sizes, _KERNARG_ADDRESS
-    )
+    return struct.pack("<2xH3H2x3I2I8xQ16x", _axes(dispatch), *dispatch.block, *items, *sizes, _KERNARG_ADDRESS)
 
 
 def _user_sgprs(dispatch: Dispatch, kernarg: bytes) -> list[int]:
     descriptor = dispatch.kernel.descriptor
     values = {
         "dispatch_ptr": _PACKET_ADDRESS,
+        "queue_ptr": SERVICES_ADDRESS,
         "kernarg_ptr": _KERNARG_ADDRESS,
         "private_segment_size": dispatch.scratch_bytes,
     }
-    packed = b"".join(
-        values.get(name, 0).to_bytes(4 * words, "little") for name, words in descriptor.user_sgprs
-    )
+    packed = b"".join(values.get(name, 0).to_bytes(4 * words, "little") for name, words in descriptor.user_sgprs)
     packed += kernarg[4 * descriptor.preload_first :][: 4 * descriptor.preload_count]
     return list(struct.unpack(f"<{len(packed) // 4}I", packed))

@@ -1,4 +1,4 @@
-"""Data-parallel primitives: the modifiers that make an instruction take its first source from another lane."""
+"""Data-parallel primitives: modifiers that take an instruction's first source from another lane."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,6 +1,7 @@
-"""Floating-point arithmetic that NumPy lacks: fused multiply-add, bfloat16, and the hardware's conventions."""
+"""Floating-point arithmetic that NumPy lacks: fused multiply-add, bfloat16, the hardware's conventions."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def maximum(a: Array, b: Array) -> Array:
     return np.where((a > b) | (a != a) | ((a == b) & np.signbit(b)), a, b)
 
 
-def to_integer(values: Array, dtype: type[np.integer]) -> Array:
+def to_integer(values: Array, dtype: Any) -> Array:
     """Towards zero and saturating, with 0 for a NaN."""
     limits = np.iinfo(dtype)
     wide = np.where(values != values, 0, values).astype(np.float64)

@@ -1,7 +1,7 @@
-"""Makes a whole vector instruction of a signature and a NumPy function, with its modifiers, DPP and dual issue.
+"""Makes a vector instruction of a signature and a NumPy function, with its modifiers, DPP and dual issue.
 
 A signature lists the operands as the listing does: "u32 mask = u32 u32" has two results and two sources.
-Beside the types of `decoding`, `mask` is a bit for each lane in an SGPR (VCC where the listing leaves it out),
+Beside the types of `decoding`, `mask` is a bit for each lane in an SGPR (VCC, if the listing has none),
 `exec` is a result that goes to EXEC, and a source `acc` is the old value of the result.
 """
 
@@ -78,9 +78,7 @@ class Lanewise:
             raise op.unsupported("op_sel on an operand that is not of 16 bits")
         return chosen
 
-    def _reader(
-        self, op: Decoding, position: int, kind: str, field: int, half: int, result_half: int
-    ) -> Reader:
+    def _reader(self, op: Decoding, position: int, kind: str, field: int, half: int, result_half: int) -> Reader:
         if kind == "acc":
             return op.source(0, self.results[0], DST, result_half)
         if kind != "mask":
@@ -89,6 +87,10 @@ class Lanewise:
             return lambda wave: lanes_of(wave.sgprs[VCC])[0]
         bits = op.scalar(position)
         return lambda wave: lanes_of(bits(wave))[0]
+
+
+def configured(signature: str, configure: Callable[[Decoding], Function], saturates: bool = False) -> Lanewise:
+    return Lanewise(signature, configure, saturates, configure)
 
 
 def applied(function: Function, readers: list[Reader]) -> Reader:
@@ -117,9 +119,7 @@ def together(first: tuple[Reader, Writer], second: tuple[Reader, Writer]) -> Ste
 
 def dual_step(first: Decoding, second: Decoding, builders: Mapping[str, Builder]) -> Step:
     def plan(op: Decoding) -> tuple[Reader, Writer]:
-        builder = builders.get(op.instruction.opcode) or builders.get(
-            op.instruction.opcode.replace("dual_", "")
-        )
+        builder = builders.get(op.instruction.opcode) or builders.get(op.instruction.opcode.replace("dual_", ""))
         if not isinstance(builder, Lanewise):
             raise Unsupported(f"the simulator does not model {op.instruction.opcode}")
         return builder.plan(op)

@@ -47,9 +47,7 @@ class Machine:
         self._groups: list[Workgroup] = []
         self._runnable: list[Wave] = []
         group_bytes = dispatch.lds_bytes + dispatch.waves_per_group * LANES * dispatch.scratch_bytes
-        self._room = max(
-            2, min(RESIDENT_WAVES // dispatch.waves_per_group, _RESIDENT_BYTES // (group_bytes + 1))
-        )
+        self._room = max(2, min(RESIDENT_WAVES // dispatch.waves_per_group, _RESIDENT_BYTES // (group_bytes + 1)))
         self._last_finish = -math.inf
 
     def run(self, seconds: float = math.inf) -> None:
@@ -62,7 +60,7 @@ class Machine:
             self._start_groups()
             while self._run_until(self.executed + _CHECK_INTERVAL):
                 self._check_spinning()
-                if time.monotonic() - started > seconds:
+                if self._groups and time.monotonic() - started > seconds:
                     raise self._out_of_time(seconds, self._last_finish - started)
         if self._groups:
             raise self._hang("deadlock: every wave waits at a barrier that cannot complete")
@@ -123,7 +121,7 @@ class Machine:
         self._start_groups()
 
     def _check_spinning(self) -> None:
-        """Ends a launch in which every wave that can run comes back to the same state, having written nothing."""
+        """Ends a launch whose waves all come back to the same state, having written nothing."""
         before = self._progress()
         if not all(self._spins(wave) for wave in list(self._runnable)):
             return

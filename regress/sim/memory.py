@@ -6,9 +6,13 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from regress.sim.faults import Crash
+from regress.sim.faults import Crash, Unsupported
 
 Array = npt.NDArray[Any]
+
+# Where the pointers to the runtime's services lead. Nothing is there, and that is not the kernel's fault.
+SERVICES_ADDRESS = 0x0380_0000_0000
+_SERVICES_BYTES = 1 << 32
 
 _GRANULE_BITS = 4  # Accesses that share 16 aligned bytes count as overlapping: the widest vector access.
 
@@ -60,13 +64,17 @@ class Access:
         self.high = high
         self._granules: set[int] | None = None
 
+    @property
+    def has_lanes(self) -> bool:
+        return self.high != 0
+
     def read(self) -> Array:
         """A row of bytes for each address."""
         region = self.region
         if region is None:
             rows = [self.space.locate_one(at, self.size).read() for at in self.addresses.tolist()]
             return np.array(rows, np.uint8).reshape(-1, self.size)
-        found = region.window(self.size)[self.addresses - region.address]
+        found: Array = region.window(self.size)[self.addresses - region.address]
         return found.view(np.uint8).reshape(-1, self.size)
 
     def write(self, data: Array) -> None:
@@ -115,7 +123,7 @@ class AddressSpace:
         del self._regions[region.address]
 
     def locate(self, addresses: Array, size: int, writes: bool = False) -> Access:
-        """`addresses` is a flat array of int64, which the access keeps. One outside every region is a crash."""
+        """The access keeps `addresses`, a flat array of int64. One outside every region is a crash."""
         ordered = addresses.tolist()
         if not ordered:
             return Access(self, None, addresses, size, writes, 0, 0)
@@ -140,6 +148,8 @@ class AddressSpace:
     def _holder(self, address: int, size: int, writes: bool) -> Region:
         region = self._region_from(address)
         if region is None or address + size > region.end:
+            if 0 <= address - SERVICES_ADDRESS < _SERVICES_BYTES:
+                raise Unsupported("the simulator does not model printf, assert, malloc or the runtime's queue")
             raise Crash(self._describe_stray("write" if writes else "read", address, size))
         if writes and not region.writable:
             raise Crash(f"write to read-only memory: {region.name}, at byte {address - region.address}")

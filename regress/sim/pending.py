@@ -1,8 +1,9 @@
 """Memory operations between their issue and the wait that covers them.
 
-An operation captures its addresses, its data and EXEC at issue, and *lands* (takes effect) at one later moment:
-when the schedule says, or when a wait needs it, whichever is first. It holds its slot in a counter until a wait,
-or a full counter, *retires* it. Counters report completion in order, but that does not order the landings.
+An operation captures its addresses, its data and EXEC at issue, and *lands* (takes effect) at one later
+moment: when the schedule says, or when a wait needs it, whichever is first. It holds its slot in a counter
+until a wait, or a full counter, *retires* it. Counters report completion in order, but that does not order
+the landings.
 """
 
 from collections import deque
@@ -25,7 +26,7 @@ _MIXED_COUNTERS = (Counter.KM, Counter.ASYNC)  # Those that do not complete in t
 
 
 class Operation:
-    __slots__ = ("accesses", "barriers_passed", "effect", "number", "op", "path", "retired", "slot", "wave")
+    __slots__ = ("accesses", "barriers_passed", "due", "effect", "number", "op", "path", "retired", "slot", "wave")
 
     def __init__(
         self, wave: Wave, op: Decoding, slot: Slot, effect: Effect | None, accesses: tuple[Access, ...]
@@ -36,15 +37,14 @@ class Operation:
         self.path = _PATHS[slot.counter]
         self.effect = effect  # None once it has landed.
         self.accesses = accesses
+        self.due = 0.0  # By its workgroup's clock.
         self.number = wave.group.issued
         self.barriers_passed = wave.barriers_passed
         # How many barriers its wave had signalled, and how many operations its workgroup had issued.
         self.retired: tuple[int, int] | None = None
 
 
-def issue(
-    wave: Wave, op: Decoding, effect: Effect | None, *accesses: Access, slot: Slot | None = None
-) -> None:
+def issue(wave: Wave, op: Decoding, effect: Effect | None, *accesses: Access, slot: Slot | None = None) -> None:
     """Takes a slot in the instruction's counter, and has `effect` called at some moment before it is retired.
 
     `accesses` are all that the effect reads and writes. They order it, and name it in a clash.
@@ -62,7 +62,8 @@ def issue(
         return
     wave.in_flight.setdefault(operation.path, {})[operation] = None
     if latency := group.schedule.latency(counter):
-        heappush(group.due, (group.clock + latency, operation.number, operation))
+        operation.due = group.clock + latency
+        heappush(group.due, (operation.due, operation.number, operation))
     else:
         _land(operation)
 
@@ -82,14 +83,17 @@ def must_wait(wave: Wave, counter: Counter, remaining: int) -> bool:
 def retire(wave: Wave, counter: Counter, remaining: int) -> None:
     """Completes operations until only `remaining` hold a slot."""
     queue = wave.counters[counter]
+    completed = []
     while len(queue) > remaining:
         if remaining and counter in _MIXED_COUNTERS:
-            operation = _next_to_complete(wave, queue)
-            queue.remove(operation)
+            completed.append(_next_to_complete(wave, queue))
+            queue.remove(completed[-1])
         else:
-            operation = queue.popleft()
-        if operation.effect:
-            _land(operation)
+            completed.append(queue.popleft())
+    if counter is Counter.ASYNC:  # Copies that one wait covers may still write in any order.
+        completed.sort(key=lambda operation: operation.due)
+    for operation in completed:
+        _land(operation)
         operation.retired = wave.signals, wave.group.issued
 
 
@@ -100,7 +104,7 @@ def land_all(wave: Wave) -> None:
 
 
 def _next_to_complete(wave: Wave, queue: deque[Operation]) -> Operation:
-    """The oldest of any one stream. One that has landed comes first, so the wait proves as little as it may."""
+    """The oldest of any one stream. Those that have landed come first, so the wait proves the least."""
     oldest: dict[object, Operation] = {}
     for operation in queue:
         oldest.setdefault(operation.slot.stream or operation, operation)

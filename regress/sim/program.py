@@ -48,9 +48,7 @@ class Code(dict[int, tuple[Step, int]]):
         if instruction is None:
             raise Crash("jump to an address where no instruction starts")
         if instruction.undecoded:
-            raise Unsupported(
-                f"the disassembler cannot decode the word {instruction.encoding}; use a newer toolchain"
-            )
+            raise Unsupported(f"the disassembler cannot decode the word {instruction.encoding}; use a newer toolchain")
         op = self._decoding(instruction)
         if instruction.dual:
             other = self._decoding(instruction.dual)

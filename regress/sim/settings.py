@@ -14,7 +14,6 @@ def checked_settings(given: Mapping[str, object], place: str) -> dict[str, str]:
         if name not in CHOICES:
             raise InputError(f"{place}: the sim runner has no setting {name!r}; {suggestion(name, CHOICES)}")
         if value not in CHOICES[name]:
-            raise InputError(
-                f"{place}: the sim setting {name} cannot be {value!r}; {suggestion(str(value), CHOICES[name])}"
-            )
+            cure = suggestion(str(value), CHOICES[name])
+            raise InputError(f"{place}: the sim setting {name} cannot be {value!r}; {cure}")
     return {name: str(given.get(name, values[0])) for name, values in CHOICES.items()}

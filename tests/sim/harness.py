@@ -31,14 +31,17 @@ def load(data, version=22):
     return Program(read_code_object(data, "kernel"), disassemble(data, "gfx1250", llvm(version).objdump))
 
 
-@functools.lru_cache(maxsize=16)
-def build(source, *flags, version=22, suffix=".hip"):
+def artifact(source, *flags, version=22, suffix=".hip"):
     """`source` is a path, or the text itself."""
     if isinstance(source, str):
         text, source = source, cache_folder("test-sources") / f"{digest_of(source)[:20]}{suffix}"
         write_atomically(source, text.encode())
-    artifact = build_artifact(Kernel(str(source), flags), "gfx1250", llvm(version))
-    return load(read_blob(artifact.digest), version)
+    return read_blob(build_artifact(Kernel(str(source), flags), "gfx1250", llvm(version)).digest)
+
+
+@functools.lru_cache(maxsize=4)
+def build(source, *flags, version=22, suffix=".hip"):
+    return load(artifact(source, *flags, version=version, suffix=suffix), version)
 
 
 @dataclass
@@ -67,9 +70,7 @@ def _buffer(name, arg, offset):
         return Buffer(name, arg.dtype.name, arg.shape, arg.tobytes(), offset)
     initial = b"\xa5" * arg.expected.nbytes if arg.initial is None else arg.initial.tobytes()
     buffer = Buffer(name, arg.expected.dtype.name, arg.expected.shape, initial, offset, output=True)
-    return msgspec.structs.replace(
-        buffer, expected=arg.expected.tobytes(), rtol=arg.tolerance, atol=arg.tolerance
-    )
+    return msgspec.structs.replace(buffer, expected=arg.expected.tobytes(), rtol=arg.tolerance, atol=arg.tolerance)
 
 
 def _triple(size):

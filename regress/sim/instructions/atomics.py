@@ -72,7 +72,11 @@ def _step(op: Decoding, update: _Update, locate: Locator, sources: list[int], re
         for slot, lanes, access in locate(wave):
             data = [registers[index, lanes].copy() for index in indexes]
             issue(
-                wave, op, partial(land, wave, lanes, access, data) if access.high else None, access, slot=slot
+                wave,
+                op,
+                partial(land, wave, lanes, access, data) if access.has_lanes else None,
+                access,
+                slot=slot,
             )
 
     return step

@@ -29,7 +29,7 @@ _OF_FLOATS |= {"o": lambda a, b: (a == a) & (b == b), "u": lambda a, b: (a != a)
 
 
 def _in_class(dtype: type[np.floating], bits: Array, classes: Array) -> Array:
-    """From bit 0: signalling and quiet NaN, then from -infinity by normal, subnormal and zero to +infinity."""
+    """From bit 0: signalling and quiet NaN, then -infinity, normal, subnormal, zero, and back up."""
     values, limits = bits.view(dtype), np.finfo(dtype)
     size = np.abs(values)
     rank = (size > 0).astype(int) + (size >= limits.tiny) + np.isinf(size)

@@ -120,7 +120,8 @@ def _barrier_signal_first(op: Decoding) -> Step:
     _require_workgroup_barrier(op)
 
     def step(wave: Wave) -> None:
-        issue(wave, op, partial(setattr, wave, "scc", not wave.group.arrivals))
+        wave.scc = not wave.group.arrivals
+        issue(wave, op, None)
         wave.group.signal(wave)
 
     return step
@@ -225,7 +226,5 @@ INSTRUCTIONS: dict[str, Builder] = {
     "s_setreg_imm32_b32": _set_register,
     "s_round_mode": partial(_set_mode, 0x0F, lambda bits: bits),
     "s_denorm_mode": partial(_set_mode, 0xF0, lambda bits: bits << 4),
-    "s_set_vgpr_msb": partial(
-        _set_mode, _MODE_BANKS, lambda bits: (bits << 2 | bits >> 6) << MODE_BANK_SHIFT
-    ),
+    "s_set_vgpr_msb": partial(_set_mode, _MODE_BANKS, lambda bits: (bits << 2 | bits >> 6) << MODE_BANK_SHIFT),
 }

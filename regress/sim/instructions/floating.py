@@ -8,8 +8,9 @@ import numpy as np
 from regress.sim import floats
 from regress.sim.decoding import Builder, Decoding, Reader, Step
 from regress.sim.floats import fma, max_num, maximum, min_num, minimum, to_integer
-from regress.sim.lanewise import Function, Lanewise, applied
+from regress.sim.lanewise import Function, Lanewise, applied, configured
 from regress.sim.memory import Array
+from regress.sim.wave import VIEW_TYPES
 
 
 def _same(kind: str, count: int, function: Function) -> Lanewise:
@@ -19,9 +20,7 @@ def _same(kind: str, count: int, function: Function) -> Lanewise:
 def _approximation(function: Callable[[Array], Array], kind: str) -> Lanewise:
     """The hardware is within an ulp or so; this is the nearest value. In f32 it knows no subnormals."""
     if kind == "f32":
-        return _same(
-            kind, 1, lambda a: floats.flushed(function(floats.flushed(a).astype(float)).astype(a.dtype))
-        )
+        return _same(kind, 1, lambda a: floats.flushed(function(floats.flushed(a).astype(float)).astype(a.dtype)))
     return _same(kind, 1, lambda a: function(a.astype(float)))
 
 
@@ -97,7 +96,7 @@ def _division_fma(a: Array, b: Array, quotient: Array, scaled: Array) -> Array:
 
 
 def _division_fixup(quotient: Array, denominator: Array, numerator: Array) -> Array:
-    """The special cases, and the sign. Otherwise the quotient stays as the instructions before computed it."""
+    """The special cases, and the sign. Otherwise the quotient stays as it was computed."""
     plain = numerator / denominator
     limits = np.finfo(quotient.dtype)
     special = ~np.isfinite(numerator) | ~np.isfinite(denominator) | (numerator == 0) | (denominator == 0)
@@ -123,9 +122,7 @@ def _basics(kind: str) -> dict[str, Lanewise]:
             f"{kind} = {kind} {whole}", lambda a, n: np.ldexp(a, np.clip(n, -_FAR_EXPONENT, _FAR_EXPONENT))
         ),
         f"v_frexp_mant_{kind}": _same(kind, 1, lambda a: np.frexp(a)[0]),
-        f"v_frexp_exp_{whole}_{kind}": Lanewise(
-            f"{whole} = {kind}", lambda a: np.frexp(a)[1] * np.isfinite(a)
-        ),
+        f"v_frexp_exp_{whole}_{kind}": Lanewise(f"{whole} = {kind}", lambda a: np.frexp(a)[1] * np.isfinite(a)),
         f"v_div_fixup_{kind}": _same(kind, 3, _division_fixup),
     }
 
@@ -167,6 +164,8 @@ def _packing(convert: Callable[[Array], Array]) -> Lanewise:
 
 def _nearest_halves(op: Decoding) -> Function:
     op.require_default_rounding("f16")
+    if not op.keeps_subnormal_results("f16"):
+        raise op.unsupported("the flushing of f16 results")
     return lambda a, b: _pair(a.astype(np.float16), b.astype(np.float16))
 
 
@@ -178,7 +177,13 @@ def _mixed_source(op: Decoding, position: int, narrow: str) -> Reader:
     """`op_sel_hi` says that a source has 16 bits, and `op_sel` then which half it is."""
     if not op.modifier("op_sel_hi", (0, 0, 0))[position - 1]:
         return op.source(position, "f32")
-    read = op.source(position, narrow, part=op.modifier("op_sel", (0, 0, 0))[position - 1])
+    half = op.modifier("op_sel", (0, 0, 0))[position - 1]
+    if narrow == "bf16" and op.operands[position].kind == "float":
+        # Here an inline constant is an f32, whose high half is the bf16.
+        if not half:
+            raise op.unsupported("the low half of an inline constant")
+        half = 0
+    read = op.source(position, narrow, part=half)
     return lambda wave: read(wave).astype(np.float32)
 
 
@@ -192,8 +197,7 @@ def _mixed_fma(narrow: str, half: int | None, op: Decoding) -> Step:
 
 
 _TO_FLOATS = "f32_f16 f16_f32 f32_f64 f64_f32 f32_bf16 f32_i32 f32_u32 f64_i32 f64_u32 f16_i16 f16_u16"
-_TO_INTEGERS = {"i32_f32": np.int32, "u32_f32": np.uint32, "i32_f64": np.int32, "u32_f64": np.uint32}
-_TO_INTEGERS |= {"i16_f16": np.int16, "u16_f16": np.uint16}
+_TO_INTEGERS = "i32_f32 u32_f32 i32_f64 u32_f64 i16_f16 u16_f16"
 
 ARITHMETIC: dict[str, Lanewise] = {
     **_basics("f16") | _basics("f32") | _basics("f64"),
@@ -208,13 +212,13 @@ ARITHMETIC: dict[str, Lanewise] = {
     "v_mul_dx9_zero_f32": _same("f32", 2, lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)),
     **{f"v_cvt_{types}": Lanewise(types.replace("_", " = "), np.asarray) for types in _TO_FLOATS.split()},
     **{
-        f"v_cvt_{types}": Lanewise(types.replace("_", " = "), partial(to_integer, dtype=dtype))
-        for types, dtype in _TO_INTEGERS.items()
+        f"v_cvt_{types}": Lanewise(types.replace("_", " = "), partial(to_integer, dtype=VIEW_TYPES[types[:3]]))
+        for types in _TO_INTEGERS.split()
     },
     **{f"v_cvt_f32_ubyte{byte}": _byte_as_float(byte) for byte in range(4)},
     "v_cvt_floor_i32_f32": Lanewise("i32 = f32", lambda a: to_integer(np.floor(a), np.int32)),
     "v_cvt_nearest_i32_f32": Lanewise("i32 = f32", lambda a: to_integer(np.floor(a + 0.5), np.int32)),
-    "v_cvt_pk_f16_f32": Lanewise("u32 = f32 f32", np.asarray, configure=_nearest_halves),
+    "v_cvt_pk_f16_f32": configured("u32 = f32 f32", _nearest_halves),
     "v_cvt_pk_bf16_f32": _packing(floats.to_bf16),
     "v_cvt_pk_rtz_f16_f32": _packing(floats.to_f16_towards_zero),
     "v_cvt_pk_i16_f32": _packing(partial(to_integer, dtype=np.int16)),

@@ -1,12 +1,11 @@
 """Vector integer and bit arithmetic."""
 
-from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
 
 from regress.sim.decoding import Builder, Decoding
-from regress.sim.lanewise import Function, Lanewise
+from regress.sim.lanewise import Function, Lanewise, configured
 from regress.sim.memory import Array
 from regress.sim.wave import LANE_IDS
 
@@ -85,7 +84,7 @@ def _elements(values: Array, bits: int, is_signed: bool) -> Array:
 
 def _dot(bits: int, mixed: bool, op: Decoding) -> Function:
     """In the mixed forms `neg_lo` marks the sources that are signed."""
-    signs = op.modifier("neg_lo", (0, 0)) if mixed else (0, 0)
+    signs = op.modifier("neg_lo", (0, 0)) if mixed else (False, False)
     return lambda a, b, c: (_elements(a, bits, signs[0]) * _elements(b, bits, signs[1])).sum(axis=1) + c
 
 
@@ -105,12 +104,6 @@ def _truth_table(op: Decoding) -> Function:
         return ~total if coefficients[0] else total
 
     return evaluate
-
-
-def _configured(
-    signature: str, configure: Callable[[Decoding], Function], saturates: bool = False
-) -> Lanewise:
-    return Lanewise(signature, np.asarray, saturates, configure)
 
 
 def _pack(low: Array, high: Array, bits: int, dtype: type[np.integer]) -> Array:
@@ -162,7 +155,7 @@ def _logic(bits: int) -> dict[str, Lanewise]:
         f"v_and_{b}": _same(u, 2, np.bitwise_and),
         f"v_or_{b}": _same(u, 2, np.bitwise_or),
         f"v_xor_{b}": _same(u, 2, np.bitwise_xor),
-        f"v_bitop3_{b}": _configured(f"{u} = {u} {u} {u}", _truth_table),
+        f"v_bitop3_{b}": configured(f"{u} = {u} {u} {u}", _truth_table),
         f"v_cndmask_{b}": Lanewise(f"{u} = {b} {b} mask", lambda a, b, chosen: np.where(chosen, b, a)),
     }
 
@@ -213,7 +206,7 @@ ARITHMETIC: dict[str, Lanewise] = {
     "v_mad_co_i64_i32": Lanewise("i64 mask = i32 i32 i64", _mad_with_carry),
     "v_mov_b64": _same("u64", 1, np.asarray),
     "v_xnor_b32": _same("u32", 2, lambda a, b: ~(a ^ b)),
-    "v_dual_bitop2_b32": _configured("u32 = u32 u32", _truth_table),
+    "v_dual_bitop2_b32": configured("u32 = u32 u32", _truth_table),
     "v_add3_u32": _same("u32", 3, lambda a, b, c: a + b + c),
     "v_or3_b32": _same("u32", 3, lambda a, b, c: a | b | c),
     "v_xor3_b32": _same("u32", 3, lambda a, b, c: a ^ b ^ c),
@@ -240,21 +233,17 @@ ARITHMETIC: dict[str, Lanewise] = {
     "v_sad_u8": _same("u32", 3, partial(_absolute_differences, np.uint8), saturates=True),
     "v_sad_u16": _same("u32", 3, partial(_absolute_differences, np.uint16), saturates=True),
     "v_sad_u32": _same("u32", 3, partial(_absolute_differences, np.uint32), saturates=True),
-    "v_dot4_u32_u8": _configured("u32 = u32 u32 u32", partial(_dot, 8, False), saturates=True),
-    "v_dot8_u32_u4": _configured("u32 = u32 u32 u32", partial(_dot, 4, False), saturates=True),
-    "v_dot4_i32_iu8": _configured("i32 = u32 u32 i32", partial(_dot, 8, True), saturates=True),
-    "v_dot8_i32_iu4": _configured("i32 = u32 u32 i32", partial(_dot, 4, True), saturates=True),
+    "v_dot4_u32_u8": configured("u32 = u32 u32 u32", partial(_dot, 8, False), saturates=True),
+    "v_dot8_u32_u4": configured("u32 = u32 u32 u32", partial(_dot, 4, False), saturates=True),
+    "v_dot4_i32_iu8": configured("i32 = u32 u32 i32", partial(_dot, 8, True), saturates=True),
+    "v_dot8_i32_iu4": configured("i32 = u32 u32 i32", partial(_dot, 4, True), saturates=True),
     "v_cvt_i32_i16": Lanewise("i32 = i16", np.asarray),
     "v_cvt_u32_u16": Lanewise("u32 = u16", np.asarray),
     "v_cvt_pk_u16_u32": _same("u32", 2, lambda a, b: _pack(a, b, 16, np.uint16)),
     "v_cvt_pk_i16_i32": Lanewise("u32 = i32 i32", lambda a, b: _pack(a, b, 16, np.int16)),
     "v_sat_pk_u8_i16": Lanewise("u16 = i32", lambda a: _pack(a.astype(np.int16), a >> 16, 8, np.uint8)),
-    "v_ashr_pk_i8_i32": Lanewise(
-        "u16 = i32 i32 i32", lambda a, b, n: _pack(a >> (n & 31), b >> (n & 31), 8, np.int8)
-    ),
-    "v_ashr_pk_u8_i32": Lanewise(
-        "u16 = i32 i32 i32", lambda a, b, n: _pack(a >> (n & 31), b >> (n & 31), 8, np.uint8)
-    ),
+    "v_ashr_pk_i8_i32": Lanewise("u16 = i32 i32 i32", lambda a, b, n: _pack(a >> (n & 31), b >> (n & 31), 8, np.int8)),
+    "v_ashr_pk_u8_i32": Lanewise("u16 = i32 i32 i32", lambda a, b, n: _pack(a >> (n & 31), b >> (n & 31), 8, np.uint8)),
 }
 
 INSTRUCTIONS: dict[str, Builder] = dict(ARITHMETIC)

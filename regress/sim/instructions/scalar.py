@@ -140,9 +140,7 @@ _LOGIC: dict[str, Function] = {
     "or_not1": lambda a, b: a | ~b,
 }
 _EXEC_LOGIC = _LOGIC | {"and_not0": lambda a, b: ~a & b, "or_not0": lambda a, b: ~a | b}
-_RELATIONS = {
-    name: getattr(operator, name.replace("lg", "ne")) for name in ("eq", "lg", "gt", "ge", "lt", "le")
-}
+_RELATIONS = {name: getattr(operator, name.replace("lg", "ne")) for name in ("eq", "lg", "gt", "ge", "lt", "le")}
 
 
 def _of_width(bits: int) -> dict[str, Builder]:
@@ -182,10 +180,7 @@ INSTRUCTIONS: dict[str, Builder] = {
     **_of_width(64),
     **{f"s_lshl{shift}_add_u32": _shift_add(shift) for shift in (1, 2, 3, 4)},
     **{f"s_{name}_saveexec_b32": partial(_change_exec, logic, True) for name, logic in _EXEC_LOGIC.items()},
-    **{
-        f"s_{name}_wrexec_b32": partial(_change_exec, _EXEC_LOGIC[name], False)
-        for name in ("and_not0", "and_not1")
-    },
+    **{f"s_{name}_wrexec_b32": partial(_change_exec, _EXEC_LOGIC[name], False) for name in ("and_not0", "and_not1")},
     **{
         f"s_cmp_{name}_{kind}": partial(_compare, f"{kind} {kind}", relation)
         for name, relation in _RELATIONS.items()

@@ -13,7 +13,7 @@ from regress.sim.pending import issue
 from regress.sim.wave import Lanes, Wave
 
 _WHOLE = {"b32": 4, "b64": 8, "b96": 12, "b128": 16}
-_NARROW = {"u8": np.uint8, "i8": np.int8, "u16": np.uint16, "i16": np.int16}
+_NARROW: dict[str, type[np.integer]] = {"u8": np.uint8, "i8": np.int8, "u16": np.uint16, "i16": np.int16}
 _HALVES = {"d16": 0, "d16_hi": 1}
 _STORES = {"b8": 1, "b16": 2} | _WHOLE
 
@@ -49,7 +49,13 @@ def _load(where: Addressing, form: str, half: int | None, op: Decoding) -> Step:
 
     def step(wave: Wave) -> None:
         for slot, lanes, access in locate(wave):
-            issue(wave, op, partial(deliver, wave, lanes, access) if access.high else None, access, slot=slot)
+            issue(
+                wave,
+                op,
+                partial(deliver, wave, lanes, access) if access.has_lanes else None,
+                access,
+                slot=slot,
+            )
 
     return step
 
@@ -63,7 +69,7 @@ def _store(where: Addressing, data: dict[int, int], size: int, skip: int, op: De
     def step(wave: Wave) -> None:
         held = wave.bytes.take(columns, axis=1)
         for slot, lanes, access in locate(wave):
-            issue(wave, op, partial(access.write, held[lanes]) if access.high else None, access, slot=slot)
+            issue(wave, op, partial(access.write, held[lanes]) if access.has_lanes else None, access, slot=slot)
 
     return step
 
@@ -93,9 +99,7 @@ def _lds_pair(position: int, stride: int) -> Addressing:
     return lambda op, size, writes: addressing.lds_pair_locator(op, position, size, writes, stride)
 
 
-def _pointer_family(
-    prefix: str, locator: Callable[[Decoding, int, int, int, bool], Locator]
-) -> dict[str, Builder]:
+def _pointer_family(prefix: str, locator: Callable[[Decoding, int, int, int, bool], Locator]) -> dict[str, Builder]:
     return _family(
         prefix,
         lambda op, size, writes: locator(op, 1, 2, size, writes),

@@ -1,0 +1,84 @@
+"""What is broken is hit, what is not is never hit, and a hit says why."""
+
+import pytest
+
+from regress.runners.sim_attempt import attempt, machine_for
+from tests.sim import everyday, harness
+
+both_compilers = pytest.mark.parametrize("version", [22, 23])
+
+
+@both_compilers
+def test_the_broken_pipeline_gives_a_few_wrong_values_in_some_runs(version):
+    results = harness.results(*harness.pipeline(version, "-DDRAIN=0"), 40)
+    hits = [result for result in results if result.outcome != "pass"]
+    assert 8 <= len(hits) <= 36
+    for hit in hits:
+        assert hit.evidence["mismatches"][0]["wrong"] <= 32
+        clash = hit.evidence["clashes"][0]
+        writer, reader = clash["first"], clash["second"]
+        assert "global_load_async_to_lds_b128" in writer["instruction"]
+        assert "ds_load_b128" in reader["instruction"]
+        # The last thread of a wave reads the first 16 bytes that the next wave copies.
+        assert writer["wave"] == (reader["wave"] + 1) % 4
+        assert clash["lds_address"] % 2048 == writer["wave"] * 32 * 16
+        assert f"LDS address {clash['lds_address']:#x}" in hit.message
+
+
+@both_compilers
+@pytest.mark.parametrize("flag", ["-DDRAIN=1", "-DSYNCTHREADS=1"])
+def test_the_mended_pipelines_never_hit(version, flag):
+    assert harness.failures(*harness.pipeline(version, flag), 50) == []
+
+
+def test_a_seed_gives_the_same_bits_again_and_seeds_differ():
+    program, work = harness.pipeline(22, "-DDRAIN=0")
+    outputs = [harness.buffers_after(program, work, seed)[1].tobytes() for seed in range(12)]
+    fresh = harness.load(harness.artifact(harness.ROOT / "kernels/lds_pipeline.hip", "-O3", "-DDRAIN=0"))
+    for seed in reversed(range(12)):
+        assert harness.buffers_after(fresh, work, seed)[1].tobytes() == outputs[seed]
+    assert len(set(outputs)) > 2
+
+
+def test_a_clash_alone_is_no_hit():
+    program, work = harness.pipeline(22, "-DDRAIN=0")
+    seed = next(seed for seed in range(20) if attempt(program, work, seed, 60).outcome == "pass")
+    machine, _ = machine_for(program, work, seed, find_clashes=True)
+    machine.run()
+    assert machine.clashes
+    assert attempt(program, work, seed, 60).evidence == {}
+
+
+@both_compilers
+@pytest.mark.parametrize("level", ["-O0", "-O3"])
+def test_everyday_kernels_agree_with_numpy(version, level):
+    for name in everyday.KERNELS:
+        assert harness.failures(*everyday.launch(name, level, version=version), 1 if level == "-O0" else 8) == []
+
+
+@pytest.mark.parametrize("name", everyday.KERNELS)
+def test_no_clash_is_found_in_a_synchronised_kernel(name):
+    for seed in range(3):
+        machine, _ = machine_for(*everyday.launch(name), seed, find_clashes=True)
+        machine.run()
+        assert machine.clashes == {}
+
+
+@both_compilers
+@pytest.mark.parametrize(
+    ("fault", "culprit"),
+    [*zip(everyday.FAULTS, ["ds_store_b32", "global_load_async_to_lds_b128", "global_load_b32"], strict=True)],
+)
+def test_a_seeded_fault_is_hit_and_named(version, fault, culprit):
+    messages = harness.failures(*everyday.FAULTS[fault](version), 10)
+    assert messages
+    assert all("clash on" in message and culprit in message for message in messages)
+
+
+def test_the_wait_that_clang_22_drops_from_syncthreads_is_found(regress):
+    done = regress(
+        "run", harness.ROOT / "suites/loop-carried-fence.toml", "--toolchain", "llvm@22", "--seed", 1, "--json"
+    )
+    assert done.code == 0
+    assert done.rows["loop-carried-fence::relay[drain=0]"]["verdict"] == "flaky"
+    assert done.rows["loop-carried-fence::relay[drain=1]"]["verdict"] == "pass"
