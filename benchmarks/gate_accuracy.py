@@ -1,16 +1,18 @@
 """How often the gate is wrong, and how many attempts it spends, beside two rules that CI jobs use.
 
-    python benchmarks/gate_accuracy.py [--gates 400]
+    python benchmarks/gate_accuracy.py [--gates 200]
 
-Everything is seeded. Each gate is the real policy, with its default terms, on simulated attempts.
+Everything is seeded. Each case goes through the gate's own code, with its default terms, on simulated attempts.
 """
 
 import argparse
+import functools
 import random
 from collections import Counter
 from statistics import mean
 
-from tests.gate.simulation import gate
+from regress.gate.summary import Summary, Terms
+from tests.gate.simulation import one_of
 
 FLAKY_RATES = [0.01 + 0.49 * index / 19 for index in range(20)]
 CLEAN = (0, 0)
@@ -31,6 +33,20 @@ SCENARIOS = [
 ]
 
 
+@functools.cache
+def clean_row(cases):
+    """Nothing in a clean case is left to chance, so it is simulated once."""
+    return one_of(cases, *CLEAN, seed=0)
+
+
+def simulated_gate(cases, seed):
+    rows = [
+        clean_row(len(cases)) if rates == CLEAN else one_of(len(cases), *rates, seed * len(cases) + index)
+        for index, rates in enumerate(cases)
+    ]
+    return Summary("baseline", "candidate", Terms(), rows)
+
+
 def any_new_hit_in_20(cases, rng):
     """Rejects where 20 runs a side hit on the candidate and not on the baseline."""
     return any(rng.random() > (1 - after) ** 20 and rng.random() < (1 - before) ** 20 for before, after in cases)
@@ -43,7 +59,7 @@ def retry_3_times(cases, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gates", type=int, default=400, help="of 200 cases; 5 times as many of the others")
+    parser.add_argument("--gates", type=int, default=200, help="of 200 cases; 5 times as many of the others")
     gates = parser.parse_args().gates
     print("| Scenario | Gates | Accept | Reject | Inconclusive | Attempts | Target | ", end="")
     print("Rejects: any new hit in 20 | Rejects: 3 retries |\n" + "|---" * 9 + "|")
@@ -51,9 +67,9 @@ def main():
         trials = gates if len(cases) > 100 else 5 * gates
         decisions, attempts = Counter(), []
         for seed in range(trials):
-            summary, steps = gate(cases, seed)
+            summary = simulated_gate(cases, seed)
             decisions[summary.decision] += 1
-            attempts.append(len(steps))
+            attempts.append(sum(row.baseline.attempts + row.candidate.attempts for row in summary.rows))
         rng = random.Random(0)
         shares = [f"{decisions[each] / trials:.1%}" for each in ("accept", "reject", "inconclusive")]
         rules = [f"{mean(rule(cases, rng) for _ in range(trials)):.1%}" for rule in (any_new_hit_in_20, retry_3_times)]

@@ -37,7 +37,7 @@ def command(
     settings: Settings,
     output: Output,
 ) -> None:
-    """Does the candidate fail more often than the baseline? Exit 0 says no, 1 yes, and 3 is inconclusive.
+    """Does the candidate fail more often than the baseline? Exit 0 accepts it, 1 rejects it, and 3 is inconclusive.
 
     The two run in interleaved pairs, until a difference is shown or a rise as large as the tolerance is
     excluded.

@@ -55,7 +55,7 @@ def run_gate(session: Session, baseline: Contender, candidate: Contender, terms:
         _identical_row(pair) for pair in identical
     ]
     order = list(Kind)
-    rows.sort(key=lambda row: (not row.suspect, order.index(row.ruling.kind)))
+    rows.sort(key=lambda row: (not row.suspect, order.index(row.ruling.kind), row.ruling.exit_code is None))
     return Summary(baseline.name, candidate.name, terms, rows, session.run, session.seed, stopped, stop_code)
 
 

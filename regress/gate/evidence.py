@@ -86,7 +86,7 @@ class Evidence:
             self._losses += candidate > baseline
             self._wins += candidate < baseline
             self.worse |= self._rise > 0 and loses(self._losses, self._wins, self._alpha * RATE_SHARE)
-            self.better |= self._rise < 0 and loses(self._wins, self._losses, self._alpha)
+            self.better |= self._rise < 0 and loses(self._wins, self._losses, self._alpha * RATE_SHARE)
 
     def _add_signatures(self, baseline: frozenset[str], candidate: frozenset[str]) -> None:
         for signature in sorted(baseline | candidate):

@@ -87,7 +87,7 @@ class Side:
             seconds=self.seconds,
             outcomes={str(outcome): count for outcome, count in self.tally.outcomes.items()},
             signatures=dict(self.signatures.most_common()),
-            warnings=tuple(filter(None, (self._bursts.warning(), odd and odd.warning()))),
+            warnings=tuple(filter(None, (self._bursts.warning(), odd.warning() if odd else None))),
         )
 
     def _note_hit(self, result: Result, number: int) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from regress.errors import ExitCode
 from regress.flaky.intervals import describe, percent
 from regress.gate.follow_up import conditions_of_regressions, terms_to_settle
@@ -22,7 +24,7 @@ _DETAILED_ROWS = 10
 _DIFFS = 2
 _DIFF_LINES = 60
 _FINDINGS = 3
-_LOG_LINES = 12
+_LOG_LINES = 16
 
 _TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "inconclusive": "warning"}
 _METRIC_WORDS = {
@@ -36,17 +38,26 @@ _METRIC_WORDS = {
 
 
 def gate_report(summary: Summary, command_to_settle: Callable[[Row, Terms], str | None]) -> Report:
-    suspects = [row for row in summary.rows if row.suspect]
-    commands = {row.name: line for row in suspects if (line := command_to_settle(row, terms_to_settle(row)))}
-    blocks: list[Block] = [_headline(summary)]
-    if summary.rows:
-        blocks += [Text(_tally(summary.rows)), *_suspects(suspects, commands), _table(summary.rows)]
-        blocks += [*_details(summary.rows), *_conditions(summary.rows), *_metrics(summary.rows)]
-        blocks += [Heading("What this shows"), Bullets(list(_scope(summary)))]
+    """`command_to_settle` spells the command that runs a suspect again, on finer terms."""
+    commands = [command_to_settle(row, terms_to_settle(row)) if row.suspect else None for row in summary.rows]
+    blocks = [_headline(summary), *_body(summary, commands)]
+    return Report(gate_data(summary, commands), blocks, summary.exit_code, [_check(row) for row in summary.rows])
+
+
+def _body(summary: Summary, commands: list[str | None]) -> Iterator[Block]:
+    rows = summary.rows
+    if not rows:
+        yield Text("No case was selected, so nothing ran.", "warning")
+        return
+    if len({row.case for row in rows}) == 1 and any(row.test for row in rows):
+        yield Text(f"The tests of {rows[0].case}: {_tally(rows)}")
+        rows = [replace(row, case=row.test, test="") if row.test else row for row in rows]
     else:
-        blocks.append(Text("No case was selected, so nothing ran.", "warning"))
-    checks = [_check(row) for row in summary.rows]
-    return Report(gate_data(summary, commands), blocks, summary.exit_code, checks)
+        yield Text(_tally(rows))
+    yield from _suspects(rows, commands)
+    yield _table(rows)
+    yield from (*_details(rows), *_skips(rows), *_conditions(summary.rows), *_metrics(rows))
+    yield from (Heading("What this shows"), Bullets(list(_scope(summary))))
 
 
 def _headline(summary: Summary) -> Heading:
@@ -85,14 +96,15 @@ def _rate(row: Row, side: SideSummary) -> str:
     return f"{text}; also {uncounted}" if uncounted else text
 
 
-def _suspects(suspects: list[Row], commands: dict[str, str]) -> Iterator[Block]:
-    for row in suspects[:_DETAILED_ROWS]:
-        yield Heading(f"Suspect: {row.name}", "warning")
-        rate = row.candidate.rate
-        seen = f"Accepted, but only the candidate hit ({rate.hits}/{rate.runs}), so a smaller rise is possible."
-        yield Text(f"{seen} To settle it:" if row.name in commands else seen)
-        if row.name in commands:
-            yield Code(commands[row.name], "sh")
+def _suspects(rows: list[Row], commands: list[str | None]) -> Iterator[Block]:
+    for row, command in zip(rows[:_DETAILED_ROWS], commands, strict=False):
+        if row.suspect:
+            rate = row.candidate.rate
+            seen = f"Accepted, but only the candidate hit ({rate.hits}/{rate.runs}), so a smaller rise is possible."
+            yield Heading(f"Suspect: {row.name}", "warning")
+            yield Text(f"{seen} To settle it:" if command else seen)
+            if command:
+                yield Code(command, "sh")
 
 
 def _table(rows: list[Row]) -> Table:
@@ -129,7 +141,8 @@ def _details(rows: list[Row]) -> Iterator[Block]:
     sections: dict[object, list[Row]] = {}
     for row in rows:
         lines = tuple(_explanation(row))
-        if row.ruling.change != "unchanged" or len(lines) > 1 or row.name in diffed:
+        plain = row.ruling.change == "unchanged" or row.ruling.exit_code is None
+        if not plain or len(lines) > 1 or row.name in diffed:
             alike = (lines, next(iter(row.candidate.signatures), ""))
             sections.setdefault(row.name if row.new_findings else alike, []).append(row)
     for first, *others in list(sections.values())[:_DETAILED_ROWS]:
@@ -155,6 +168,12 @@ def _evidence(row: Row) -> Iterator[Block]:
             yield Text(f"For example (regress show {row.example.attempt}):", "quiet")
         if row.example.message.strip():
             yield Code(excerpt(row.example.message, _LOG_LINES))
+
+
+def _skips(rows: list[Row]) -> Iterator[Block]:
+    if reasons := Counter(row.ruling.reason for row in rows if row.ruling.exit_code is None):
+        yield Heading("Not run, so nothing is known")
+        yield Bullets([f"{counted(count, 'case')}: {why}" for why, count in reasons.most_common(_DETAILED_ROWS)])
 
 
 def _head(diff: str) -> str:
@@ -223,6 +242,7 @@ def _scope(summary: Summary) -> Iterator[str]:
     if excluded := sum(row.excluded_rise is not None for row in rows):
         where = f" in {excluded:,} of {counted(len(rows), 'case')}" if len(rows) > 1 else ""
         yield f"A rise in the hit rate of {rise} or more is excluded{where}, at 95%. A smaller rise is not."
+        yield "That test is one-sided and on the difference; each side's own interval is two-sided, and wider."
     elif any(row.candidate.attempts and not row.deterministic for row in rows):
         yield f"A rise in the hit rate of {rise} had to be excluded, and was not."
     if once := sum(row.deterministic and row.candidate.attempts > 0 for row in rows):

@@ -9,7 +9,7 @@ from regress.gate.summary import Row, SideSummary, Summary
 from regress.model import Job
 
 
-def gate_data(summary: Summary, settle_commands: dict[str, str]) -> dict[str, Any]:
+def gate_data(summary: Summary, settle_commands: list[str | None]) -> dict[str, Any]:
     return {
         "decision": summary.decision,
         "run": summary.run,
@@ -18,7 +18,7 @@ def gate_data(summary: Summary, settle_commands: dict[str, str]) -> dict[str, An
         "candidate": summary.candidate,
         "tolerance": summary.terms.tolerance,
         "stopped": summary.stopped or None,
-        "results": [_row_data(row, settle_commands.get(row.name)) for row in summary.rows],
+        "results": [_row_data(*each) for each in zip(summary.rows, settle_commands, strict=True)],
         "conditions": [
             {"table": table, "explanations": explanations}
             for table, explanations in conditions_of_regressions(summary.rows).items()

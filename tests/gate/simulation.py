@@ -2,7 +2,10 @@
 
 import random
 from collections import deque
+from types import SimpleNamespace
 
+from regress.flaky.intervals import ALPHA
+from regress.gate.contest import Contest
 from regress.gate.policy import GatePolicy
 from regress.gate.summary import BASELINE, CANDIDATE, Summary, Terms
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result
@@ -64,3 +67,13 @@ def gate(cases, seed=0, terms=Terms(), slots=1, budget=None, **keys):  # noqa: B
     policy = GatePolicy(pairs, terms, seed)
     steps = drive(policy, sources, random.Random(seed), slots, budget=budget)
     return Summary("old", "new", terms, policy.rows()), steps
+
+
+def one_of(cases, before, after, seed):
+    """The row of one case in a suite of that many. Cases share nothing but the chance of a false alarm."""
+    contest = Contest(job("c", BASELINE), job("c", CANDIDATE), Terms(), ALPHA / cases, seed)
+    policy = SimpleNamespace(
+        next_order=lambda: contest.next_order() if contest.is_ready else None, observe=contest.observe
+    )
+    drive(policy, {("c", BASELINE): before, ("c", CANDIDATE): after}, random.Random(seed))
+    return contest.rows()[0]
