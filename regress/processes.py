@@ -17,12 +17,13 @@ from typing import NamedTuple
 KILL_GRACE_SECONDS = 1.0  # Between SIGTERM and SIGKILL: lets a program flush its log.
 LINGER_SECONDS = 0.2  # Lets a `tee` that outlives its shell pass on the last lines.
 DEATH_SECONDS = 3.0  # A process stuck in a GPU driver may never die, and must not hold us too.
-POLL_SECONDS = 0.005  # How often to look for a child's end, where the system has no pidfd.
+POLL_SECONDS = 0.001  # How often to look for a child's end, where the system has no pidfd.
 CAPTURE_BYTES = 32 * 1024  # Of the start of the output, and as much of its end.
 READ_BYTES = 64 * 1024  # What a pipe holds.
 _LONGEST_POLL_SECONDS = 3600.0  # poll() takes milliseconds in 32 bits.
 
 _SIGNALS = tuple(int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
+_ALREADY_GONE = suppress(ProcessLookupError, PermissionError)
 _NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
 
 # Held from a spawn to its registration, and from a group's last signal to its leader's reaping. While the
@@ -149,9 +150,9 @@ def start_child(
     with _lock:
         if _closed.is_set():
             raise OSError(errno.ESHUTDOWN, "this process is ending")
-        home = None if cwd is None else os.open(".", os.O_PATH)
+        home = None if cwd is None or _is_current_folder(cwd) else os.open(".", os.O_PATH)
         try:
-            if cwd is not None:
+            if cwd is not None and home is not None:
                 os.chdir(cwd)
             pid = os.posix_spawn(
                 program,
@@ -180,24 +181,20 @@ def run_child(
     program: str | None = None,
 ) -> Ending:
     """Runs a child to its end, with both its outputs on one pipe. Nothing of its group outlives the call."""
-    reader, writer = os.pipe()
+    pump = _Pump(on_output)
     try:
+        child = start_child(argv, env, {1: pump.writer, 2: pump.writer}, cwd=cwd, program=program)
         try:
-            child = start_child(argv, env, {1: writer, 2: writer}, cwd=cwd, program=program)
-        finally:
-            os.close(writer)
-        try:
-            pump = _Pump(child, reader, on_output)
-            timed_out = not pump.until_exit(timeout)
+            timed_out = not pump.until_exit(child, timeout)
             if timed_out:
                 child.signal_group(signal.SIGTERM)
-                pump.until_exit(KILL_GRACE_SECONDS)
-            pump.until_closed(LINGER_SECONDS)
+                pump.until_exit(child, KILL_GRACE_SECONDS)
+            pump.until_closed(child, LINGER_SECONDS)
         finally:
             status = child.end()
-        return Ending(status, timed_out, pump.capture.text() if pump.capture else "")
     finally:
-        os.close(reader)
+        pump.close()
+    return Ending(status, timed_out, pump.capture.text() if pump.capture else "")
 
 
 def kill_children() -> None:
@@ -216,56 +213,57 @@ def kill_children() -> None:
 
 
 class _Pump:
-    """Moves a child's output along while waiting for something."""
+    """Moves a child's output along while waiting for something.
 
-    def __init__(self, child: Child, pipe: int, on_output: Callable[[bytes], None] | None) -> None:
+    It keeps its own writing end until the child has exited, so that a silent child wakes it only once.
+    """
+
+    def __init__(self, on_output: Callable[[bytes], None] | None) -> None:
+        self._reader, self.writer = self._unclosed = list(os.pipe())
         self.capture: Capture | None = None
-        self._child = child
-        self._pipe = pipe
         self._on_output = on_output
-        self._open = True
         self._poller = select.poll()
-        self._poller.register(pipe, select.POLLIN)
+        self._poller.register(self._reader, select.POLLIN)
 
-    def until_exit(self, seconds: float) -> bool:
+    def until_exit(self, child: Child, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        pidfd = self._child.pidfd
-        if pidfd is not None:
-            self._poller.register(pidfd, select.POLLIN)
-        longest = POLL_SECONDS if pidfd is None else _LONGEST_POLL_SECONDS
-        while seconds > 0:
-            exited = pidfd is None and self._child.exited()
-            for descriptor, events in self._poller.poll(0 if exited else 1000 * min(seconds, longest)):
-                if descriptor == pidfd:
-                    exited = True
-                else:
-                    self._read(events)
-            if exited:
-                return True
+        if child.pidfd is not None:
+            self._poller.register(child.pidfd, select.POLLIN)
+        longest = POLL_SECONDS if child.pidfd is None else _LONGEST_POLL_SECONDS
+        while seconds > 0 and not (child.pidfd is None and child.exited()):
+            for descriptor, _ in self._poller.poll(1000 * min(seconds, longest)):
+                if descriptor == child.pidfd:
+                    return True
+                self._read()
             seconds = deadline - time.monotonic()
-        return self._child.exited()
+        return child.exited()
 
-    def until_closed(self, seconds: float) -> None:
-        if not self._open:
-            return
-        if self._child.pidfd is not None:
-            self._poller.unregister(self._child.pidfd)
+    def until_closed(self, child: Child, seconds: float) -> None:
+        os.close(self._unclosed.pop())
+        if child.pidfd is not None:
+            self._poller.unregister(child.pidfd)
         deadline = time.monotonic() + seconds
-        while self._open and seconds > 0:
-            for _, events in self._poller.poll(1000 * seconds):
-                self._read(events)
+        while seconds > 0 and (ready := self._poller.poll(1000 * seconds)) and ready[0][1] & select.POLLIN:
+            self._read()
             seconds = deadline - time.monotonic()
 
-    def _read(self, events: int) -> None:
-        chunk = os.read(self._pipe, READ_BYTES) if events & select.POLLIN else b""
-        if not chunk:
-            self._open = False
-            self._poller.unregister(self._pipe)
-            return
+    def close(self) -> None:
+        for descriptor in self._unclosed:
+            os.close(descriptor)
+
+    def _read(self) -> None:
+        chunk = os.read(self._reader, READ_BYTES)
         self.capture = self.capture or Capture()
         self.capture.add(chunk)
         if self._on_output:
             self._on_output(chunk)
+
+
+def _is_current_folder(folder: str) -> bool:
+    try:
+        return os.getcwd() == folder
+    except FileNotFoundError:
+        return False
 
 
 def _has_exited(pid: int) -> bool:
@@ -273,7 +271,7 @@ def _has_exited(pid: int) -> bool:
 
 
 def _signal_group(pid: int, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
+    with _ALREADY_GONE:
         os.killpg(pid, number)
 
 
