@@ -16,11 +16,18 @@ from regress.sim.program import Program
 from regress.sim.schedule import Schedule
 from regress.sim.wave import LANES, Wave, Workgroup
 
-RESIDENT_WAVES = 128  # Enough for workgroups to meet. More start if all of these spin.
-MOST_RESIDENT_WAVES = 4096
-_RESIDENT_BYTES = 16 << 20  # Of LDS and scratch, which bounds the memory that a launch takes.
+# The waves that run at a time, and the bytes of their registers, LDS and scratch. The first pair is enough for
+# workgroups to meet. More start if all of those spin, up to the second, which bounds the memory of a launch.
+_USUAL_ROOM = 128, 16 << 20
+_MOST_ROOM = 4096, 128 << 20
 _CHECK_INTERVAL = 20_000  # Instructions between looks at the time, and for waves that spin.
 _LONGEST_SPIN = 200  # Instructions. A longer endless loop, or one that counts, is ended by the time limit.
+
+
+def _groups_within(dispatch: Dispatch, waves: int, size: int) -> int:
+    lane_bytes = dispatch.scratch_bytes + 4 * dispatch.kernel.vgprs
+    group_bytes = dispatch.lds_bytes + dispatch.waves_per_group * LANES * lane_bytes
+    return max(2, min(waves // dispatch.waves_per_group, size // max(group_bytes, 1)))
 
 
 class Machine:
@@ -46,8 +53,7 @@ class Machine:
         self._unstarted = math.prod(dispatch.grid)
         self._groups: list[Workgroup] = []
         self._runnable: list[Wave] = []
-        group_bytes = dispatch.lds_bytes + dispatch.waves_per_group * LANES * dispatch.scratch_bytes
-        self._room = max(2, min(RESIDENT_WAVES // dispatch.waves_per_group, _RESIDENT_BYTES // (group_bytes + 1)))
+        self._room = _groups_within(dispatch, *_USUAL_ROOM)
         self._last_finish = -math.inf
 
     def run(self, seconds: float = math.inf) -> None:
@@ -130,9 +136,10 @@ class Machine:
                 land_all(wave)
         if self._progress() != before:
             return
-        if not self._unstarted or self._room * self._dispatch.waves_per_group >= MOST_RESIDENT_WAVES:
+        most = _groups_within(self._dispatch, *_MOST_ROOM)
+        if not self._unstarted or self._room >= most:
             raise self._hang("endless loop: every wave that can run repeats itself and changes nothing")
-        self._room *= 2
+        self._room = min(2 * self._room, most)
         self._start_groups()
 
     def _progress(self) -> list[object]:

@@ -65,7 +65,11 @@ template <class T> INLINE T saturated_sum(T a, T b, T low, T high) {
   T sum;
   return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? low : high) : sum;
 }
-template <class T> INLINE bool product_overflows(T a, T b) { return __builtin_mul_overflow(a, b, &a); }
+// At -O0 clang 23 makes the builtin of a narrow type a 32-bit multiply of registers whose high halves are in use.
+template <class T> INLINE bool product_overflows(T a, T b) {
+  if constexpr (sizeof(T) < 4) return i64(a) * b != T(i64(a) * b);
+  else return __builtin_mul_overflow(a, b, &a);
+}
 template <class T> INLINE int leading_zeros(T a) {
   return a == 0 ? -1 : sizeof(T) == 8 ? __builtin_clzll(a) : __builtin_clz(a);
 }
