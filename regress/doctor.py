@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from pathlib import Path
 from typing import Literal
 
@@ -85,7 +85,7 @@ def _check_writable(path: Path, setting: str) -> None:
 
 def _plugins() -> str:
     names = ", ".join(name for name, _ in manager.plugin_manager().list_name_plugin())
-    offered = {
+    offered: dict[str, Sized] = {
         "runners": manager.runners(),
         "output readers": manager.output_readers(),
         "rules": manager.isa_rules(),

@@ -1,5 +1,7 @@
 """Public: all that a plugin imports. docs/plugins.md says which attributes of these are public too."""
 
+from collections.abc import Mapping
+
 from regress.cache import read_blob
 from regress.errors import InputError, MachineError
 from regress.isa.rules.base import Hazard, Rule
@@ -9,6 +11,7 @@ from regress.plugins.hookspecs import hookimpl
 from regress.reports.document import Report, Reporter
 from regress.runners.base import Runner
 from regress.runners.command import CommandRunner
+from regress.suite.workload import Workload
 from regress.toolchains.sources import ToolchainSource
 
 __all__ = [
@@ -34,6 +37,24 @@ __all__ = [
     "Toolchain",
     "ToolchainSource",
     "Turn",
+    "Workload",
     "hookimpl",
+    "judge",
     "read_blob",
+    "workload_for",
 ]
+
+
+# Every command loads its plugins, so these two wait to import NumPy.
+def workload_for(request: Request, seed: int) -> Workload:
+    """What to launch for a `Launch` case."""
+    from regress.suite import data
+
+    return data.workload_for(request, seed)
+
+
+def judge(workload: Workload, outputs: Mapping[str, bytes]) -> Result:
+    """The result of a launch, from each output buffer's bytes by name."""
+    from regress.suite import judging
+
+    return judging.judge(workload, outputs)

@@ -6,13 +6,14 @@ Stored runs hold these records as JSON, so a field may be added (with a default)
 import hashlib
 from collections import Counter
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, dataclass_transform
 
 import msgspec
 
 Param = str | int | float | bool
 
 
+@dataclass_transform(frozen_default=True)  # Type checkers do not see that `frozen` is inherited.
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     pass
 

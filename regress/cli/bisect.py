@@ -41,7 +41,7 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str | None)
 
 
 # Gives `question: Question`.
-_question_options = options._bundled(
+_question_options = options.bundled(
     "question",
     _question,
     click.option("--find", type=click.Choice(["break", "fix"]), default="break", help="Which way the case changed."),

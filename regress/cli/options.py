@@ -122,4 +122,3 @@ stopping_options = bundled(
     click.option("--rule-out", type=RATE, metavar="1%", help="Run until this rate is excluded, or it hits."),
 )
 max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts for each case.")
-_bundled = bundled

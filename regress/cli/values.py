@@ -12,7 +12,7 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400
 _SPAN = r"(\d+\.?\d*|\.\d+) *(ms|min|s|m|h|d) *"
 
 
-class _Rate(click.ParamType):
+class _Rate(click.ParamType[float]):
     name = "rate"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -24,7 +24,7 @@ class _Rate(click.ParamType):
             self.fail(str(error), param, ctx)
 
 
-class _Duration(click.ParamType):
+class _Duration(click.ParamType[float]):
     """In seconds, from 90, 30m or 1h30m."""
 
     name = "duration"

@@ -32,7 +32,7 @@ class StoredAttempt(Record):
 def runs_of_kind(connection: Connection, kind: str) -> list[Row[Any]]:
     """Newest first, without their reports."""
     columns = runs.c["id", "seed", "inputs", "argv", "cwd", "status"]
-    return list(connection.execute(select(columns).where(runs.c.kind == kind).order_by(runs.c.id.desc())))
+    return list(connection.execute(select(*columns).where(runs.c.kind == kind).order_by(runs.c.id.desc())))
 
 
 def run_with_uuid(connection: Connection, uuid: str) -> tuple[int, int] | None:

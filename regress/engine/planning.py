@@ -56,7 +56,7 @@ class Planner:
         self._listener.status(f"building {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
         pool = ThreadPoolExecutor(self._settings.slots or cores())
         try:
-            return dict(zip(sources, pool.map(lambda each: _artifact(*each, toolchain), sources), strict=True))
+            return dict(zip(sources, pool.map(lambda each: _artifact(each[0], each[1], toolchain), sources), strict=True))
         finally:
             pool.shutdown(cancel_futures=True)
 

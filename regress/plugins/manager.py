@@ -39,6 +39,7 @@ def plugin_manager() -> pluggy.PluginManager:
 def _offered(hook: str) -> dict[str, Any]:
     """Each implementation is called on its own, so that a fault can be put down to its plugin."""
     offered: dict[str, Any] = {}
+    owners: dict[str, str] = {}
     implementations = getattr(plugin_manager().hook, hook).get_hookimpls()
     # The built-ins come last, so that a plugin's runner or reader is asked first.
     for implementation in sorted(implementations, key=lambda each: each.plugin_name == "builtin"):
@@ -49,9 +50,8 @@ def _offered(hook: str) -> dict[str, Any]:
             raise _broken(plugin, f"{hook}: {type(error).__name__}: {error}") from error
         for name, item in named:
             if name in offered:
-                rival = type(offered[name]).__module__
-                raise MachineError(f"the plugin {plugin!r} and {rival} both offer {name!r}; rename one")
-            offered[name] = item
+                raise MachineError(f"the plugins {owners[name]!r} and {plugin!r} both offer {name!r}; rename one")
+            offered[name], owners[name] = item, plugin
     return offered
 
 

@@ -58,9 +58,7 @@ def contents_of(buffer: Argument, params: Mapping[str, Param], seed: int) -> np.
     if buffer.file is not None:
         array = read_array(buffer.file, dtype)
         if array.dtype.name != dtype:
-            raise InputError(
-                f"{buffer.file} holds {array.dtype}, not {dtype}; change `dtype`, or leave it out"
-            )
+            raise InputError(f"{buffer.file} holds {array.dtype}, not {dtype}; change `dtype`, or leave it out")
         return shaped(array, shape, buffer.file)
     if buffer.init is None and buffer.output:
         return None

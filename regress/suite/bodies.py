@@ -107,9 +107,7 @@ def _static_check(check: CheckTable, entry: str | None, kernel: Kernel, files: S
     filecheck = check.filecheck
     if filecheck is not None and not is_filecheck_text(filecheck):
         filecheck = read_text(Path(files.locate(filecheck, "check.filecheck")))
-    limits = {
-        name: limit if isinstance(limit, Limit) else Limit(max=limit) for name, limit in check.limits.items()
-    }
+    limits = {name: limit if isinstance(limit, Limit) else Limit(max=limit) for name, limit in check.limits.items()}
     return StaticCheck(kernel, entry, check.rules, check.waive, check.counts, limits, filecheck)
 
 
@@ -132,9 +130,7 @@ def _launch(table: CaseTable, kernel: Kernel, files: SuiteFiles) -> Launch:
             f"{MAX_BUFFER_BYTES >> 30} GiB; use smaller shapes, or run a program of your own as a command"
         )
     if table.reference and not any(buffer.output for buffer in buffers):
-        raise InputError(
-            "reference: no argument is an output; put `output = true` on those that the kernel writes"
-        )
+        raise InputError("reference: no argument is an output; put `output = true` on those that the kernel writes")
     return Launch(
         kernel,
         (grid[0], grid[1], grid[2]),
@@ -154,9 +150,7 @@ def is_buffer(argument: Argument) -> bool:
 
 def buffers_in(arguments: tuple[Argument, ...]) -> list[Argument]:
     """Those inside structs too, in order."""
-    return [
-        buffer for each in arguments for buffer in ([each] if is_buffer(each) else buffers_in(each.fields))
-    ]
+    return [buffer for each in arguments for buffer in ([each] if is_buffer(each) else buffers_in(each.fields))]
 
 
 def _buffer_bytes(buffer: Argument) -> int:
@@ -188,12 +182,10 @@ def _argument_fault(argument: Argument) -> str | None:
         bare = argument == Argument(argument.name, fields=argument.fields)
         return None if bare else "a struct has only `name` and `fields`"
     if argument.value is not None:
-        bare = argument.dtype and argument == Argument(argument.name, argument.dtype, argument.value)
+        bare = argument.dtype is not None and argument == Argument(argument.name, argument.dtype, argument.value)
         return None if bare else "a scalar has `name`, `dtype` and `value`, and nothing else"
     if not (argument.file or argument.expect or (argument.dtype and argument.shape is not None)):
-        return (
-            "give `dtype` and `value` for a scalar; `dtype` and `shape`, or `file`, for a buffer; or `fields`"
-        )
+        return "give `dtype` and `value` for a scalar; `dtype` and `shape`, or `file`, for a buffer; or `fields`"
     if argument.shape is not None and min(argument.shape, default=0) < 1:
         return "`shape` lists one or more sizes, each at least 1"
     if argument.file and argument.init:
@@ -204,19 +196,16 @@ def _argument_fault(argument: Argument) -> str | None:
     return None if all(0 <= each < math.inf for each in tolerances) else "a tolerance is a number, 0 or more"
 
 
-def command_of(
-    table: CaseTable, folder: Path, build: Line | None = None, needs: Needs | None = None
-) -> Command:
-    if not table.command or not str(listed(table.command)[0]).strip():
+def command_of(table: CaseTable, folder: Path, build: Line | None = None, needs: Needs | None = None) -> Command:
+    line = _line(table.command or "", "command")
+    if not (line if isinstance(line, str) else line[0]).strip():
         raise InputError("command: it is empty")
     if table.count is not None:
         groups = re.compile(checked_patterns(table.count, "count")[0]).groupindex
         if not {"k", "n"} <= groups.keys():
-            raise InputError(
-                r"count: name the groups for hits and trials, as in '(?P<k>\d+) of (?P<n>\d+) wrong'"
-            )
+            raise InputError(r"count: name the groups for hits and trials, as in '(?P<k>\d+) of (?P<n>\d+) wrong'")
     return Command(
-        line=_line(table.command, "command"),
+        line=line,
         cwd=os.path.normpath(folder / table.cwd),
         fail_on=checked_patterns(table.fail_on, "fail_on"),
         pass_on=checked_patterns(table.pass_on, "pass_on"),

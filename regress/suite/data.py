@@ -79,14 +79,10 @@ def _judged(buffer: Buffer, value: Any, origin: str) -> Buffer:
     return with_expected(buffer, converted(array, dtype, origin).tobytes(), dtype)
 
 
-def _expected(
-    case: Case, launch: Launch, contents: Mapping[str, np.ndarray | None]
-) -> dict[str, tuple[Any, str]]:
+def _expected(case: Case, launch: Launch, contents: Mapping[str, np.ndarray | None]) -> dict[str, tuple[Any, str]]:
     """Each judged output's value, and where it came from."""
     outputs = [buffer for buffer in buffers_in(launch.args) if buffer.output]
-    expected = {
-        each.name: (read_array(each.expect, each.dtype), each.expect) for each in outputs if each.expect
-    }
+    expected = {each.name: (read_array(each.expect, each.dtype), each.expect) for each in outputs if each.expect}
     if launch.reference is None:
         return expected
     inputs = {name: array for name, array in contents.items() if array is not None}

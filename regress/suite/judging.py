@@ -52,9 +52,7 @@ def with_expected(buffer: Buffer, expected: bytes, dtype: str | None) -> Buffer:
     return replace(buffer, initial=np.where(_wrong(buffer, pattern), bits, ~bits).tobytes())
 
 
-def majority(
-    workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int
-) -> Mapping[str, bytes] | None:
+def majority(workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int) -> Mapping[str, bytes] | None:
     """The outputs that more than half of `runs` agree with, within any tolerance."""
     for sample in samples:
         buffers = [buffer for buffer in expecting(workload, sample).buffers if buffer.name in sample]
@@ -66,8 +64,7 @@ def majority(
 
 def expecting(workload: Workload, outputs: Mapping[str, bytes]) -> Workload:
     buffers = (
-        with_expected(each, outputs[each.name], None) if each.name in outputs else each
-        for each in workload.buffers
+        with_expected(each, outputs[each.name], None) if each.name in outputs else each for each in workload.buffers
     )
     return replace(workload, buffers=tuple(buffers))
 
@@ -131,8 +128,5 @@ def _described(mismatch: dict[str, Any]) -> list[str]:
     return [
         f"{name}: {mismatch['wrong']:,} of {mismatch['size']:,} elements differ{unwritten}; "
         f"the largest error is {mismatch['largest_error']}",
-        *(
-            f"  {name}{each['index']} = {each['actual']}, expected {each['expected']}"
-            for each in mismatch["elements"]
-        ),
+        *(f"  {name}{each['index']} = {each['actual']}, expected {each['expected']}" for each in mismatch["elements"]),
     ]

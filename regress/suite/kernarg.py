@@ -39,9 +39,7 @@ def lay_out(launch: Launch, kernel: KernelCode) -> tuple[bytes, dict[str, int]]:
 
 def check_block(launch: Launch, kernel: KernelCode) -> None:
     if kernel.required_block and tuple(kernel.required_block) != launch.block:
-        raise InputError(
-            f"block: {kernel.plain_name} was compiled for {list(kernel.required_block)}; use that"
-        )
+        raise InputError(f"block: {kernel.plain_name} was compiled for {list(kernel.required_block)}; use that")
     if math.prod(launch.block) > kernel.max_block:
         raise InputError(
             f"block: {math.prod(launch.block)} work-items are more than the {kernel.max_block} that "
@@ -68,7 +66,8 @@ def _packed(argument: Argument) -> tuple[bytes, int, dict[str, int]]:
     if not argument.fields:
         value: np.ndarray = np.asarray(scalar_of(argument))
         return value.tobytes(), value.itemsize, {}
-    data, alignment, pointers = b"", 1, {}
+    data, alignment = b"", 1
+    pointers: dict[str, int] = {}
     for field in argument.fields:
         field_data, field_alignment, inside = _packed(field)
         data += bytes(-len(data) % field_alignment)

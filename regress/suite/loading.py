@@ -107,10 +107,10 @@ class _Suite:
                 "kernels": self._kernels_for(table),
             }
             try:
-                fill = filler(parts) or (lambda params, parts=parts: parts)
+                fill = filler(parts)
                 for values in itertools.product(*axes.values()):
                     params = dict(zip(axes, values, strict=True))
-                    yield self._case(fill(params), params, axes)
+                    yield self._case(fill(params) if fill else parts, params, axes)
             except InputError as error:
                 raise InputError(f"{place}{error if str(error)[0] in ',:' else f': {error}'}") from error
 
@@ -119,28 +119,20 @@ class _Suite:
         name = table.get("kernel")
         return {name: self.top.kernels[name]} if isinstance(name, str) and name in self.top.kernels else {}
 
-    def _case(
-        self, parts: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]
-    ) -> Case:
+    def _case(self, parts: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]) -> Case:
         table = conform(parts["case"], CaseTable, "")
         _check_kind(parts["case"])
         kernel = None
         if table.kernel is not None:
             if table.kernel not in self.top.kernels:
-                raise InputError(
-                    f"there is no kernel {table.kernel!r}; {suggestion(table.kernel, self.top.kernels)}"
-                )
+                raise InputError(f"there is no kernel {table.kernel!r}; {suggestion(table.kernel, self.top.kernels)}")
             own = self.top.kernels[table.kernel]
             filled = parts["kernels"].get(table.kernel) or (filler(own) or (lambda _: own))(params)
             kernel = conform(filled, KernelTable, f"kernel {table.kernel!r}")
         self.files.read.clear()
         shared = parts["shared"]
-        body = body_of(
-            table, kernel, self.files, table.build or shared.get("build"), table.needs or self.top.needs
-        )
-        settings = {
-            key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")
-        }
+        body = body_of(table, kernel, self.files, table.build or shared.get("build"), table.needs or self.top.needs)
+        settings = {key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")}
         return Case(
             id=case_id(self.path.stem, table.name, params),
             body=body,
@@ -166,9 +158,7 @@ def _check_kind(table: dict[str, Any]) -> None:
     else:
         kind, foreign = "kernel", COMMAND_KEYS
     if misplaced := sorted(foreign & table.keys()):
-        raise InputError(
-            f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its own"
-        )
+        raise InputError(f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its own")
 
 
 def _environment(variables: dict[str, Param]) -> dict[str, str]:

@@ -48,12 +48,8 @@ def _string_filler(text: str, shell: bool) -> Filler:
     pieces = _EXPRESSION.split(text)
     literals, expressions = pieces[::2], [_compiled(source.strip()) for source in pieces[1::2]]
     if any("{{" in literal for literal in literals):
-        raise InputError(
-            f"{text!r} opens a '{{{{' that it never closes; write {{{{ '{{{{' }}}} for the braces"
-        )
-    quotes = [
-        _open_quote("".join(literals[: index + 1])) if shell else None for index in range(len(expressions))
-    ]
+        raise InputError(f"{text!r} opens a '{{{{' that it never closes; write {{{{ '{{{{' }}}} for the braces")
+    quotes = [_open_quote("".join(literals[: index + 1])) if shell else None for index in range(len(expressions))]
 
     def fill(params: Params) -> Any:
         values = [expression(params) for expression in expressions]
@@ -83,9 +79,7 @@ def _compiled(source: str) -> Filler:
             return _defined(_jinja(source)(params))
         except Exception as error:
             unknown = re.fullmatch(r"'(\w+)' is undefined", str(error))
-            fault = (
-                f"there is no param {unknown[1]!r}; {suggestion(unknown[1], params)}" if unknown else error
-            )
+            fault = f"there is no param {unknown[1]!r}; {suggestion(unknown[1], params)}" if unknown else error
             raise InputError(f"in {{{{ {source} }}}}: {fault}") from error
 
     return evaluate
@@ -95,9 +89,7 @@ def _defined(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_defined(item) for item in value]
     if not isinstance(value, str | int | float | dict):
-        raise TypeError(
-            f"it gives {value}, which is no TOML value"
-        )  # An undefined name raises as it is printed.
+        raise TypeError(f"it gives {value}, which is no TOML value")  # An undefined name raises as it is printed.
     return value
 
 

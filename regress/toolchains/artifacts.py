@@ -57,6 +57,4 @@ def _shadows(includes: list[Path], kernel: Kernel, flags: list[str]) -> list[Pat
     for flag, following in zip(flags, [*flags[1:], ""], strict=True):
         if flag.startswith("-I"):
             searched.append(folder_of(kernel) / (flag[2:] or following))
-    return [
-        folder.joinpath(*path.parts[-depth:]) for folder in searched for path in includes for depth in (1, 2)
-    ]
+    return [folder.joinpath(*path.parts[-depth:]) for folder in searched for path in includes for depth in (1, 2)]

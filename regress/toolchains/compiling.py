@@ -65,9 +65,7 @@ def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
         source = str(Path(kernel.path).absolute())
         # The driver ignores -MD in a device-only build, so the front end is asked directly.
         listing = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
-        flags = compile_flags(kernel, arch, toolchain) + [
-            word for each in listing for word in ("-Xclang", each)
-        ]
+        flags = compile_flags(kernel, arch, toolchain) + [word for each in listing for word in ("-Xclang", each)]
         log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain)
         link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
         log += _run(link, kernel, toolchain)

@@ -82,7 +82,7 @@ def _newest_tools() -> list[Any]:
 def _versions(package: str) -> list[str]:
     import rattler
 
-    query = rattler.Gateway().query([_CHANNEL], [str(rattler.Platform.current())], [package], recursive=False)
+    query = rattler.Gateway().query([_CHANNEL], [rattler.Subdir.current()], [package], recursive=False)
     found = {str(record.version) for records in _await(query) for record in records}
     return sorted((v for v in found if re.fullmatch(r"[\d.]+", v)), key=version_key, reverse=True)
 

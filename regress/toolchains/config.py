@@ -22,9 +22,7 @@ class _Config(Record, forbid_unknown_fields=True):
 
 def config_path() -> Path | None:
     folder = Path.cwd()
-    return next(
-        (each / CONFIG_NAME for each in (folder, *folder.parents) if (each / CONFIG_NAME).is_file()), None
-    )
+    return next((each / CONFIG_NAME for each in (folder, *folder.parents) if (each / CONFIG_NAME).is_file()), None)
 
 
 def named_toolchains() -> dict[str, ToolchainEntry]:
@@ -32,6 +30,4 @@ def named_toolchains() -> dict[str, ToolchainEntry]:
     if path is None:
         return {}
     tables = conform(read_toml(path), _Config, str(path)).toolchains
-    return {
-        name: conform(table, ToolchainEntry, f"{path}: toolchain {name!r}") for name, table in tables.items()
-    }
+    return {name: conform(table, ToolchainEntry, f"{path}: toolchain {name!r}") for name, table in tables.items()}

@@ -54,9 +54,7 @@ def read_install(path: Path, env: dict[str, str] | None = None) -> Install:
     path = Path(os.path.abspath(path))  # Links are kept: clang behaves according to its name.
     compiler = compiler_under(path) if path.is_dir() else path
     if compiler is None:
-        raise InputError(
-            f"{path} holds no clang (looked in {', '.join(_COMPILER_FOLDERS)}); name the compiler"
-        )
+        raise InputError(f"{path} holds no clang (looked in {', '.join(_COMPILER_FOLDERS)}); name the compiler")
     banner = _banner(compiler, env or {})
     line = re.search(r"^.*clang version (\d[\w.]*).*$", banner, re.MULTILINE)
     if line is None:

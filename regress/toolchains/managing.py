@@ -25,9 +25,7 @@ def listing_of(toolchain: Toolchain, origin: str | None = None) -> Listing:
     downloaded = toolchain.root is not None and Path(toolchain.root).parent == cache_folder("toolchains")
     compiler = toolchain.compiler
     targets = tuple(arch for arch in TARGETS if compiler and knows_target(Path(compiler), arch))
-    return Listing(
-        toolchain.name, origin or ("downloaded" if downloaded else "installed"), toolchain, targets
-    )
+    return Listing(toolchain.name, origin or ("downloaded" if downloaded else "installed"), toolchain, targets)
 
 
 def list_toolchains() -> list[Listing]:
@@ -37,9 +35,7 @@ def list_toolchains() -> list[Listing]:
     for name, entry in named_toolchains().items():
         try:
             if entry.path is not None and is_to_download(entry.path, found):
-                listings.append(
-                    Listing(name, "regress.toml", problem=f"{entry.path} is downloaded on first use")
-                )
+                listings.append(Listing(name, "regress.toml", problem=f"{entry.path} is downloaded on first use"))
             else:
                 listings.append(listing_of(resolve_toolchain(name), "regress.toml"))
         except InputError as error:

@@ -37,9 +37,7 @@ def origin_of(install: Install) -> dict[str, Any]:
         try:
             manifest = msgspec.json.decode(read_text(path), type=_Manifest)
         except msgspec.DecodeError as error:
-            raise InputError(
-                f"{path}: is not a TheRock manifest ({error}); unpack the tarball again"
-            ) from error
+            raise InputError(f"{path}: is not a TheRock manifest ({error}); unpack the tarball again") from error
         origin["manifest_commit"] = manifest.the_rock_commit
         origin["pins"] = tuple(
             Pin(each.submodule_name, each.submodule_path, each.submodule_url or "", each.pin_sha)

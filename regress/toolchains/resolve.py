@@ -88,9 +88,7 @@ def is_to_download(spec: str, found: list[Install]) -> bool:
 def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolchain:
     """The same compiler with more flags, which makes it another toolchain."""
     flags = tuple(flags)
-    return replace(
-        toolchain, name=name, flags=toolchain.flags + flags, digest=digest_of([toolchain.digest, flags])
-    )
+    return replace(toolchain, name=name, flags=toolchain.flags + flags, digest=digest_of([toolchain.digest, flags]))
 
 
 def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
@@ -144,10 +142,9 @@ def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
         compiler=str(install.compiler),
         root=str(install.root),
         borrowed=tuple(role for role in _TOOLS if tools[role] and not own[role]),
-        **{role: str(path) for role, path in tools.items() if path},
         **origin_of(install),
     )
-    return _with_settings(toolchain, entry)
+    return _with_settings(replace(toolchain, **{role: str(path) for role, path in tools.items() if path}), entry)
 
 
 def _borrow(tool: str, install: Install) -> Path | None:
@@ -160,9 +157,7 @@ def _with_settings(toolchain: Toolchain, entry: ToolchainEntry) -> Toolchain:
     env = _env_of(entry)
     # An emulator's binary and configuration are part of the identity, so that its versions can be gated.
     words = [shutil.which(word, path=env.get("PATH")) or word for word in entry.launcher[:1]]
-    launcher_files = [
-        file_digest(Path(word)) for word in [*words, *entry.launcher[1:]] if os.path.isfile(word)
-    ]
+    launcher_files = [file_digest(Path(word)) for word in [*words, *entry.launcher[1:]] if os.path.isfile(word)]
     settings = [entry.flags, env, entry.launcher, launcher_files, entry.runner_settings]
     return replace(
         toolchain,

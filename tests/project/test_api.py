@@ -42,7 +42,7 @@ def test_bisect(suite, monkeypatch, tmp_path):
 
 
 def test_bad_arguments_are_refused(suite):
-    with pytest.raises(api.InputError, match="such as 0.1 for 10%"):
+    with pytest.raises(api.InputError, match=r"such as 0\.1 for 10%"):
         api.run(suite, rule_out=10)
     with pytest.raises(TypeError, match="did you mean 'jobs'"):
         api.run(suite, job=2)
