@@ -5,7 +5,7 @@
   const PAGE_ROWS = 100; // Thousands of rows at once would make every keystroke slow.
   const LATEST_COLUMNS = 8;
   const FILTERS = ["suite", "verdict", "runner", "arch", "change"];
-  const VERDICT_ORDER = ["fail", "flaky", "error", "pass", "skip"];
+  const URGENCY = ["worse", "suspect", "fail", "flaky", "error", "better", "known flaky", "known fail", "pass", "skip"];
   const CHANGES = { worse: "▲ worse", suspect: "△ suspect", better: "▼ better" };
 
   const { columns, rows } = JSON.parse(document.getElementById("data").textContent);
@@ -36,7 +36,7 @@
   function cellOf(cell) {
     if (cell === undefined) return element("td", { className: "absent", title: "Not run" }, "–");
     if (!Array.isArray(cell)) {
-      return element("td", {}, element("span", { className: `cell ${cell === "skip" ? "skip" : "error"}` }, cell));
+      return element("td", {}, element("span", { className: `cell ${cell === "skipped" ? "skip" : "error"}` }, cell));
     }
     const [hits, runs, runsThatHit, storedRuns] = cell;
     const box = element("span", { className: `cell r${shade(rateOf(cell))}` }, `${hits}/${runs}`);
@@ -51,6 +51,7 @@
     const name = element("a", { className: "name", href: row.page, title: row.title }, row.title);
     const kind = element("span", { className: `kind${row.simulated ? " simulated" : ""}` }, row.runner);
     const verdict = element("td", {}, element("span", { className: `badge ${row.verdict}` }, row.verdict));
+    if (row.xfail) verdict.append(element("span", { className: "trend quiet", title: "A known failure" }, "xfail"));
     if (row.change) verdict.append(element("span", { className: `trend ${row.change}` }, CHANGES[row.change]));
     const head = element("th", { scope: "row" }, element("div", {}, name, kind));
     const cells = shown.map((column) => cellOf(row.cells[column.rank]));
@@ -63,16 +64,17 @@
     return { key: sort.replace(/^-/, ""), reversed: sort.startsWith("-") };
   }
 
+  function urgency(row) {
+    const ranks = [row.change, row.xfail ? `known ${row.verdict}` : row.verdict].map((word) => URGENCY.indexOf(word));
+    return Math.min(...ranks.filter((rank) => rank >= 0));
+  }
+
   // The first press puts the worst first, or the names in order.
   function comparison(key) {
     if (key === "case") return () => 0;
     const column = columns.find((each) => each.sortKey === key);
     if (column) return (a, b) => rateOf(b.cells[column.rank]) - rateOf(a.cells[column.rank]);
-    return (a, b) =>
-      (b.change === "worse") - (a.change === "worse") ||
-      VERDICT_ORDER.indexOf(a.verdict) - VERDICT_ORDER.indexOf(b.verdict) ||
-      rateOf(b.cells[b.newest]) - rateOf(a.cells[a.newest]) ||
-      Boolean(b.change) - Boolean(a.change);
+    return (a, b) => urgency(a) - urgency(b) || rateOf(b.cells[b.newest]) - rateOf(a.cells[a.newest]);
   }
 
   function headerOf(sortKey, text, detail = "", title = "") {

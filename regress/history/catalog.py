@@ -53,12 +53,12 @@ class Catalog:
     def _read_jobs(self) -> list[Column]:
         rows = self.connection.execute(select(schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
-        names = dict(self.connection.execute(select(schema.cases.c["id", "name"])).tuples().all())
+        names = {row.id: row.name for row in self.connection.execute(select(schema.cases.c["id", "name"]))}
         fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
         query = select(fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
         jobs = self.connection.execute(query).all()
-        columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)])
         mainline = {toolchains[job[4]].digest for job in jobs if self.runs[job[1]].kind != "bisect"}
+        columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)], mainline)
         for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
             run, toolchain = self.runs[run_id], toolchains[toolchain_id]
             on_mainline = toolchain.digest in mainline and side == toolchain.name

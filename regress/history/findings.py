@@ -6,6 +6,7 @@ import msgspec
 
 from regress.flaky.conditions import Explanation, Params, explain
 from regress.flaky.intervals import Rate, rate_of
+from regress.history.samples import Obstacle
 from regress.history.series import Cell, Change, Key, Series
 from regress.model import Record, Verdict
 from regress.rates.expectations import known_failures
@@ -16,18 +17,18 @@ class Standing(Record):
 
     toolchain: str
     rate: Rate  # Of its latest sample.
-    unbuilt: bool
+    obstacle: Obstacle | None
     runs: int  # A command's stored runs, and those of them with a hit.
     runs_that_hit: int
     since: float
-    attempt: int | None  # The latest hit or build error.
+    attempt: int | None  # The latest hit.
 
     @classmethod
     def of(cls, cell: Cell) -> "Standing":
         hits = [attempt for sample in cell.current for attempt in sample.hit_ids]
-        attempt = hits[-1] if hits else cell.latest.latest_attempt if cell.unbuilt else None
+        attempt = hits[-1] if hits else None
         runs = len(cell.current), cell.runs_that_hit
-        return cls(cell.column.label, cell.latest.rate, cell.unbuilt, *runs, cell.current[0].first, attempt)
+        return cls(cell.column.label, cell.latest.rate, cell.latest.obstacle, *runs, cell.current[0].first, attempt)
 
 
 class News(Record):
@@ -40,7 +41,7 @@ class News(Record):
 
     @classmethod
     def of(cls, key: Key, change: Change) -> "News":
-        before, after = (1 if c.unbuilt else c.count[0] / c.count[1] for c in (change.before, change.after))
+        before, after = (hits / runs if runs else 1 for hits, runs in (change.before.count, change.after.count))
         standings = Standing.of(change.before), Standing.of(change.after)
         rank = -1 if change.after.column.is_none else change.after.column.rank
         return cls(key, change.direction, *standings, rank, abs(after - before))

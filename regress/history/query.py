@@ -2,17 +2,14 @@
 
 from pathlib import Path
 
-from sqlalchemy import select
-
-from regress.db import schema
 from regress.db.database import Database, database_path
 from regress.history.catalog import Catalog
 from regress.history.commands import Commands
 from regress.history.findings import Findings, News
-from regress.history.samples import Sample
+from regress.history.samples import Sample, is_excused
 from regress.history.series import Key, Series, all_series
-from regress.model import Outcome, Record, Result, Verdict
-from regress.rates.expectations import excuses, known_failures
+from regress.model import Outcome, Record, Verdict
+from regress.rates.expectations import known_failures
 
 
 class HistoryRow(Record, omit_defaults=False):
@@ -25,6 +22,7 @@ class HistoryRow(Record, omit_defaults=False):
     runner: str
     simulated: bool
     device_model: str
+    launched: bool
     runs: int
     hits: int
     interval: tuple[float, float]
@@ -41,7 +39,7 @@ class HistoryRow(Record, omit_defaults=False):
 
     @property
     def key(self) -> Key:
-        return Key(self.case, self.test, self.runner, self.simulated, self.device_model)
+        return Key(self.case, self.test, self.runner, self.simulated, self.device_model, self.launched)
 
 
 class ChangePoint(Record):
@@ -100,8 +98,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
     known = known_failures(catalog.definition(job.definition), job.toolchain)
     xfail = known[0].reason if known and (sample.hits or not case_hit) else None
     if sample.hits:
-        hits = (_hit(catalog, seen.attempt) for seen in sample.signatures)
-        expected = bool(known) and all(any(excuses(each, hit) for each in known) for hit in hits)
+        expected = is_excused(catalog, sample)
     else:
         expected = verdict is Verdict.SKIP or (verdict is Verdict.PASS and xfail is None)
     return HistoryRow(
@@ -112,6 +109,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         runner=job.runner,
         simulated=job.simulated,
         device_model=series.key.model,
+        launched=series.key.launched,
         runs=rate.runs,
         hits=rate.hits,
         interval=(rate.low, rate.high),
@@ -126,9 +124,3 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         first=sample.first,
         last=sample.last,
     )
-
-
-def _hit(catalog: Catalog, attempt: int) -> Result:
-    query = select(schema.attempts.c["outcome", "signature", "message"]).where(schema.attempts.c.id == attempt)
-    outcome, signature, message = catalog.connection.execute(query).one()
-    return Result(Outcome(outcome), message=message, signature=signature)

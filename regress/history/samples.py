@@ -8,15 +8,18 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+from sqlalchemy import select
 
+from regress.db.schema import attempts
 from regress.flaky.fisher import Count
 from regress.flaky.intervals import Rate, rate_of
 from regress.history.catalog import Catalog, StoredJob
-from regress.model import COUNTED, Outcome, Tally
+from regress.model import COUNTED, Outcome, Result, Tally, Verdict
 from regress.rates.evidence import MAX_FINDINGS, Spread
+from regress.rates.expectations import excuses, known_failures
 
 KEPT_OUTCOMES = 240  # The latest, in order: about what a page can draw in two lines.
 KEPT_HITS = 5
@@ -27,6 +30,7 @@ _ATTEMPTS = (
     "FROM attempts WHERE job_id = ? ORDER BY number, position"
 )
 _OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+Obstacle = Literal["no build", "skipped", "no answer"]
 _Row = tuple[int, int, str, str, int, int, int, int, float, str, str | None]
 
 
@@ -69,8 +73,13 @@ class Sample(Tally):
         return rate_of(self.hits, self.runs, fixed=False)
 
     @property
-    def unbuilt(self) -> bool:
-        return not self.runs and Outcome.BUILD_ERROR in self.outcomes
+    def obstacle(self) -> Obstacle | None:
+        """Why nothing was counted, if nothing was."""
+        if self.runs:
+            return None
+        if Outcome.BUILD_ERROR in self.outcomes:
+            return "no build"
+        return "skipped" if self.verdict is Verdict.SKIP else "no answer"
 
     @property
     def signatures(self) -> list[Sighting]:
@@ -122,6 +131,18 @@ class Sample(Tally):
         seen.first = min(seen.first, finished)
         if finished >= seen.last:
             seen.last, seen.attempt = finished, attempt
+
+
+def is_excused(catalog: Catalog, sample: Sample) -> bool:
+    """Whether it hit, and `xfail` covers every signature."""
+    known = known_failures(catalog.definition(sample.job.definition), sample.job.toolchain) if sample.hits else []
+    hits = (_hit(catalog, seen) for seen in sample.signatures)
+    return bool(known) and all(any(excuses(each, hit) for each in known) for hit in hits)
+
+
+def _hit(catalog: Catalog, seen: Sighting) -> Result:
+    message = catalog.connection.execute(select(attempts.c.message).where(attempts.c.id == seen.attempt)).scalar_one()
+    return Result(seen.outcome, message=message, signature=seen.signature)
 
 
 def samples_of(catalog: Catalog, case: str) -> Iterator[Sample]:

@@ -30,6 +30,7 @@ class Key(Record):
     runner: str
     simulated: bool
     model: str
+    launched: bool  # Through a toolchain's launcher, which may well be an emulator.
 
     @property
     def name(self) -> str:
@@ -60,10 +61,6 @@ class Cell(msgspec.Struct):
     def verdict(self) -> Verdict:
         verdicts = {each.verdict for each in self.current}
         return verdicts.pop() if len(verdicts) == 1 else Verdict.FLAKY
-
-    @property
-    def unbuilt(self) -> bool:
-        return self.latest.unbuilt
 
 
 class Change(Record):
@@ -107,8 +104,8 @@ class Series:
     @cached_property
     def news(self) -> Change | None:
         """What differs from the previous toolchain or, failing that, from the runs before the last few."""
-        judged = [cell for cell in self.cells if not cell.column.is_none and (cell.latest.runs or cell.unbuilt)]
-        pair = judged[-2:] if judged[1:] and not self.newest.column.is_none else []
+        cells = [cell for cell in self.cells if not cell.column.is_none]
+        pair = cells[-2:] if cells[1:] and not self.newest.column.is_none else []
         if change := self._last_change(pair):
             return change
         # Two toolchains alone can be too little evidence where the clean ones before them are enough.
@@ -117,7 +114,7 @@ class Series:
             return change
         if (change := self._change_in_time(self.newest)) and len(change.after.samples) <= RECENT_RUNS:
             return change
-        if pair and pair[1].runs_that_hit and not any(cell.runs_that_hit for cell in judged[:-1]):
+        if pair and pair[0].latest.runs and [cell for cell in cells if cell.runs_that_hit] == pair[1:]:
             return Change("suspect", pair[0], pair[1], [cell.column for cell in pair])
         return None
 
@@ -161,7 +158,7 @@ class Series:
     def _change_in_time(self, cell: Cell) -> Change | None:
         if len(cell.samples) < 2:
             return None
-        if direction := _change_of_build(*cell.samples[-2:]):
+        if direction := _change_of_obstacle(*cell.samples[-2:]):
             before, after = cell.samples[-2:-1], cell.samples[-1:]
         elif split := self._split_of(counted := [each for each in cell.samples if each.runs]):
             direction = "worse" if split.worse else "better"
@@ -173,11 +170,10 @@ class Series:
         return Change(direction, next(sides), next(sides), [])
 
     def _last_change(self, cells: Sequence[Cell]) -> Change | None:
-        cells = [cell for cell in cells if cell.latest.runs or cell.unbuilt]
         if len(cells) < 2:
             return None
         before, after = cells[-2:]
-        if direction := _change_of_build(before.latest, after.latest):
+        if direction := _change_of_obstacle(before.latest, after.latest):
             return Change(direction, before, after, [])
         cells = [cell for cell in cells if cell.latest.runs]
         split = last_split([cell.count for cell in cells], deterministic=self.deterministic)
@@ -187,10 +183,11 @@ class Series:
         return Change("worse" if split.worse else "better", cells[split.at - 1], cells[split.at], span)
 
 
-def _change_of_build(before: Sample, after: Sample) -> Direction | None:
-    if after.unbuilt and before.runs:
+def _change_of_obstacle(before: Sample, after: Sample) -> Direction | None:
+    """A case that no longer runs has lost its cover, and must not look as if nothing had happened."""
+    if after.obstacle and before.runs:
         return "worse"
-    return "better" if before.unbuilt and after.verdict is Verdict.PASS else None
+    return "better" if before.obstacle == "no build" and after.verdict is Verdict.PASS else None
 
 
 def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list[Series]]:
@@ -200,18 +197,24 @@ def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list
         by_key: defaultdict[Key, list[Sample]] = defaultdict(list)
         for sample in samples_of(catalog, case):
             if wanted is None or (case, sample.test) in wanted:
-                by_key[Key(case, sample.test, sample.job.runner, sample.job.simulated, sample.model)].append(sample)
+                job = sample.job
+                launched = bool(job.toolchain.launcher) and job.runner != "isa" and not job.simulated
+                by_key[Key(case, sample.test, job.runner, job.simulated, sample.model, launched)].append(sample)
         _place_unrun(by_key)
-        keys = sorted(by_key, key=lambda key: (_natural(key.test), key.simulated, key.runner, key.model))
+        keys = sorted(by_key, key=lambda key: (_natural(key.test), key.simulated, key.runner, key.model, key.launched))
         yield [Series(key, by_key[key], catalog) for key in keys if not all(s.implied for s in by_key[key])]
 
 
 def _place_unrun(by_key: dict[Key, list[Sample]]) -> None:
     """A build error or a skip reached no device, but belongs beside the same case's runs on one."""
     for key in [key for key in by_key if not key.model and not key.test]:
-        homes = [other for other in by_key if other.model and not other.test and other.runner == key.runner]
+        homes = [other for other in by_key if other.model and not other.test and _same_runner(other, key)]
         if homes and not any(sample.runs for sample in by_key[key]):
             by_key[max(homes, key=lambda home: max(each.last for each in by_key[home]))] += by_key.pop(key)
+
+
+def _same_runner(one: Key, other: Key) -> bool:
+    return (one.runner, one.launched) == (other.runner, other.launched)
 
 
 def _wanted(catalog: Catalog, expression: str | None) -> set[tuple[str, str]] | None:
@@ -224,7 +227,7 @@ def _wanted(catalog: Catalog, expression: str | None) -> set[tuple[str, str]] | 
         .where(schema.cases.c.kind == "command")
         .distinct()
     )
-    pairs = {(case, "") for case in catalog.jobs} | set(catalog.connection.execute(tests).tuples())
+    pairs = {(case, "") for case in catalog.jobs} | {(case, test) for case, test in catalog.connection.execute(tests)}
     if expression in catalog.jobs:
         return {pair for pair in pairs if pair[0] == expression}
     names = selected(expression, {" ".join(pair).rstrip() for pair in pairs})

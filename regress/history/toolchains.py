@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,27 +27,31 @@ class Column(Record):
         return self.toolchain.digest == NO_TOOLCHAIN.digest
 
 
-def columns_of(uses: Sequence[Toolchain]) -> dict[str, Column]:
-    """By digest. `uses` has each record once, in the order of first use."""
+def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str, Column]:
+    """By digest. `uses` has each record once, in the order of first use.
+
+    A bisect's steps borrow the name of the toolchain that they start from, so only `mainline` digests hold a name.
+    """
     records: defaultdict[str, list[Toolchain]] = defaultdict(list)
     for toolchain in uses:
         records[toolchain.digest].append(toolchain)
-    holders = {toolchain.name: toolchain.digest for toolchain in uses}
+    uses = [toolchain for toolchain in uses if toolchain.digest in mainline]
     ordered = _in_order([each[0] for each in records.values()])
-    names = Counter(toolchain.name for toolchain in ordered)
+    names = Counter(toolchain.name for toolchain in ordered if toolchain.digest in mainline)
     return {
         toolchain.digest: Column(
             rank,
             toolchain.name + f" ({toolchain.digest[:_DIGEST_IN_LABEL]})" * (names[toolchain.name] > 1),
             tuple(dict.fromkeys(each.name for each in records[toolchain.digest])),
             toolchain,
-            _spelling(records[toolchain.digest], holders, uses),
+            _spelling(records[toolchain.digest], uses) if toolchain.digest in mainline else None,
         )
         for rank, toolchain in enumerate(ordered)
     }
 
 
-def _spelling(records: list[Toolchain], holders: dict[str, str], uses: Sequence[Toolchain]) -> str | None:
+def _spelling(records: list[Toolchain], uses: Sequence[Toolchain]) -> str | None:
+    holders = {toolchain.name: toolchain.digest for toolchain in uses}
     if names := [each.name for each in records if holders[each.name] == each.digest]:
         return names[0]
     last = records[-1]

@@ -32,7 +32,18 @@ _SECTIONS: dict[str, tuple[str, Tone]] = {
     "better": ("Got better", "good"),
 }
 _CSV_COLUMNS = (
-    *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "runs", "hits"),
+    *(
+        "case",
+        "test",
+        "toolchain",
+        "toolchain_digest",
+        "runner",
+        "simulated",
+        "device_model",
+        "launched",
+        "runs",
+        "hits",
+    ),
     *(
         "low",
         "high",
@@ -100,15 +111,20 @@ def _inert(value: object) -> object:
 
 
 def runner_text(key: Key) -> str:
-    return f"{key.runner} (simulated)" if key.simulated else f"{key.runner} {key.model}".strip()
+    if key.simulated:
+        return f"{key.runner} (simulated)"
+    return f"{key.runner} {key.model}".strip() + " (via a launcher)" * key.launched
 
 
 def standing_text(standing: Standing) -> str:
-    if standing.unbuilt:
-        return "does not build"
-    if standing.runs > 1:
-        return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs"
-    return f"{standing.rate.hits}/{standing.rate.runs}"
+    if standing.obstacle:
+        return standing.obstacle
+    count = f"{standing.rate.hits}/{standing.rate.runs}"
+    if standing.runs == 1:
+        return count
+    return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs" + f" (last {count})" * (
+        standing.rate.runs > 1
+    )
 
 
 def _day(moment: float) -> str:
@@ -166,7 +182,7 @@ def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) ->
 
 
 def _ids(attempts: Sequence[int]) -> str:
-    return " ".join(map(str, attempts[-3:]))
+    return ", ".join(map(str, attempts[-3:]))
 
 
 def _verdict(row: HistoryRow) -> Text:
@@ -303,7 +319,12 @@ def _named(key: Key) -> dict[str, Any]:
 
 
 def _side(standing: Standing) -> dict[str, Any]:
-    return {"toolchain": standing.toolchain, "since": standing.since, "summary": standing_text(standing)}
+    return {
+        "toolchain": standing.toolchain,
+        "since": standing.since,
+        "summary": standing_text(standing),
+        "attempt": standing.attempt,
+    }
 
 
 def _check(row: HistoryRow) -> Check:

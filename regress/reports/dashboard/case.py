@@ -128,7 +128,7 @@ def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
         sample.hits > 0,
         ", ".join([interval_text(sample.rate)] * bool(sample.runs and not series.deterministic) + uncounted),
         Markup("".join(map(_TICKS.__getitem__, sample.sequence))),
-        " ".join(map(str, sample.hit_ids[-3:])),
+        ", ".join(map(str, sample.hit_ids[-3:])),
     )
 
 

@@ -59,9 +59,9 @@ def rate_chart(points: Sequence[tuple[str, Rate]], change_at: int | None) -> Rat
 
 def sparkline(values: Sequence[float]) -> str:
     low, high = min(values), max(values)
-    if len(values) < 2:
+    if low == high:
         return ""
-    heights = (100 - 100 * (value - low) / (high - low) if high > low else 50 for value in values)
+    heights = (100 - 100 * (value - low) / (high - low) for value in values)
     return "M" + " ".join(f"{100 * at / (len(values) - 1):.0f} {y:.0f}" for at, y in enumerate(heights))
 
 

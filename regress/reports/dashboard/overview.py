@@ -14,19 +14,21 @@ def kind_of(key: Key) -> str:
     """What the rates are of, in a word or two."""
     if key.simulated:
         return "simulated" if key.runner == "sim" else f"{key.runner}, simulated"
-    return f"{_KINDS.get(key.runner, key.runner)} {key.model}".strip()
+    return f"{_KINDS.get(key.runner, key.runner)} {key.model}".strip() + ", via a launcher" * key.launched
 
 
 class Matrix:
     def __init__(self) -> None:
         self.verdicts: Counter[str] = Counter()
+        self.excused = 0
         self.has_simulated = False
         self._columns: dict[int, Column] = {}
         self._rows: list[dict[str, Any]] = []
 
-    def add(self, series: Series, page: str) -> None:
+    def add(self, series: Series, page: str, excused: bool) -> None:
         key = series.key
         self.verdicts[series.verdict] += 1
+        self.excused += excused
         self.has_simulated |= key.simulated
         self._columns |= {cell.column.rank: cell.column for cell in series.cells}
         self._rows.append(
@@ -36,6 +38,7 @@ class Matrix:
                 "page": page,
                 "suite": one_line(series.case.suite),
                 "verdict": series.verdict,
+                "xfail": excused,
                 "runner": one_line(kind_of(key)),
                 "simulated": key.simulated,
                 "arch": one_line(series.case.arch) if series.case.source else "",
@@ -67,8 +70,8 @@ class Matrix:
 def _cell(cell: Cell) -> str | tuple[int, ...]:
     """A word where nothing was counted. Else hits and runs, and for a command how many of its runs hit."""
     latest = cell.latest
-    if not latest.runs:
-        return "no build" if cell.unbuilt else latest.verdict
+    if latest.obstacle:
+        return latest.obstacle
     if len(cell.current) == 1:
         return latest.hits, latest.runs
     return latest.hits, latest.runs, cell.runs_that_hit, len(cell.current)

@@ -9,7 +9,8 @@ from regress.db.database import Database
 from regress.history.catalog import Catalog
 from regress.history.commands import Commands
 from regress.history.findings import Findings
-from regress.history.series import all_series
+from regress.history.samples import is_excused
+from regress.history.series import Key, all_series
 from regress.model import Record
 from regress.reports.dashboard.case import MOST_RELATED, case_context
 from regress.reports.dashboard.decisions import Decision, decisions_of
@@ -63,7 +64,7 @@ class _Builder:
     def write_cases(self) -> None:
         for of_one_case in all_series(self._catalog):
             self._findings.add(of_one_case)
-            by_test: dict[str, list[Any]] = {}
+            by_test: dict[str, list[Key]] = {}
             for series in of_one_case:
                 by_test.setdefault(series.key.test, []).append(series.key)
             for series in of_one_case:
@@ -73,7 +74,8 @@ class _Builder:
                 self._write(page, "case.html", related=related, **context)
                 self._pages[key.case, key.test, key.runner] = self._pages[key.case, key.test, None] = page
                 if series.cells:
-                    self.matrix.add(series, page)
+                    hits = [sample for sample in (series.unsteady or series.newest).current if sample.hits]
+                    self.matrix.add(series, page, bool(hits) and all(is_excused(self._catalog, each) for each in hits))
 
     def write_decisions(self) -> list[Decision]:
         decisions = []
