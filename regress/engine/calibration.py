@@ -9,7 +9,14 @@ from regress.cache import read_blob, store_blob
 from regress.model import Attempt, Job, Launch, Outcome, Result
 
 CALIBRATION_RUNS = 5
+MAJORITY = (CALIBRATION_RUNS, 3)  # The runs, and how many of them must agree.
+# A kernel that races in half its runs often has no majority of five. To compare its rates, a second round is run.
+PLURALITY = (30, 4)
 NO_MAJORITY = "no majority"
+
+
+def rounds_for(kind: str) -> list[tuple[int, int]]:
+    return [MAJORITY, PLURALITY] if kind in ("gate", "compare", "bisect", "amplify") else [MAJORITY]
 
 
 def needs_calibration(job: Job) -> bool:
@@ -18,18 +25,16 @@ def needs_calibration(job: Job) -> bool:
         return False
     from regress.suite.data import read_workload
 
-    return any(
-        each.output and each.expected is None for each in read_workload(job.request.blobs["workload"]).buffers
-    )
+    return any(each.output and each.expected is None for each in read_workload(job.request.blobs["workload"]).buffers)
 
 
-def commonest_outputs(job: Job, attempts: Sequence[Attempt]) -> str | None:
-    """The blob that holds them, or NO_MAJORITY. None where most runs gave no outputs to compare."""
+def commonest_outputs(job: Job, attempts: Sequence[Attempt], needed: int) -> str | None:
+    """The blob that holds them, or NO_MAJORITY. None where the runs gave no outputs to compare."""
     from regress.suite.data import read_workload
-    from regress.suite.judging import majority
+    from regress.suite.judging import commonest
 
     samples = [attempt.results[0].outputs for attempt in attempts if attempt.results[0].outputs]
-    outputs = majority(read_workload(job.request.blobs["workload"]), samples, CALIBRATION_RUNS)
+    outputs = commonest(read_workload(job.request.blobs["workload"]), samples, needed)
     if outputs is not None:
         return store_blob(msgspec.msgpack.encode(outputs))
     return NO_MAJORITY if len(samples) > 1 else None

@@ -137,15 +137,19 @@ class Session:
         outputs = outputs or self.note(note)
         if outputs is None or not (outputs == calibration.NO_MAJORITY or has_blob(outputs)):
             self.listener.status(f"calibrating {job.request.case.id}")
-            policy = Listed((Step(job.key, -1 - number),) for number in range(calibration.CALIBRATION_RUNS))
-            ending = self.execute_unstored([job], policy, partial(seed_of, self.seed))
-            if ending is Ending.INTERRUPTED:
-                raise KeyboardInterrupt
-            if ending is Ending.NO_DEVICE:
-                return job
-            outputs = calibration.commonest_outputs(job, policy.attempts)
+            attempts: list[Attempt] = []
+            for runs, needed in calibration.rounds_for(self.kind):
+                policy = Listed((Step(job.key, -1 - number),) for number in range(len(attempts), runs))
+                ending = self.execute_unstored([job], policy, partial(seed_of, self.seed))
+                if ending is Ending.INTERRUPTED:
+                    raise KeyboardInterrupt
+                if ending is Ending.NO_DEVICE:
+                    return job
+                attempts += policy.attempts
+                if (outputs := calibration.commonest_outputs(job, attempts, needed)) != calibration.NO_MAJORITY:
+                    break
             if outputs is None:
-                return calibration.without_outputs(job, policy.attempts)
+                return calibration.without_outputs(job, attempts)
             self.set_note(note, outputs)
         return calibration.expecting_outputs(job, outputs)
 

@@ -18,7 +18,7 @@ def call(target: str, given: Mapping[str, Any], offered: Mapping[str, Any]) -> A
     """Calls `file.py:function` with what it names of `given` and `offered`; `**kwargs` gets all of `given`."""
     file, _, name = target.rpartition(":")
     with _users_code(file):
-        module = _module(file, Path(file).read_bytes())
+        module = _module(file, Path(file).read_bytes(), _neighbours(Path(file).parent))
     function = getattr(module, name, None)
     if not callable(function):
         known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
@@ -38,9 +38,14 @@ def call(target: str, given: Mapping[str, Any], offered: Mapping[str, Any]) -> A
         return function(**arguments)
 
 
+def _neighbours(folder: Path) -> frozenset[tuple[str, int, int]]:
+    stamps = ((str(path), path.lstat()) for path in folder.glob("*.py"))
+    return frozenset((path, status.st_ino, status.st_ctime_ns) for path, status in stamps)
+
+
 @lru_cache(maxsize=256)
-def _module(file: str, source: bytes) -> types.ModuleType:
-    """Keyed by content, as a bisect finds other code under the same path."""
+def _module(file: str, source: bytes, neighbours: frozenset[tuple[str, int, int]]) -> types.ModuleType:
+    """Loaded again when it or a file beside it has changed, as a bisect finds other code under the same paths."""
     module = types.ModuleType(f"regress_suite_{digest_of(source)[:16]}")
     module.__file__ = file
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
@@ -53,6 +58,7 @@ def _users_code(file: str) -> Iterator[None]:
     """It can import its neighbours, what it prints stays out of a JSON report, and its faults name their line."""
     folder = str(Path(file).parent)
     sys.path.append(folder)
+    loaded, wrote_bytecode, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True
     try:
         with contextlib.redirect_stdout(sys.stderr):
             yield
@@ -62,3 +68,9 @@ def _users_code(file: str) -> Iterator[None]:
         raise InputError(f"{place}: {type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(folder)
+        sys.path_importer_cache.pop(folder, None)
+        sys.dont_write_bytecode = wrote_bytecode
+        # Another suite, or another commit, may have its own helper of the same name.
+        for name in sys.modules.keys() - loaded:
+            if getattr(sys.modules[name], "__file__", None) == str(Path(folder, f"{name}.py")):
+                del sys.modules[name]

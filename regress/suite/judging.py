@@ -52,14 +52,15 @@ def with_expected(buffer: Buffer, expected: bytes, dtype: str | None) -> Buffer:
     return replace(buffer, initial=np.where(_wrong(buffer, pattern), bits, ~bits).tobytes())
 
 
-def majority(workload: Workload, samples: Sequence[Mapping[str, bytes]], runs: int) -> Mapping[str, bytes] | None:
-    """The outputs that more than half of `runs` agree with, within any tolerance."""
-    for sample in samples:
+def commonest(workload: Workload, samples: Sequence[Mapping[str, bytes]], needed: int) -> Mapping[str, bytes] | None:
+    """The outputs that most samples agree with, within any tolerance, if at least `needed` do."""
+
+    def agreeing(sample: Mapping[str, bytes]) -> int:
         buffers = [buffer for buffer in expecting(workload, sample).buffers if buffer.name in sample]
-        agreeing = sum(not any(_wrong(each, other[each.name]).any() for each in buffers) for other in samples)
-        if 2 * agreeing > runs:
-            return sample
-    return None
+        return sum(not any(_wrong(each, other[each.name]).any() for each in buffers) for other in samples)
+
+    best = max(samples, key=agreeing, default=None)
+    return best if best is not None and agreeing(best) >= needed else None
 
 
 def expecting(workload: Workload, outputs: Mapping[str, bytes]) -> Workload:

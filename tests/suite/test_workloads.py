@@ -8,7 +8,7 @@ from regress.errors import InputError
 from regress.isa.code_object import read_code_object
 from regress.model import Outcome
 from regress.suite.data import make_workload
-from regress.suite.judging import expecting, judge, majority
+from regress.suite.judging import commonest, expecting, judge
 from regress.suite.loading import load_cases
 
 SOURCE = """
@@ -120,8 +120,8 @@ def test_an_unwritten_element_is_a_hit_even_where_the_answer_looks_like_poison(w
 def test_calibration_takes_the_majority_and_still_sees_unwritten_elements(workload):
     made = workload(pair("int32"))
     usual, odd, other = ({"y": np.full(4, value, "int32").tobytes()} for value in (1, 2, 3))
-    assert majority(made, [odd, usual, usual, other, usual], 5) == usual
-    assert majority(made, [odd, usual, usual, other, odd], 5) is None
+    assert commonest(made, [odd, usual, usual, other, usual], 3) == usual
+    assert commonest(made, [odd, usual, usual, other, odd], 3) is None
     idle = expecting(made, {"y": made.buffers[1].initial})
     assert judge(idle, {"y": idle.buffers[1].initial}).outcome is Outcome.FAIL
 
@@ -163,6 +163,13 @@ def test_a_faulty_reference_is_named(workload, reference, said):
     with pytest.raises(InputError) as caught:
         workload(pair(), reference=reference)
     assert said in str(caught.value)
+
+
+def test_a_reference_sees_its_helper_as_it_is_now(workload, tmp_path):
+    for value in (1, 2):
+        (tmp_path / "helper.py").write_text(f"VALUE = {value}")
+        made = workload(pair(), reference="import helper\ndef f(): return np.full(4, helper.VALUE)")
+        assert outcome(made, [value] * 4) is Outcome.PASS
 
 
 def test_a_launch_without_outputs_is_no_pass(workload):
