@@ -125,6 +125,10 @@
     draw();
   }
 
+  function showNewestColumn() {
+    table.parentElement.scrollLeft = table.offsetWidth;
+  }
+
   function fillForm() {
     for (const name of FILTERS) {
       const values = new Set([...rows.map((row) => row[name]), state.get(name)].filter(Boolean));
@@ -135,7 +139,10 @@
   }
 
   form.addEventListener("submit", (event) => event.preventDefault());
-  form.addEventListener("input", ({ target }) => update({ [target.name]: target.value }));
+  form.addEventListener("input", ({ target }) => {
+    update({ [target.name]: target.value });
+    showNewestColumn();
+  });
   table.tHead.addEventListener("click", ({ target }) => {
     const pressed = target.closest("button")?.dataset.sort;
     if (!pressed) return;
@@ -170,4 +177,5 @@
   fillForm();
   draw();
   panel.hidden = false;
+  showNewestColumn();
 })();

@@ -12,6 +12,7 @@ from regress.history.toolchains import Column, columns_of
 from regress.model import Case, Device, Record, Toolchain
 
 _KEPT_DEFINITIONS = 64  # Cases are read one after another, and few have had more.
+_CACHE_KIB = 64_000  # A case's attempts lie on pages all over the file, and the next case's on the same ones.
 
 
 class Run(Record):
@@ -41,11 +42,13 @@ class StoredJob(NamedTuple):
 class Catalog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KIB}")
         self.cursor = connection.connection.cursor()  # The driver's own, in the same snapshot.
         rows = connection.execute(select(schema.runs.c[Run.__struct_fields__]))
         self.runs = {row.id: Run(*row) for row in rows}
         rows = connection.execute(select(schema.devices.c["id", "record"]))
         self.devices = {row.id: msgspec.convert(row.record, Device) for row in rows}
+        self.models = {row: device.model for row, device in self.devices.items()}
         self.jobs: defaultdict[str, list[StoredJob]] = defaultdict(list)  # By the case's id.
         self.columns = self._read_jobs()
         self.definition = lru_cache(_KEPT_DEFINITIONS)(self._definition)

@@ -11,8 +11,7 @@ import filelock
 import msgspec
 from sqlalchemy import Connection, LargeBinary, cast, exists, func, select, update
 
-from regress.bisect.workspace import _bytes_under as bytes_under
-from regress.bisect.workspace import _remove as remove_tree
+from regress.bisect.workspace import bytes_under, remove_tree
 from regress.cache import cache_folder
 from regress.db.database import Database
 from regress.db.schema import attempts, jobs, runs

@@ -5,9 +5,9 @@ with each simulator seed counted once. Any other job stands alone.
 """
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Iterator
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice, pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -23,15 +23,17 @@ from regress.rates.expectations import excuses, known_failures
 
 KEPT_OUTCOMES = 240  # The latest, in order: about what a page can draw in two lines.
 KEPT_HITS = 5
+_ROWS_AT_ONCE = 10_000  # One job may have millions.
 
 # Plain SQL, as this is the one loop that sees every attempt.
 _ATTEMPTS = (
     "SELECT id, number, test, outcome, runs, hits, seed, device_id, finished, signature, metrics "
     "FROM attempts WHERE job_id = ? ORDER BY number, position"
 )
-_OUTCOMES = {outcome.value: outcome for outcome in Outcome}
+_Place = tuple[str, str]  # An inner test, and a model of device.
 Obstacle = Literal["no build", "skipped", "no answer"]
-_Row = tuple[int, int, str, str, int, int, int, int, float, str, str | None]
+_ID, _NUMBER, _TEST, _OUTCOME, _RUNS, _HITS, _SEED, _DEVICE, _FINISHED, _SIGNATURE = range(10)
+_Row = tuple[Any, ...]
 
 
 class Sighting(msgspec.Struct):
@@ -48,24 +50,25 @@ class Sighting(msgspec.Struct):
 class Sample(Tally):
     """The attempts of a case, or of a test inside it, that make one rate."""
 
-    def __init__(self, test: str, model: str) -> None:
+    def __init__(self, job: StoredJob, test: str, model: str) -> None:
         super().__init__()
         self.test = test
         self.model = model
+        self.job = job  # The latest.
         self.jobs: list[StoredJob] = []
         self._counts_before: list[Count] = []  # As they stood when each job began.
         self.first, self.last = math.inf, -math.inf
         self.latest_attempt = 0
-        self.sequence: deque[str] = deque(maxlen=KEPT_OUTCOMES)
+        self.sequence: list[str] = []
         self.hit_ids: list[int] = []
         self.sightings: dict[str, Sighting] = {}
         self.by_device: dict[int, list[int]] = {}  # Hits and runs.
         self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
-        self.implied = True  # It is the case's own row, and the tests inside accounted for everything.
 
     @property
-    def job(self) -> StoredJob:
-        return self.jobs[-1]
+    def implied(self) -> bool:
+        """It is the case's own row, and the tests inside accounted for everything."""
+        return not self.latest_attempt
 
     @property
     def rate(self) -> Rate:
@@ -92,34 +95,38 @@ class Sample(Tally):
         for job, (before, after) in zip(self.jobs, counts, strict=True):
             yield job, (after[0] - before[0], after[1] - before[1])
 
-    def enter(self, job: StoredJob) -> None:
-        if not self.jobs or self.job is not job:
+    def count(self, job: StoredJob, rows: list[_Row]) -> None:
+        """Column by column, which is several times quicker than row by row."""
+        if not self.jobs or self.jobs[-1] is not job:
             self.jobs.append(job)
             self._counts_before.append((self.hits, self.runs))
-
-    def count(self, row: _Row) -> None:
-        attempt, _, _, outcome, runs, hits, _, device, finished, signature, metrics = row
-        self.runs += runs
-        self.outcomes[_OUTCOMES[outcome]] += 1
-        self.sequence.append(outcome)
-        if finished < self.first:
-            self.first = finished
-        if finished > self.last:
-            self.last = finished
-        if attempt:
-            self.latest_attempt, self.implied = attempt, False
-        if runs:
+        self.job = job
+        ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics = zip(*rows, strict=True)
+        self.runs += sum(runs)
+        self.sequence += outcomes
+        del self.sequence[:-KEPT_OUTCOMES]
+        self.first, self.last = min(self.first, min(times)), max(self.last, max(times))
+        self.latest_attempt = max(ids) or self.latest_attempt
+        for device, hit, run in zip(devices, hits, runs, strict=True):
             counts = self.by_device.get(device) or self.by_device.setdefault(device, [0, 0])
-            counts[0] += hits
-            counts[1] += runs
-        if outcome != "pass":
-            self._sight(attempt, _OUTCOMES[outcome], hits, signature, finished)
-        if metrics:
-            for name, value in msgspec.json.decode(metrics).items():
+            counts[0] += hit
+            counts[1] += run
+        if passes := outcomes.count("pass"):
+            self.outcomes[Outcome.PASS] += passes
+        for row in rows if passes < len(rows) else ():
+            if row[_OUTCOME] != "pass":
+                self._sight(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])
+        if any(metrics):
+            self._measure(msgspec.json.decode(f"[{','.join(filter(None, metrics))}]"))
+
+    def _measure(self, measured: list[dict[str, float | None]]) -> None:
+        for metrics in measured:
+            for name, value in metrics.items():
                 if value is not None:
                     self.metrics[name].add(value)
 
     def _sight(self, attempt: int, outcome: Outcome, hits: int, signature: str, finished: float) -> None:
+        self.outcomes[outcome] += 1
         if hits:
             self.hits += hits
             self.hit_ids = [*self.hit_ids[1 - KEPT_HITS :], attempt]
@@ -154,37 +161,50 @@ def samples_of(catalog: Catalog, case: str) -> Iterator[Sample]:
         yield from _pooled(catalog, jobs)
 
 
-def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterator[Sample]:
-    samples: dict[tuple[str, str], Sample] = {}
-    seeds: set[tuple[Any, ...]] | None = set() if jobs[0].simulated and jobs[1:] else None
+def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterable[Sample]:
+    samples: dict[_Place, Sample] = {}
+    seen: set[object] = set()
     for job in jobs:
-        sample, place = None, None
-        for row in _results(catalog, job):
-            if sample is None or place != (row[2], row[7]):
-                place, key = (row[2], row[7]), (row[2], catalog.devices[row[7]].model)
-                sample = samples.get(key) or samples.setdefault(key, Sample(*key))
-                sample.enter(job)
-            if seeds is not None:
-                # A seed whose first try ended in an error is still owed its one count.
-                if (seed := (row[6], row[4] > 0, key)) in seeds:
-                    continue
-                seeds.add(seed)
-            sample.count(row)
-    yield from samples.values()
+        stored: Iterator[_Row] = catalog.cursor.execute(_ATTEMPTS, (job.id,))
+        if job.simulated and jobs[1:]:
+            stored = _with_new_seeds(stored, seen)
+        results = stored if job.pool else _with_leftovers(stored)
+        while batch := list(islice(results, _ROWS_AT_ONCE)):
+            for place, rows in _by_place(catalog, batch).items():
+                if place not in samples:
+                    samples[place] = Sample(job, *place)
+                samples[place].count(job, rows)
+    return samples.values()
 
 
-def _results(catalog: Catalog, job: StoredJob) -> Iterator[_Row]:
+def _by_place(catalog: Catalog, batch: list[_Row]) -> dict[_Place, list[_Row]]:
+    places: defaultdict[_Place, list[_Row]] = defaultdict(list)
+    models = catalog.models
+    for row in batch:
+        places[row[_TEST], models[row[_DEVICE]]].append(row)
+    return places
+
+
+def _with_new_seeds(rows: Iterator[_Row], seen: set[object]) -> Iterator[_Row]:
+    for row in rows:
+        # A seed whose first try ended in an error is still owed its one count.
+        if (seed := (row[_SEED], row[_TEST], row[_RUNS] > 0)) not in seen:
+            seen.add(seed)
+            yield row
+
+
+def _with_leftovers(rows: Iterator[_Row]) -> Iterator[_Row]:
     """As `Attempt.leftover` has it, the case itself passes where inner tests account for everything."""
     owed: _Row | None = None
     accounted = None
-    for row in catalog.cursor.execute(_ATTEMPTS, (job.id,)):
-        if owed and owed[1] != row[1]:
+    for row in rows:
+        if owed and owed[_NUMBER] != row[_NUMBER]:
             yield owed
             owed = None
-        if not row[2]:
-            owed, accounted = None, row[1]
-        elif row[4] and not owed and accounted != row[1]:
-            owed = (0, row[1], "", "pass", 1, 0, row[6], row[7], row[8], "", None)
+        if not row[_TEST]:
+            owed, accounted = None, row[_NUMBER]
+        elif row[_RUNS] and not owed and accounted != row[_NUMBER]:
+            owed = (0, row[_NUMBER], "", "pass", 1, 0, row[_SEED], row[_DEVICE], row[_FINISHED], "", None)
         yield row
     if owed:
         yield owed

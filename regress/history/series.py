@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import select
 
 from regress.db import schema
-from regress.flaky.fisher import Count
+from regress.flaky.fisher import Count, chance_of_excess
 from regress.history.catalog import Catalog
 from regress.history.changes import Split, last_split
 from regress.history.samples import Sample, samples_of
@@ -20,8 +20,9 @@ from regress.model import Case, Record, StaticCheck, Verdict
 from regress.suite.selection import selected
 
 RECENT_RUNS = 10  # With no toolchain to go by, a change is news for this many runs.
+HINT_ALPHA = 0.005  # Of 200 steady flakes, one may be called a suspect.
 
-Direction = Literal["worse", "better", "suspect"]  # A suspect began to hit, but too seldom to be sure.
+Direction = Literal["worse", "better", "suspect"]  # A suspect looks worse, but the runs are too few to be sure.
 
 
 class Key(Record):
@@ -114,7 +115,7 @@ class Series:
             return change
         if (change := self._change_in_time(self.newest)) and len(change.after.samples) <= RECENT_RUNS:
             return change
-        if pair and pair[0].latest.runs and [cell for cell in cells if cell.runs_that_hit] == pair[1:]:
+        if pair and pair[0].latest.runs and _stands_out(pair[1], self._recent[:-1]):
             return Change("suspect", pair[0], pair[1], [cell.column for cell in pair])
         return None
 
@@ -126,11 +127,9 @@ class Series:
         """
         if self.newest.verdict is Verdict.FLAKY:
             return self.newest
-        recent = [cell for cell in self.cells if cell.latest.runs][-RECENT_RUNS:]
-        if self.change_point and self.change_point.span:
-            recent = [cell for cell in recent if cell.column.rank >= self.change_point.after.column.rank]
+        recent = self._recent
         flips = sum(bool(one.runs_that_hit) != bool(other.runs_that_hit) for one, other in pairwise(recent))
-        if flips < 2 or self.deterministic or not self.newest.latest.runs:
+        if flips < 2 or self.deterministic or self.newest is not recent[-1]:
             return None
         samples = [sample for cell in recent for sample in cell.current]
         return Cell(self.newest.column, samples, samples)
@@ -142,6 +141,14 @@ class Series:
     @property
     def verdict(self) -> Verdict:
         return Verdict.FLAKY if self.unsteady else self.newest.verdict
+
+    @cached_property
+    def _recent(self) -> list[Cell]:
+        """The last few toolchains that it ran on, since it last changed."""
+        change = self.change_point
+        since = change.after.column.rank if change and change.span else 0
+        cells = (cell for cell in self.cells if cell.latest.runs and not cell.column.is_none)
+        return [cell for cell in cells if cell.column.rank >= since][-RECENT_RUNS:]
 
     def _current(self, samples: list[Sample]) -> list[Sample]:
         if len(samples) == 1 or samples[-1].verdict is Verdict.ERROR:
@@ -181,6 +188,12 @@ class Series:
             return None
         span = [cell.column for cell in cells[split.low : split.high + 1]]
         return Change("worse" if split.worse else "better", cells[split.at - 1], cells[split.at], span)
+
+
+def _stands_out(cell: Cell, earlier: list[Cell]) -> bool:
+    """Its hits are the first, or more than the earlier ones make likely. That is a hint, and no more."""
+    hits, runs = sum(each.count[0] for each in earlier), sum(each.count[1] for each in earlier)
+    return bool(runs and cell.runs_that_hit) and (not hits or chance_of_excess(cell.count, (hits, runs)) <= HINT_ALPHA)
 
 
 def _change_of_obstacle(before: Sample, after: Sample) -> Direction | None:

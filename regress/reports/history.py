@@ -28,7 +28,7 @@ _MARKS = {Verdict.PASS: ".", Verdict.FLAKY: "x", Verdict.FAIL: "X", Verdict.SKIP
 _TONES: dict[Verdict, Tone] = {Verdict.PASS: "good", Verdict.SKIP: "quiet"}
 _SECTIONS: dict[str, tuple[str, Tone]] = {
     "worse": ("Got worse", "bad"),
-    "suspect": ("Began to hit, but too seldom to be sure", "warning"),
+    "suspect": ("May have got worse: the runs are too few to be sure", "warning"),
     "better": ("Got better", "good"),
 }
 _CSV_COLUMNS = (

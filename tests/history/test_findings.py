@@ -19,7 +19,7 @@ def news(store):
 
 
 def test_only_a_difference_beyond_chance_is_news(store):
-    pairs = {"broke": (0, 11), "cured": (11, 0), "noise": (6, 11), "once": (0, 1), "clean": (0, 0)}
+    pairs = {"broke": (0, 11), "cured": (11, 0), "noise": (6, 11), "once": (0, 1), "clean": (0, 0), "up": (2, 12)}
     for name, (before, after) in pairs.items():
         store.run(kernel_case(name), hits(after), NEW)  # The newer toolchain was run first.
         store.run(kernel_case(name), hits(before), OLD)
@@ -27,6 +27,7 @@ def test_only_a_difference_beyond_chance_is_news(store):
         "broke": ("worse", "0/20", "11/20"),
         "cured": ("better", "11/20", "0/20"),
         "once": ("suspect", "0/20", "1/20"),
+        "up": ("suspect", "2/20", "12/20"),
     }
 
 

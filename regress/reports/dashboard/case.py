@@ -15,7 +15,7 @@ from regress.history.catalog import Catalog
 from regress.history.commands import Commands
 from regress.history.findings import News
 from regress.history.samples import Sample, Sighting
-from regress.history.series import Series
+from regress.history.series import Change, Series
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
@@ -58,6 +58,10 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
     latest = series.newest.latest if mainline else samples[-1]
     change = series.last_change if mainline else None
     known = known_failures(series.case, latest.job.toolchain)
+    charts = {
+        "Across toolchains": _chart_across_toolchains(series, change),
+        "Over time, run by run": _chart_over_time(series, change),
+    }
     return {
         "key": series.key,
         "case": series.case,
@@ -69,7 +73,7 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
         "span": change.span if change else [],
         "bisect": change and commands.bisect(series, change),
         "rerun": commands.rerun(series),
-        "charts": _charts(series) if mainline else {},
+        "charts": {title: chart for title, chart in charts.items() if chart},
         "samples": [_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1]],
         "unlisted": len(series.samples) - len(samples[-MOST_SAMPLES:]),
         "metrics": _metrics(samples[-MOST_SAMPLES:]),
@@ -79,7 +83,6 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
     }
 
 
-@lru_cache(maxsize=4096)
 def day(moment: float) -> str:
     return time.strftime("%Y-%m-%d", time.gmtime(moment))
 
@@ -89,14 +92,13 @@ def interval_text(rate: Rate) -> str:
     return f"{percent(rate.low)} to {percent(rate.high)}" if rate.hits else f"up to {percent(rate.high)}"
 
 
-def _charts(series: Series) -> dict[str, RateChart]:
-    change, charts = series.last_change, {}
-    first_after = change.after.samples[0] if change else None
+def _chart_across_toolchains(series: Series, change: Change | None) -> RateChart | None:
     cells = [cell for cell in series.cells if cell.latest.runs and not cell.column.is_none][-MOST_SAMPLES:]
-    if cells[1:]:
-        at = next((at for at, cell in enumerate(cells) if change and cell is change.after), None)
-        points = [(cell.column.label, cell.latest.rate) for cell in cells]
-        charts["Across toolchains"] = rate_chart(points, at)
+    at = next((at for at, cell in enumerate(cells) if change and cell is change.after), None)
+    return rate_chart([(cell.column.label, cell.latest.rate) for cell in cells], at) if cells[1:] else None
+
+
+def _chart_over_time(series: Series, change: Change | None) -> RateChart | None:
     runs = [
         (job.run.started if sample.jobs[1:] else sample.first, sample, count)
         for cell in series.cells
@@ -105,16 +107,15 @@ def _charts(series: Series) -> dict[str, RateChart]:
         if count[1]
     ]
     runs = sorted(runs, key=lambda run: run[0])[-MOST_SAMPLES:]
-    if runs[1:]:
-        in_time = change and change.before.column is change.after.column
-        at = next((at for at, run in enumerate(runs) if in_time and run[1] is first_after), None)
-        one_day = day(runs[0][0]) == day(runs[-1][0])
-        points = [
-            (time.strftime("%H:%M", time.gmtime(when)) if one_day else day(when), rate_of(*count, fixed=False))
-            for when, _, count in runs
-        ]
-        charts["Over time, run by run"] = rate_chart(points, at)
-    return charts
+    if len(runs) < 2:
+        return None
+    # A change between toolchains has a place in time only if they were run in their order.
+    ranks = [sample.job.column.rank for _, sample, _ in runs]
+    placed = change is not None and (change.before.column is change.after.column or ranks == sorted(ranks))
+    at = next((at for at, run in enumerate(runs) if change and placed and run[1] is change.after.samples[0]), None)
+    pattern = "%H:%M" if day(runs[0][0]) == day(runs[-1][0]) else "%Y-%m-%d"
+    points = [(time.strftime(pattern, time.gmtime(when)), rate_of(*count, fixed=False)) for when, _, count in runs]
+    return rate_chart(points, at)
 
 
 def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
@@ -135,6 +136,8 @@ def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
 def _devices(sample: Sample, catalog: Catalog) -> dict[str, Any]:
     counts: dict[str, tuple[int, int]] = {}
     for device_id, (hits, runs) in sample.by_device.items():
+        if not runs:
+            continue
         name = f"{catalog.devices[device_id].host} {catalog.devices[device_id].id}".strip()
         earlier = counts.get(name, (0, 0))
         counts[name] = earlier[0] + hits, earlier[1] + runs

@@ -1,12 +1,11 @@
 """Renders the templates. Whatever they print is text: escaped, and with control characters spelled out."""
 
 import time
-from functools import lru_cache
 from typing import Any
 
 import jinja2
 import msgspec
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from regress.flaky.intervals import percent, rate_of
 from regress.history.commands import in_folder_of
@@ -53,12 +52,7 @@ def templates() -> jinja2.Environment:
 
 
 def _shown(value: Any) -> Any:
-    return _escaped(value) if type(value) is str else value
-
-
-@lru_cache(maxsize=4096)
-def _escaped(text: str) -> Markup:
-    return escape(printable(text))
+    return value if type(value) is not str or value.isprintable() else printable(value)
 
 
 def _script_data(data: Any) -> Markup:
