@@ -21,10 +21,15 @@ def _counts(values: tuple[str, ...]) -> dict[str, str]:
         try:
             re.compile(pattern)
         except re.error as error:
-            raise click.BadParameter(
-                f"{pattern!r} is no regular expression ({error})", param_hint="--count"
-            ) from error
+            raise click.BadParameter(f"{pattern!r} is no regular expression ({error})", param_hint="--count") from error
     return counts
+
+
+def _block(text: str) -> tuple[int, int, int]:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}(, ?[1-9][0-9]{0,3}){0,2}", text):
+        raise click.BadParameter(f"write {text!r} as in 128 or 16,16", param_hint="--block")
+    x, y, z, *_ = *map(int, text.split(",")), 1, 1
+    return x, y, z
 
 
 def _words(flags: tuple[str, ...]) -> list[str]:
@@ -37,19 +42,16 @@ def _words(flags: tuple[str, ...]) -> list[str]:
 @click.command("check")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path())
 @click.option("--toolchain", metavar="T", help="Compiles and disassembles. [default: the newest one found]")
-@click.option(
-    "--arch", "archs", metavar="A", multiple=True, help="[default: gfx1250, or all that a binary holds]"
-)
+@click.option("--arch", "archs", metavar="A", multiple=True, help="[default: gfx1250, or all that a binary holds]")
 @click.option("-D", "macros", metavar="NAME=VALUE", multiple=True, help="Defines a macro for the sources.")
 @click.option("-I", "folders", metavar="DIR", multiple=True, help="Where the sources' headers are.")
 @click.option("-O", "level", metavar="LEVEL", help="Optimises the sources so far. [default: 3]")
 @click.option("--flags", metavar="'FLAGS'", multiple=True, help="Any other flags for the compiler.")
 @click.option("--entry", "entries", metavar="KERNEL", multiple=True, help="Only these kernels.")
+@click.option("--block", metavar="X[,Y,Z]", help="The workgroup, for kernels without launch bounds.")
 @click.option("--rule", "rules", metavar="RULE", multiple=True, help="Only these rules.")
 @click.option("--waive", "waivers", metavar="RULE=REASON", multiple=True, help="Excuses a rule's findings.")
-@click.option(
-    "--count", "counts", metavar="NAME=REGEX", multiple=True, help="Counts the instructions that match."
-)
+@click.option("--count", "counts", metavar="NAME=REGEX", multiple=True, help="Counts the instructions that match.")
 @click.option(
     "-j",
     "--jobs",
@@ -68,6 +70,7 @@ def command(
     level: str | None,
     flags: tuple[str, ...],
     entries: tuple[str, ...],
+    block: str | None,
     rules: tuple[str, ...],
     waivers: tuple[str, ...],
     counts: tuple[str, ...],
@@ -91,10 +94,9 @@ def command(
         flags=(*(prefix + value for prefix, values in prefixed for value in values), *_words(flags)),
         entries=entries,
         rules=rules or None,
-        waivers=tuple(
-            Waiver(*pair) for pair in _named(waivers, "--waive", "lds-write-at-barrier=three buffers")
-        ),
+        waivers=tuple(Waiver(*pair) for pair in _named(waivers, "--waive", "lds-write-at-barrier=three buffers")),
         counts=_counts(counts),
+        block=None if block is None else _block(block),
         slots=slots,
     )
     summary = check_files(files, settings, lambda line: click.echo(printable(line), err=True))

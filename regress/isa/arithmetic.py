@@ -30,14 +30,14 @@ def _arithmetic_shift(value: Range, count: Range) -> Range:
     return r.subtract(r.shift_right(r.add(value, sign), count), r.shift_right(sign, count))
 
 
-def _unsigned(bits: int, value: Range) -> Range:
+def unsigned(bits: int, value: Range) -> Range:
     value = r.plain(value)
     return value if value.high.max() >> bits == 0 else r.bit_and(value, constant((1 << bits) - 1))
 
 
 def extended(bits: int, value: Range) -> Range:
     sign = constant(1 << bits - 1)
-    return r.subtract(_unsigned(bits, r.add(value, sign)), sign)
+    return r.subtract(unsigned(bits, r.add(value, sign)), sign)
 
 
 def _multiply24(narrow: Callable[[int, Range], Range], a: Range, b: Range) -> Range:
@@ -68,35 +68,39 @@ def bit_operation(table: int, *inputs: Range) -> Range:
 
 
 _FORMULAS: dict[str, Formula] = {
-    r"[sv]_mov_b32|v_accvgpr_\w+": lambda a: a,
+    r"[sv]_mov_b32|v_accvgpr_\w+|v_mov_b16": lambda a: a,
     r"s_movk_i32|s_sext_i32_i16": partial(extended, 16),
-    r"s_add(_co)?_[iu]32|v_add(_nc|_co)?_u32": r.add,
-    r"s_sub(_co)?_[iu]32|v_sub(_nc|_co)?_u32": r.subtract,
+    r"s_add(_co)?_[iu]32|v_add(_nc|_co)?_u(16|32)|[sv]_add_nc_u64": r.add,
+    r"s_sub(_co)?_[iu]32|v_sub(_nc|_co)?_u(16|32)": r.subtract,
     r"v_subrev(_nc|_co)?_u32": lambda a, b: r.subtract(b, a),
     r"s_addk(_co)?_i32": lambda a, b: r.add(a, extended(16, b)),
     r"s_mulk_i32": lambda a, b: r.multiply(a, extended(16, b)),
-    r"s_mul_i32|v_mul_lo_u32": r.multiply,
+    r"s_mul_i32|v_mul_lo_u(16|32)": r.multiply,
     r"[sv]_mul_hi_u32": r.multiply_high,
-    r"v_mul_u32_u24": partial(_multiply24, _unsigned),
+    r"v_mul_u32_u24": partial(_multiply24, unsigned),
     r"v_mul_i32_i24": partial(_multiply24, extended),
-    r"v_mad_u32_u24": lambda a, b, c: r.add(_multiply24(_unsigned, a, b), c),
+    r"v_mad_u32_u24": lambda a, b, c: r.add(_multiply24(unsigned, a, b), c),
     r"v_mad_i32_i24": lambda a, b, c: r.add(_multiply24(extended, a, b), c),
-    r"v_mad_u32|v_mad(_nc|_co)?_[iu]64_[iu]32": lambda a, b, c: r.add(r.multiply(a, b), c),
+    r"v_mad(_legacy)?_u16|v_mad_u32|v_mad(_nc|_co)?_[iu]64_[iu]32": lambda a, b, c: r.add(r.multiply(a, b), c),
     r"s_lshl_b32": r.shift_left,
     r"s_lshr_b32": r.shift_right,
     r"s_ashr_i32": _arithmetic_shift,
     r"v_lshlrev_b32": lambda a, b: r.shift_left(b, a),
     r"v_lshrrev_b32": lambda a, b: r.shift_right(b, a),
+    r"v_lshlrev_b16": lambda a, b: r.shift_left(b, unsigned(4, a)),
+    r"v_lshrrev_b16": lambda a, b: r.shift_right(unsigned(16, b), unsigned(4, a)),
+    r"v_cvt_u32_u16": partial(unsigned, 16),
+    r"v_mad_u32_u16": lambda a, b, c: r.add(r.multiply(unsigned(16, a), unsigned(16, b)), c),
     r"v_ashrrev_i32": lambda a, b: _arithmetic_shift(b, a),
-    r"[sv]_and_b32": r.bit_and,
-    r"[sv]_or_b32": r.bit_or,
-    r"[sv]_xor_b32": r.bit_xor,
+    r"[sv]_and_b(16|32)": r.bit_and,
+    r"[sv]_or_b(16|32)": r.bit_or,
+    r"[sv]_xor_b(16|32)": r.bit_xor,
     r"[sv]_not_b32": r.bit_not,
     r"s_(and_not1|andn2)_b32": lambda a, b: r.bit_and(a, r.bit_not(b)),
     r"s_(or_not1|orn2)_b32": lambda a, b: r.bit_or(a, r.bit_not(b)),
     r"s_bitset0_b32": lambda a, b: r.bit_and(a, r.bit_not(r.shift_left(constant(1), b))),
     r"s_bitset1_b32": lambda a, b: r.bit_or(a, r.shift_left(constant(1), b)),
-    r"s_pack_ll_b32_b16": lambda a, b: _shift_add(b, constant(16), _unsigned(16, a)),
+    r"s_pack_ll_b32_b16": lambda a, b: _shift_add(b, constant(16), unsigned(16, a)),
     r"[sv]_min_u32": r.minimum,
     r"[sv]_max_u32": r.maximum,
     r"[sv]_min_i32": _signed(r.minimum),
@@ -110,7 +114,7 @@ _FORMULAS: dict[str, Formula] = {
     r"v_xad_u32": lambda a, b, c: r.add(r.bit_xor(a, b), c),
     r"v_and_or_b32": lambda a, b, c: r.bit_or(r.bit_and(a, b), c),
     r"v_lshl_or_b32": lambda a, b, c: r.bit_or(r.shift_left(a, b), c),
-    r"v_lshl_add_u32": _shift_add,
+    r"v_lshl_add_u(32|64)": _shift_add,
     r"v_add_lshl_u32": lambda a, b, c: r.shift_left(r.add(a, b), c),
     r"s_lshl1_add_u32": lambda a, b: _shift_add(a, constant(1), b),
     r"s_lshl2_add_u32": lambda a, b: _shift_add(a, constant(2), b),
@@ -170,3 +174,10 @@ def from_lane(value: Range, lane: int | None) -> Range:
         return Range(low.min(axis=1, keepdims=True), high.max(axis=1, keepdims=True))
     column = [min(lane, low.shape[1] - 1)]
     return Range(low[:, column], high[:, column], value.step)
+
+
+def with_half(half: str, value: Range, old: Range) -> Range:
+    """A register after a 16-bit result is written to its `l` or `h` half."""
+    if half == "h":
+        return r.add(r.shift_left(value, constant(16)), unsigned(16, old))
+    return r.add(r.bit_and(old, constant(0xFFFF_0000)), unsigned(16, value))

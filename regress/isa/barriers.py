@@ -1,8 +1,9 @@
 """Which barriers belong to one round, and what other waves may do between that round and the next."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
+from operator import or_
 
 from regress.isa.effects import EXEC_REGISTERS, TTMP
 from regress.isa.exec_mask import ExecMasks
@@ -27,9 +28,7 @@ class Barriers:
         """The blocks that end in this wave's own wait for that signal, and those where only other waves wait."""
         block = self.graph.blocks[signal]
         kind = block.last.effects.signals
-        if (
-            kind != "workgroup"
-        ):  # Waves may signal such a barrier without waiting, and wait without signalling.
+        if kind != "workgroup":  # Waves may signal such a barrier without waiting, and wait without signalling.
             return [], self._waits[kind, 0]
         own = [signal] if block.last.effects.awaits else self._until_wait(signal, kind)[1]
         if not (ours := self._guards[signal]):
@@ -73,9 +72,8 @@ class Barriers:
                 narrowed = self._masks.narrowed((number, position))
                 if not narrowed:
                     varying &= ~EXEC_REGISTERS
-                if effects.reads & varying or instruction.opcode.startswith(_OWN_STATE):
-                    varying |= effects.writes
-                elif narrowed and instruction.opcode.startswith("v_"):
+                sources = (*_OWN_STATE, "v_") if narrowed else _OWN_STATE
+                if effects.reads & varying or instruction.opcode.startswith(sources):
                     varying |= effects.writes
                 else:
                     varying &= ~effects.writes
@@ -83,8 +81,7 @@ class Barriers:
                 forks.add(number)
             return dict.fromkeys(block.successors, varying)
 
-        either: Callable[[int, int], int] = int.__or__
-        solve(_IDENTITY, leave, either)
+        solve(_IDENTITY, leave, or_)
         return sorted(forks)
 
     def _phase_after(self, block: Block) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from math import prod
 from typing import Literal
 
 from msgspec.structs import replace
@@ -48,9 +49,7 @@ class KernelReport(Record):
         return "unknown" if self.unknowns else "clean"
 
 
-def chosen_rules(
-    known: Mapping[str, Rule], names: Sequence[str] | None, waivers: Iterable[Waiver]
-) -> list[Rule]:
+def chosen_rules(known: Mapping[str, Rule], names: Sequence[str] | None, waivers: Iterable[Waiver]) -> list[Rule]:
     """Those named, or all. A misspelt name would switch a check off in silence, so it is refused."""
     for name in [*(names or ()), *(waiver.rule for waiver in waivers)]:
         if name not in known:
@@ -67,7 +66,13 @@ def check_kernel(
     rules: Iterable[Rule],
     waivers: Sequence[Waiver] = (),
     counts: Mapping[str, str] | None = None,
+    block: tuple[int, int, int] | None = None,
 ) -> KernelReport:
+    """`block` is the workgroup that the kernel is launched with, where the user has said."""
+    if block:
+        if prod(block) > kernel.max_block:
+            raise InputError(f"block: {kernel.plain_name} takes at most {kernel.max_block} work-items; give fewer")
+        kernel = replace(kernel, max_block=prod(block), required_block=block)
     analysis = KernelAnalysis(program, kernel)
     findings: dict[tuple[str, int, str], Finding] = {}
     for rule in rules if has_counter_table(analysis.arch) else ():
@@ -114,7 +119,5 @@ def _context(program: Program, hazard: Hazard) -> str:
         instruction = program.instructions[index]
         mark = ">" if index == centre else "*" if index in involved else " "
         place = f"  ; {instruction.source.rpartition('/')[2]}" if mark != " " and instruction.source else ""
-        lines += ["  ..."] * (index > previous + 1) + [
-            f"{mark} {instruction.address:#x}  {instruction.text}{place}"
-        ]
+        lines += ["  ..."] * (index > previous + 1) + [f"{mark} {instruction.address:#x}  {instruction.text}{place}"]
     return "\n".join(lines)

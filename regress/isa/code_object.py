@@ -242,9 +242,7 @@ def _read(elf: ELFFile, origin: str) -> CodeObject:
     symbols = {entry.name: _symbol(entry) for table in tables for entry in table.iter_symbols() if entry.name}
     notes = _notes(elf)
     if not notes and any(name.endswith(".kd") for name in symbols):
-        raise InputError(
-            f"{origin}: its kernels have no metadata; add an .amdgpu_metadata block to the source"
-        )
+        raise InputError(f"{origin}: its kernels have no metadata; add an .amdgpu_metadata block to the source")
     named = re.search(r"gfx[\w-]+", notes[0].target) if notes else None
     machine = elf["e_flags"] & 0xFF
     arch = named[0] if named else _ARCH_BY_FLAGS.get(machine, f"AMDGPU machine {machine:#x}")
@@ -307,9 +305,7 @@ def _relocations(elf: ELFFile) -> tuple[Relocation, ...]:
     return tuple(found)
 
 
-def _code_digest(
-    elf: ELFFile, arch: str, kernels: tuple[KernelCode, ...], relocations: tuple[Relocation, ...]
-) -> str:
+def _code_digest(elf: ELFFile, arch: str, kernels: tuple[KernelCode, ...], relocations: tuple[Relocation, ...]) -> str:
     """A longer note moves the sections, so a descriptor's entry counts from the start of its section."""
     digest = hashlib.sha256(arch.encode())
     loaded = [part for part in elf.iter_sections("SHT_PROGBITS") if part["sh_flags"] & SH_FLAGS.SHF_ALLOC]

@@ -39,9 +39,7 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
     except InputError:
         raise
     except Exception as error:  # On damaged input pyelftools raises nearly every kind there is.
-        raise InputError(
-            f"{origin}: the file is truncated or damaged ({error}); build or copy it again"
-        ) from error
+        raise InputError(f"{origin}: the file is truncated or damaged ({error}); build or copy it again") from error
     if found := [entry for entry in entries if is_code_object(entry)]:
         return found
     if any(entry.startswith(_BITCODE) for entry in entries):

@@ -17,12 +17,14 @@ _GET_PC = {"s_get_pc_i64", "s_getpc_b64"}
 _JUMPS = {"s_set_pc_i64", "s_setpc_b64"}
 _CALLS = {"s_swap_pc_i64", "s_swappc_b64", "s_call_i64", "s_call_b64"}
 _ADDS = {"s_add_nc_u64", "s_add_u32", "s_add_co_u32", "s_add_i32", "s_add_co_i32"}
-_UNFOLLOWED = ("s_rfe", "s_cbranch_join", "s_cbranch_g_fork", "s_cbranch_i_fork", "s_add_pc", "s_code_end")
+_UNFOLLOWED = ("s_rfe", "s_cbranch_join", "s_cbranch_g_fork", "s_cbranch_i_fork", "s_add_pc")
+_NOT_CODE = {"s_code_end", "v_illegal"}
 _LAST_IN_BLOCK = (
     *_JUMPS,
     *_CALLS,
     "s_endpgm",
     *_UNFOLLOWED,
+    *_NOT_CODE,
     "s_trap",
     "s_barrier",
     "s_branch",
@@ -138,13 +140,9 @@ class _Explorer:
             for number, node in enumerate(self.nodes)
         ]
         instructions = self.program.functions_at({node.address for node in self.nodes})
-        return Flow(
-            Graph(blocks), instructions, list(dict.fromkeys(self.gaps[at] for at in sorted(self.gaps)))
-        )
+        return Flow(Graph(blocks), instructions, list(dict.fromkeys(self.gaps[at] for at in sorted(self.gaps))))
 
-    def _numbers(
-        self, origin: int, calls: tuple[_Call, ...], targets: list[int], banks: int
-    ) -> tuple[int, ...]:
+    def _numbers(self, origin: int, calls: tuple[_Call, ...], targets: list[int], banks: int) -> tuple[int, ...]:
         if missing := [address for address in targets if address not in self.program.positions]:
             self.gaps[origin] = f"from {origin:#x} it goes on at {missing[0]:#x}, where no instruction starts"
             return ()
@@ -201,13 +199,11 @@ class _Explorer:
                 yield last.address + last.size
         elif last.undecoded:
             self.gaps[last.address] = f"the disassembler cannot decode 0x{last.encoding} at {last.address:#x}"
-        elif name == "s_code_end":
+        elif name in _NOT_CODE:
             self.gaps[last.address] = f"it runs off the end of its code at {last.address:#x}"
         elif name in _JUMPS or name in _CALLS or name.startswith(_UNFOLLOWED):
             self.gaps[last.address] = f"the target of `{last.text}` at {last.address:#x} cannot be worked out"
-        elif not name.startswith("s_endpgm") and not (
-            name == "s_trap" and last.operands[0].value == _ABORT_TRAP
-        ):
+        elif not name.startswith("s_endpgm") and not (name == "s_trap" and last.operands[0].value == _ABORT_TRAP):
             yield last.address + last.size
 
     def _target(self, step: Step, known: Addresses) -> int | None:

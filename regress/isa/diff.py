@@ -47,14 +47,10 @@ def _reachable(
     for index, (_, body) in enumerate(functions):
         inside = range(body[0].address, body[-1].address + 1)
         reached = any(each.target in inside for at in chosen for each in functions[at][1] if each.target)
-        if index > starts[0] and (
-            reached or (index - 1 in chosen and _falls_through(functions[index - 1][1]))
-        ):
+        if index > starts[0] and (reached or (index - 1 in chosen and _falls_through(functions[index - 1][1]))):
             chosen.add(index)
     if any(each.opcode.startswith(("s_swap", "s_call")) for at in chosen for each in functions[at][1]):
-        chosen |= {
-            at for at, (_, body) in enumerate(functions) if not any(i.opcode == "s_endpgm" for i in body)
-        }
+        chosen |= {at for at, (_, body) in enumerate(functions) if not any(i.opcode == "s_endpgm" for i in body)}
     return [functions[index] for index in sorted(chosen)]
 
 
@@ -69,8 +65,6 @@ def _text(instruction: Instruction, earlier: list[Instruction], labels: dict[int
         return f"{head} {labels[instruction.target]}"
     if instruction.opcode.startswith("s_add") and instruction.operands[-1].kind == "int":
         register = instruction.operands[0].index
-        if any(
-            each.opcode.startswith(_GET_PC) and 0 <= register - each.operands[0].index < 2 for each in earlier
-        ):
+        if any(each.opcode.startswith(_GET_PC) and 0 <= register - each.operands[0].index < 2 for each in earlier):
             return f"{head} <offset>"
     return instruction.text

@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Literal
 
 import msgspec
@@ -13,6 +13,10 @@ UNDECODED = ".long"
 
 OperandKind = Literal["v", "s", "a", "ttmp", "int", "float", "name"]
 Modifier = bool | int | str | tuple[int, ...]
+
+
+class NotDisassembled(MachineError):
+    """The disassembler ran, and refused the code object."""
 
 
 class Operand(msgspec.Struct, frozen=True, gc=False):
@@ -38,9 +42,7 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
     mnemonic: str  # As printed, with any `_e32`, `_e64` or `_dpp`.
     opcode: str  # Without those.
     operands: tuple[Operand, ...]
-    modifiers: dict[
-        str, Modifier
-    ]  # `offset:16` is 16, `op_sel:[0,1]` is (0, 1), `clamp` is True. Shared: read only.
+    modifiers: dict[str, Modifier]  # `offset:16` is 16, `op_sel:[0,1]` is (0, 1), `clamp` is True. Shared: read only.
     dual: "Instruction | None" = None  # The second half of a VOPD pair; this record is the first.
     target: int | None = None  # Where a direct branch goes.
     function: str = ""  # The symbol above it.
@@ -98,8 +100,10 @@ def _with_decodable_scales(data: bytes, listing: str) -> bytes:
 
 
 def _objdump(data: bytes, arch: str, objdump: str) -> str:
-    command = [objdump, "--disassemble", "--disassemble-zeroes", "--line-numbers"]
-    if arch.startswith("gfx125"):
+    command = [objdump, "--disassemble", "--disassemble-zeroes"]
+    if b"debug_line" in data:  # It makes objdump write each line by itself, which is slow.
+        command.append("--line-numbers")
+    if arch.startswith(("gfx11", "gfx12")):
         command.append("--mattr=+real-true16")  # Without it `.h` operands are dropped in silence.
     try:
         done = subprocess.run([*command, "-"], input=data, capture_output=True, check=False)
@@ -107,7 +111,10 @@ def _objdump(data: bytes, arch: str, objdump: str) -> str:
         raise MachineError(f"cannot run {objdump}: {error.strerror}") from error
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise MachineError(f"{objdump} cannot disassemble this {arch} code ({reason}); try a newer toolchain")
+        reason = "it crashed" if done.returncode < 0 else reason
+        raise NotDisassembled(
+            f"{objdump} cannot read this {arch} code ({reason}); it is damaged, or needs a newer LLVM"
+        )
     return done.stdout.decode(errors="replace")
 
 
@@ -148,20 +155,24 @@ def _parts(text: str) -> _Parts:
         return mnemonic, mnemonic, (), {name: _modifier(value) for name, value in _FIELD.findall(rest)}
     if "/*" in rest:
         rest = _BANK.sub(r"@\1@", rest)
-    operands: list[Operand] = []
-    modifiers: dict[str, Modifier] = {}
-    more = True  # Commas separate operands, and spaces the modifiers after them.
-    for token in _TOKEN.findall(rest):
-        if _MODIFIER.match(token):
-            name, _, value = token.partition(":")
-            modifiers[name] = _modifier(value)
-        elif more:
-            operands.append(_operand(token.removesuffix(",")))
-        else:
-            modifiers[token] = True
-        more = token.endswith(",")
-    opcode = _SUFFIX.sub("", mnemonic) if mnemonic.startswith("v_") else mnemonic
-    return mnemonic, opcode, tuple(operands), modifiers
+    # Commas separate the operands, and spaces the modifiers after them. Neither counts inside brackets.
+    tokens = _TOKEN.findall(rest) if "(" in rest else rest.split()
+    count = 1 + (sum(token.endswith(",") for token in tokens) if "(" in rest else rest.count(", "))
+    if count <= len(tokens) and _MODIFIER.match(tokens[count - 1]):
+        count -= 1
+    modifiers = dict(map(_named_modifier, tokens[count:]))
+    return mnemonic, _opcode(mnemonic), tuple(map(_operand, tokens[:count])), modifiers
+
+
+@cache
+def _opcode(mnemonic: str) -> str:
+    return _SUFFIX.sub("", mnemonic) if mnemonic.startswith("v_") else mnemonic
+
+
+@lru_cache(maxsize=1 << 12)
+def _named_modifier(token: str) -> tuple[str, Modifier]:
+    name, colon, value = token.partition(":")
+    return name, _modifier(value) if colon else True
 
 
 def _modifier(text: str) -> Modifier:
@@ -173,7 +184,8 @@ def _modifier(text: str) -> Modifier:
 
 
 @lru_cache(maxsize=1 << 14)
-def _operand(text: str) -> Operand:
+def _operand(token: str) -> Operand:
+    text = token.removesuffix(",")
     if _NUMBER.match(text):
         return Operand("int", text, value=int(text, 0))
     if _FLOAT.match(text):

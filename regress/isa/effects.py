@@ -6,12 +6,12 @@ Registers have one numbering, and a set of them is an integer with those bits se
 import re
 from collections.abc import Iterator
 from enum import IntFlag
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 
 from regress.isa.counters import Counter, Slot, returns_value, slots_of, waits_of
-from regress.isa.disassembly import Instruction, Operand
+from regress.isa.disassembly import Instruction
 
 AGPR, SGPR = 1024, 1280
 VCC, TTMP, M0, EXEC, SCC = SGPR + 106, SGPR + 108, SGPR + 125, SGPR + 126, SGPR + 128
@@ -24,7 +24,7 @@ _NAMED |= {"exec": (EXEC, 2), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1)}
 
 _NO_RESULT = re.compile(
     r"s_(cmp|bitcmp|c?branch|set(?!_inactive)|add_pc|barrier|sleep|wait|prefetch|rfe|alloc|dcache|atc|\w*store)"
-    r"|tensor_|\w+_(prefetch|store(?!xchg)|write_|write2)|\w+_load_(async|lds)"
+    r"|tensor_|\w+_(prefetch|store)|\w+_load_(async|lds)"
 )
 _TWO_RESULTS = re.compile(r"v_(\w+_co_|mad_[ui]64_[ui]32|div_scale|swap|permlane\w+_swap)")
 _DS_RESULT = re.compile(r"ds_(load|read|\w*permute|swizzle|append|consume|\w+_rtn)")
@@ -34,7 +34,8 @@ _KEEPS_SCC = re.compile(
     r"|\w*(load|store|atomic|cache)|mem|trap|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
 )
 _READS_SCC = re.compile(r"s_(cselect|cmov|cbranch_scc|addc|subb|\w+_co_ci)")
-_MATRIX = re.compile(r"v_(s?mfma|wmma|swmmac)")
+_MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
+_RUN = re.compile(r"(v|s|a|ttmp)\[?(\d+)(?::(\d+)\])?")
 
 
 class Lds(IntFlag):
@@ -59,17 +60,13 @@ class Effects(msgspec.Struct, frozen=True, gc=False):
     writes: int
     results: tuple[range, ...]  # The registers of each operand that is written,
     operands: tuple[range, ...]  # and of every operand, with the VGPR banks applied.
-    slots: tuple[Slot, ...]
-    waits: dict[Counter, int]
-    lds: Lds
-    matrix: bool
-    signals: str  # The barrier that it signals, if any: "workgroup", "cluster" or "named".
-    awaits: str
+    slots: tuple[Slot, ...] = ()
+    waits: dict[Counter, int] = {}
+    lds: Lds = Lds.NONE
+    matrix: bool = False
+    signals: str = ""  # The barrier that it signals, if any: "workgroup", "cluster" or "named".
+    awaits: str = ""
     dual: "Effects | None" = None  # The second half by itself. `reads` and `writes` above cover both.
-
-
-def mask_of(registers: range) -> int:
-    return (1 << len(registers)) - 1 << registers.start
 
 
 def registers_in(mask: int) -> Iterator[int]:
@@ -88,42 +85,43 @@ def register_name(number: int) -> str:
 def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int = 0) -> Effects:
     """`banks` is the operand of the last `s_set_vgpr_msb`. Objdump's own account forgets it at each branch."""
     name = instruction.opcode
-    count = _result_count(instruction, arch)
-    operands = tuple(
-        _registers(operand, banks and _bank(name, position, count, banks))
-        for position, operand in enumerate(instruction.operands)
-    )
     reads, writes, reads_result = _implicit(name, wave_size)
-    for position, registers in enumerate(operands):
+    computes = name.startswith("v_")
+    count = _usual_result_count(name, arch) if computes else _result_count(instruction, arch)
+    operands = []
+    for position, operand in enumerate(instruction.operands):
+        registers, mask = _registers(operand.text, banks and _bank(name, position, count, banks))
+        operands.append(registers)
         if position < count:
-            writes |= mask_of(registers)
+            writes |= mask
         if position >= count or reads_result:
-            reads |= mask_of(registers)
+            reads |= mask
     if name == "v_dual_cndmask_b32" and len(operands) == 3:
         reads |= 1 << VCC
-    dual = effects_of(instruction.dual, arch, wave_size, banks) if instruction.dual else None
+    if dual := effects_of(instruction.dual, arch, wave_size, banks) if instruction.dual else None:
+        reads, writes = reads | dual.reads, writes | dual.writes
+    registers_used = reads, writes, tuple(operands[:count]), tuple(operands)
+    if computes:
+        return Effects(*registers_used, matrix=name.startswith(_MATRIX), dual=dual)
     barrier = _barrier(instruction) if name.startswith("s_barrier") else ""
     return Effects(
-        reads=reads | dual.reads if dual else reads,
-        writes=writes | dual.writes if dual else writes,
-        results=operands[:count],
-        operands=operands,
+        *registers_used,
         slots=slots_of(instruction, arch),
         waits=waits_of(instruction),
         lds=_lds_use(f"{name} lds" if "lds" in instruction.modifiers else name),
-        matrix=bool(_MATRIX.match(name)),
         signals=barrier if name == "s_barrier" or "signal" in name else "",
         awaits=barrier if name in ("s_barrier", "s_barrier_wait") else "",
-        dual=dual,
     )
 
 
-def _registers(operand: Operand, bank: int) -> range:
-    if operand.kind in _FIRST:
-        first = _FIRST[operand.kind] + operand.index + (bank if operand.kind == "v" else 0)
-        return range(first, first + operand.count)
-    first, count = _NAMED.get(operand.text, (0, 0))
-    return range(first, first + count)
+@lru_cache(1 << 14)
+def _registers(text: str, bank: int) -> tuple[range, int]:
+    """As a range, and as a set."""
+    first, count = _NAMED.get(text, (0, 0))
+    if run := _RUN.fullmatch(text):
+        first = _FIRST[run[1]] + int(run[2]) + (bank if run[1] == "v" else 0)
+        count = int(run[3] or run[2]) - int(run[2]) + 1
+    return range(first, first + count), (1 << count) - 1 << first
 
 
 def _bank(name: str, position: int, results: int, banks: int) -> int:
@@ -141,13 +139,13 @@ def _result_count(instruction: Instruction, arch: str) -> int:
     name = instruction.opcode
     if "_atomic" in name and not name.startswith("ds_"):
         return int(returns_value(instruction))
-    if "lds" in instruction.modifiers or (name.startswith("v_cmpx") and not arch.startswith("gfx9")):
-        return 0
-    return _usual_result_count(name)
+    return 0 if "lds" in instruction.modifiers else _usual_result_count(name, arch)
 
 
 @cache
-def _usual_result_count(name: str) -> int:
+def _usual_result_count(name: str, arch: str) -> int:
+    if name.startswith("v_cmpx"):
+        return int(arch.startswith("gfx9"))
     if name.startswith("ds_"):
         return int(bool(_DS_RESULT.match(name)))
     return 0 if _NO_RESULT.match(name) else 2 if _TWO_RESULTS.match(name) else 1

@@ -34,35 +34,32 @@ class ExecMasks:
     def __init__(self, graph: Graph, wave_size: int) -> None:
         self.graph = graph
         self._halves: list[Place] = [(EXEC + half, 0) for half in range(wave_size // 32)]
-        self._narrowed: dict[int, list[bool]] = {}
+        self._narrowers: dict[int, list[Instruction | None]] = {}
+        self._inherited: dict[int, Instruction] = {}
         if any(step.effects.writes & EXEC_REGISTERS for block in graph.blocks for step in block.steps):
             self._trusts_barriers = _is_unoptimised(graph)
             solve(_Facts(dict.fromkeys(self._halves, _ONES), frozenset()), self._leave, _join)
 
-    def narrowed(self, point: Point) -> bool:
-        """Whether EXEC may lack a lane before that step. The position may be one past the block's last."""
-        return point[0] in self._narrowed and self._narrowed[point[0]][point[1]]
-
     def narrower(self, point: Point) -> Instruction | None:
-        """The nearest instruction above it that writes EXEC."""
-        for number in range(point[0], -1, -1):
-            steps = self.graph.blocks[number].steps
-            for instruction, effects in reversed(steps[: point[1]] if number == point[0] else steps):
-                if effects.writes & EXEC_REGISTERS:
-                    return instruction
-        return None
+        """What may have turned a lane off before that step, if anything. The position may be the block's length."""
+        return self._narrowers[point[0]][point[1]] if point[0] in self._narrowers else None
+
+    def narrowed(self, point: Point) -> bool:
+        return point[0] in self._narrowers and self._narrowers[point[0]][point[1]] is not None
 
     def _leave(self, number: int, facts: _Facts) -> dict[int, _Facts]:
         block = self.graph.blocks[number]
         tracker = _Tracker(facts)
-        flags = self._narrowed[number] = [tracker.lacks_lanes(self._halves)]
+        narrower = self._inherited.get(number) if tracker.lacks_lanes(self._halves) else None
+        narrowers = self._narrowers[number] = [narrower]
         for step in block.steps:
-            effects = step.effects
-            if (effects.reads | effects.writes) & tracker.held or step.instruction.opcode.startswith(
-                _ON_MASKS
-            ):
+            instruction, effects = step
+            if (effects.reads | effects.writes) & tracker.held or instruction.opcode.startswith(_ON_MASKS):
                 tracker.execute(step)
-            flags.append(tracker.lacks_lanes(self._halves) if effects.writes & EXEC_REGISTERS else flags[-1])
+                narrower = (narrower or instruction) if tracker.lacks_lanes(self._halves) else None
+            narrowers.append(narrower)
+        if narrower:
+            self._inherited |= dict.fromkeys(block.successors, narrower)
         if self._trusts_barriers and block.last.effects.awaits == "workgroup":
             tracker.masks |= dict.fromkeys(self._halves, _ONES)
         leaving = dict.fromkeys(block.successors, _tidy(tracker.masks, tracker.covers))
@@ -174,9 +171,7 @@ class _Tracker:
 
 def _minimal(covers: Iterable[Cover], held: set[Mask]) -> set[Cover]:
     kept: list[Cover] = []
-    for cover in sorted(
-        {cover for cover in covers if cover <= held}, key=lambda each: (len(each), sorted(each))
-    ):
+    for cover in sorted({cover for cover in covers if cover <= held}, key=lambda each: (len(each), sorted(each))):
         if len(kept) < MAX_COVERS and not any(smaller <= cover for smaller in kept):
             kept.append(cover)
     return set(kept)
@@ -195,9 +190,7 @@ def _tidy(masks: dict[Place, Mask], covers: Iterable[Cover]) -> _Facts:
     for place in sorted(masks, key=str):
         if (mask := masks[place]) in known:
             tidy[place] = names[mask] if mask in names else names.setdefault(mask, next(fresh))
-    return _Facts(
-        tidy, frozenset(frozenset(names[mask] for mask in cover) for cover in covers if len(cover) > 1)
-    )
+    return _Facts(tidy, frozenset(frozenset(names[mask] for mask in cover) for cover in covers if len(cover) > 1))
 
 
 def _join(old: _Facts, new: _Facts) -> _Facts:
@@ -205,12 +198,10 @@ def _join(old: _Facts, new: _Facts) -> _Facts:
     if old == new:
         return old
     names = {(_ONES, _ONES): _ONES}
-    masks = {}
+    masks: dict[Place, Mask] = {}
     for place in sorted(old.masks.keys() | new.masks.keys(), key=str):
         alone = -len(masks) - 1  # Where a side knows nothing of the place.
-        masks[place] = names.setdefault(
-            (old.masks.get(place, alone), new.masks.get(place, alone)), len(names)
-        )
+        masks[place] = names.setdefault((old.masks.get(place, alone), new.masks.get(place, alone)), len(names))
     covers = [
         frozenset(names[pair] for pair in pairs)
         for side, facts in enumerate((old, new))
@@ -220,9 +211,7 @@ def _join(old: _Facts, new: _Facts) -> _Facts:
     return _tidy(masks, (cover for cover in covers if _ONES not in cover))
 
 
-def _choices(
-    pairs: Iterable[tuple[Mask, Mask]], side: int, facts: _Facts
-) -> Iterable[tuple[tuple[Mask, Mask], ...]]:
+def _choices(pairs: Iterable[tuple[Mask, Mask]], side: int, facts: _Facts) -> Iterable[tuple[tuple[Mask, Mask], ...]]:
     """Every way of writing one side's covers in the new masks."""
     successors = defaultdict(list)
     for pair in pairs:

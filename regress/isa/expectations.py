@@ -68,12 +68,12 @@ def filecheck_mismatch(filecheck: str | None, patterns: str, lines: list[str], k
             raise MachineError(f"cannot run {program[0]}: {error.strerror}") from error
     if not done.returncode:
         return None
-    error = re.search(r"^(?:patterns:(\d+):(?:\d+:)? )?error: (.*)", done.stderr, re.MULTILINE)
-    if done.returncode != _MISMATCH or not error or error[2].startswith("Malformed"):
-        fault = f"{f'line {error[1]}: ' if error[1] else ''}{error[2]}" if error else done.stderr.strip()
-        raise InputError(f"check.filecheck: {fault}")
-    pattern = patterns.split("\n")[int(error[1]) - 1].strip() if error[1] else error[2]
-    message = f"{error[2]}, at `{pattern}`"
-    key = f"filecheck:{kernel}:{error[1]}"
+    fault = re.search(r"^(?:patterns:(\d+):(?:\d+:)? )?error: (.*)", done.stderr, re.MULTILINE)
+    if done.returncode != _MISMATCH or not fault or fault[2].startswith("Malformed"):
+        reason = f"{f'line {fault[1]}: ' if fault[1] else ''}{fault[2]}" if fault else done.stderr.strip()
+        raise InputError(f"check.filecheck: {reason}")
+    pattern = patterns.split("\n")[int(fault[1]) - 1].strip() if fault[1] else fault[2]
+    message = f"{fault[2]}, at `{pattern}`"
+    key = f"filecheck:{kernel}:{fault[1]}"
     summary = f"`{pattern}` does not hold"
     return Finding("filecheck", "certain", None, message, kernel, key, summary, context=done.stderr.rstrip())

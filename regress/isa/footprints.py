@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache, reduce
 from itertools import accumulate
-from operator import or_
+from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -47,17 +47,15 @@ class Bytes:
 
     def meets(self, other: "Bytes", same_wave: bool) -> bool:
         ours = self.by_wave if same_wave else self._of_the_others
-        return any(one & two for one, two in zip(ours, other.by_wave, strict=True))
+        return any(map(and_, ours, other.by_wave))
 
 
 class Footprint(NamedTuple):
     maybe: Bytes
     surely: Bytes
 
-    @staticmethod
-    def union(footprints: Iterable["Footprint"]) -> "Footprint":
-        maybe, surely = zip(*footprints, strict=True)
-        return Footprint(reduce(or_, maybe), reduce(or_, surely))
+    def union(self, other: "Footprint") -> "Footprint":
+        return Footprint(self.maybe | other.maybe, self.surely | other.surely)
 
 
 class _Shape(NamedTuple):
@@ -129,13 +127,7 @@ def _tile_bytes(step: Step, descriptor: list[Range]) -> tuple[int | None, bool]:
 
     control, tiles = field(4, 16, 16), [field(7, 16, 16), field(8, 0, 16), field(8, 16, 16)]
     gathers, iterates = field(0, 31, 1) != 0, control is None or control >> 3 & 1
-    if (
-        control is None
-        or gathers
-        or iterates
-        or None in tiles
-        or (tiles[2] and any(step.effects.operands[2:]))
-    ):
+    if control is None or gathers or iterates or None in tiles or (tiles[2] and any(step.effects.operands[2:])):
         return None, False
     size = reduce(lambda total, tile: total * (tile or 1), tiles, 1 << (control & 3))
     if control >> 4 & 1:
@@ -162,9 +154,7 @@ def _placed(address: Range, offsets: tuple[int, ...], size: int, active: Range, 
 def _pattern(address: Range, size: int, active: Range, shape: _Shape) -> tuple[int, list[int], list[int]]:
     """The lowest address, and the bytes that may be and surely are touched, counted from it."""
     grid = (shape.waves, shape.width)
-    low, high = (
-        np.broadcast_to(end.astype(np.uint32).view(np.int32), grid) for end in (address.low, address.high)
-    )
+    low, high = (np.broadcast_to(end.astype(np.uint32).view(np.int32), grid) for end in (address.low, address.high))
     wraps = low > high
     starts = np.where(wraps, -_REACH, low).clip(-_REACH, LDS_BYTES + _REACH)
     ends = (np.where(wraps, 1 << 30, high).astype(np.int64) + size).clip(-_REACH, LDS_BYTES + _REACH)
@@ -177,7 +167,5 @@ def _pattern(address: Range, size: int, active: Range, shape: _Shape) -> tuple[i
         spans = set(zip(starts[wave][chosen[wave]].tolist(), ends[wave][chosen[wave]].tolist(), strict=True))
         return reduce(or_, ((1 << end - start) - 1 << start - base for start, end in spans), 0)
 
-    maybe_bits, sure_bits = (
-        [bits(wave, chosen) for wave in range(shape.waves)] for chosen in (maybe, surely)
-    )
+    maybe_bits, sure_bits = ([bits(wave, chosen) for wave in range(shape.waves)] for chosen in (maybe, surely))
     return base, maybe_bits, sure_bits

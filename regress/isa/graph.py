@@ -21,9 +21,7 @@ class Block(NamedTuple):
 
     steps: list[Step]
     successors: tuple[int, ...]
-    phase: int = (
-        0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period.
-    )
+    phase: int = 0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period.
 
     @property
     def last(self) -> Step:
@@ -37,8 +35,7 @@ class Graph:
         order, self.loops = _nested_order([block.successors for block in blocks])
         number = {old: new for new, old in enumerate(order)}
         self.blocks = [
-            blocks[old]._replace(successors=tuple(number[after] for after in blocks[old].successors))
-            for old in order
+            blocks[old]._replace(successors=tuple(number[after] for after in blocks[old].successors)) for old in order
         ]
 
     def __getitem__(self, point: Point) -> Step:

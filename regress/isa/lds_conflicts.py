@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from regress.isa.barriers import Barriers
@@ -48,8 +48,11 @@ class Conflict(NamedTuple):
 
 
 def lds_conflicts(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> list[Conflict]:
-    conflicts = _Look(graph, masks, kernel, with_addresses=False).conflicts()
-    for look in _closer_looks(graph, masks, kernel):
+    first = _Look(graph, masks, kernel, with_addresses=False)
+    if next(first.pairs(), None) is None:
+        return []
+    conflicts = _Look(graph, masks, kernel).conflicts()
+    for look in _unrolled_looks(graph, kernel):
         if all(conflict.grade is Grade.CERTAIN for conflict in conflicts.values()):
             break
         closer = look.conflicts()
@@ -61,14 +64,11 @@ def lds_conflicts(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> list[Co
     return [conflict for conflict in conflicts.values() if conflict.grade]
 
 
-def _closer_looks(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> Iterator[_Look]:
-    yield _Look(graph, masks, kernel)
+def _unrolled_looks(graph: Graph, kernel: KernelCode) -> Iterator[_Look]:
     signals = [block.last.effects.signals == "workgroup" for block in graph.blocks]
     inner = [loop for loop in graph.loops if any(signals[loop.start : loop.stop])]
     innermost = [
-        loop
-        for loop, after in zip(inner, [*inner[1:], None], strict=False)
-        if not after or after.start not in loop
+        loop for loop, after in zip(inner, [*inner[1:], None], strict=False) if not after or after.start not in loop
     ]
     per_turn = sorted({sum(signals[loop.start : loop.stop]) for loop in innermost})
     room = MAX_UNROLLED_STEPS
@@ -80,17 +80,20 @@ def _closer_looks(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> Iterato
 
 
 class _Look:
-    def __init__(
-        self, graph: Graph, masks: ExecMasks | None, kernel: KernelCode, with_addresses: bool = True
-    ) -> None:
+    def __init__(self, graph: Graph, masks: ExecMasks | None, kernel: KernelCode, with_addresses: bool = True) -> None:
         self.graph, self.kernel = graph, kernel
         self._known_masks = masks
         self._with_addresses = with_addresses
+        self._footprints: dict[Point, Footprint] = {}
         self._rivals: dict[tuple[Queue, Lds], tuple[list[Point], Footprint | None]] = {}
+
+    def pairs(self) -> Iterator[Conflict]:
+        yield from self._at_barriers()
+        yield from self._within_waves()
 
     def conflicts(self) -> dict[tuple[Kind, int, int], Conflict]:
         found: dict[tuple[Kind, int, int], Conflict] = {}
-        for conflict in (*self._at_barriers(), *self._within_waves()):
+        for conflict in self.pairs():
             key = (
                 conflict.kind,
                 conflict.at.address,
@@ -133,11 +136,14 @@ class _Look:
         return {counter for _, step in self.graph.steps() for counter in step.effects.waits}
 
     def _footprint(self, points: Iterable[Point]) -> Footprint:
-        from regress.isa.footprints import Footprint, footprint
+        return reduce(lambda one, other: one.union(other), map(self._footprint_of, points))
 
-        return Footprint.union(
-            footprint(self.graph[point], self._values.moments[point], self.kernel) for point in points
-        )
+    def _footprint_of(self, point: Point) -> Footprint:
+        if point not in self._footprints:
+            from regress.isa.footprints import footprint
+
+            self._footprints[point] = footprint(self.graph[point], self._values.moments[point], self.kernel)
+        return self._footprints[point]
 
     def _in_flight(self, queues: Queues) -> Iterator[tuple[Slot, Queue]]:
         """A flat access has two slots, and only the second speaks for LDS."""
@@ -174,13 +180,9 @@ class _Look:
                 yield from self._across(signal, queues, Lds.READ, self._having(Lds.WRITE, later), best)
                 yield from self._across(signal, queues, Lds.WRITE, self._having(Lds.READ, later), best)
 
-    def _across(
-        self, signal: Point, queues: Queues, use: Lds, later: list[Point], best: Grade
-    ) -> Iterator[Conflict]:
+    def _across(self, signal: Point, queues: Queues, use: Lds, later: list[Point], best: Grade) -> Iterator[Conflict]:
         kind: Kind = "read at barrier" if use is Lds.READ else "write at barrier"
-        pending = [
-            (slot, point) for slot, queue in queues.items() for point in self._having(use, operations(queue))
-        ]
+        pending = [(slot, point) for slot, queue in queues.items() for point in self._having(use, operations(queue))]
         if not pending or not later:
             return
         # Across a cluster's barrier the other wave is in another workgroup, and may have the same number.
@@ -189,7 +191,7 @@ class _Look:
         for slot, point in pending:
             grade, other = Grade.POSSIBLE, later[0]
             if everything:
-                ours = self._footprint([point])
+                ours = self._footprint_of(point)
                 if not everything.maybe.meets(ours.maybe, same_wave=False):
                     continue
                 sure = everything.surely.meets(ours.surely, same_wave=False)
@@ -200,7 +202,7 @@ class _Look:
             yield self._conflict(kind, grade, signal, point, slot, queues[slot], other)
 
     def _first_to_meet(self, points: list[Point], ours: Footprint, sure: bool, same_wave: bool) -> Point:
-        return next(point for point in points if ours[sure].meets(self._footprint([point])[sure], same_wave))
+        return next(point for point in points if ours[sure].meets(self._footprint_of(point)[sure], same_wave))
 
     def _within_waves(self) -> Iterator[Conflict]:
         """A wave's `ds_*` instructions keep their order. Nothing but a wait orders a copy with them."""
@@ -225,7 +227,7 @@ class _Look:
         pending, theirs = self._rivals[queue, use]
         if theirs is None:
             return (Grade.UNPROVED, pending[0]) if pending else None
-        ours = self._footprint([point])
+        ours = self._footprint_of(point)
         if sure := theirs.surely.meets(ours.surely, same_wave=True):
             # No order is documented for a copy after a `ds_*`, but compilers emit the pair without a wait.
             grade = Grade.POSSIBLE if slot.counter in _DS_COUNTERS else Grade.CERTAIN

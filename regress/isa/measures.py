@@ -26,7 +26,6 @@ class Trend(NamedTuple):
 _TRENDS = {
     "vgprs": Trend("lower", 16),
     "agprs": Trend("lower", 16),
-    "sgprs": Trend("lower", 128),
     "vgpr_spills": Trend("lower"),
     "sgpr_spills": Trend("lower", 16),
     "scratch_bytes": Trend("lower"),
@@ -54,12 +53,8 @@ class Placement(Record):
 def placements(graph: Graph) -> list[Placement]:
     """For the loops that have both barriers and matrix instructions. A barrier belongs to its innermost loop."""
     found: list[Placement] = []
-    owner = {
-        number: loop for loop in graph.loops for number in loop if graph.blocks[number].last.effects.signals
-    }
-    loops = sorted(
-        set(owner.values()), key=lambda loop: graph.blocks[loop.start].steps[0].instruction.address
-    )
+    owner = {number: loop for loop in graph.loops for number in loop if graph.blocks[number].last.effects.signals}
+    loops = sorted(set(owner.values()), key=lambda loop: graph.blocks[loop.start].steps[0].instruction.address)
     for loop in loops:
         rows = list(_barriers_in(graph, loop, {number for number in loop if owner.get(number) == loop}))
         if any(sum(counts) for _, *counts in rows):
@@ -89,9 +84,7 @@ def _barriers_in(graph: Graph, loop: range, signals: set[int]) -> Iterator[tuple
                 yield address, before, total - seen + (marks[0][2] if index else 0), 0
 
 
-def measures_of(
-    analysis: KernelAnalysis, counts: Mapping[str, str], barriers: list[Placement]
-) -> dict[str, int]:
+def measures_of(analysis: KernelAnalysis, counts: Mapping[str, str], barriers: list[Placement]) -> dict[str, int]:
     measures = {name: getattr(analysis.kernel, name) for name in RESOURCES}
     if analysis.unknowns and any(each.undecoded for each in analysis.instructions):
         return measures  # What follows an undecoded word is misread, so nothing can be counted.

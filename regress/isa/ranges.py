@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-Lanes = np.ndarray[Any, np.dtype[np.uint64]]  # Waves by lanes. An axis on which nothing differs has length 1.
+Lanes = np.ndarray[Any, Any]  # Waves by lanes, as uint64. An axis on which nothing differs has length 1.
 
 WORD = 1 << 32
 MASK = WORD - 1
@@ -19,9 +19,7 @@ class Range:
 
     __slots__ = ("_key", "exact", "high", "low", "step", "stray")
 
-    def __init__(
-        self, low: Lanes, high: Lanes | None = None, step: int = 1, stray: int | None = None
-    ) -> None:
+    def __init__(self, low: Lanes, high: Lanes | None = None, step: int = 1, stray: int | None = None) -> None:
         single = high is None or bool((low == high).all())
         self.low = low
         self.high = low if single or high is None else high

@@ -23,9 +23,7 @@ from regress.isa.ranges import ANY, Range, constant
 VISITS_BEFORE_WIDENING = 2
 _COMPARE = re.compile(r"[sv]_cmp[kx]?_(eq|ne|lg|lt|le|gt|ge)_([iu])32$")
 _MASK_LOGIC = re.compile(r"(s_(?:and|or|xor|and_not1|andn2|or_not1|orn2|not))(_saveexec)?_b(?:32|64)$")
-_SPECIAL = re.compile(
-    r"[sv]_mov_b64|s_cselect_b|v_(cndmask_b32|bitop._b32|mbcnt|read\w*lane|writelane)|s_bitcmp._b32"
-)
+_SPECIAL = re.compile(r"[sv]_mov_b64|s_cselect_b|v_(cndmask_b32|bitop._b32|mbcnt|read\w*lane|writelane)|s_bitcmp._b32")
 _NARROWS = ("s_and_saveexec", "v_cmpx")
 _INDEXED = ("v_movrel", "v_swaprel", "s_movreld", "s_movrelsd", "s_set_gpr_idx_o")
 
@@ -78,10 +76,7 @@ class Values:
     def _sides(self, number: int, machine: "_Machine", waves: Range) -> list[tuple[int, Range]]:
         block = self.graph.blocks[number]
         name = block.last.instruction.opcode
-        if (
-            not name.startswith(("s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec"))
-            or len({*block.successors}) < 2
-        ):
+        if not name.startswith(("s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec")) or len({*block.successors}) < 2:
             return [(after, waves) for after in block.successors]
         tested = SCC if "scc" in name else VCC if "vcc" in name else EXEC
         words = [machine.read(tested + half) for half in range(1 if tested == SCC else self._width // 32)]
@@ -138,8 +133,10 @@ class _Machine:
         first = 0 if instruction.opcode.startswith(("s_addk", "s_mulk", "s_bitset")) else len(effects.results)
         sources = []
         for operand, registers in zip(instruction.operands[first:], effects.operands[first:], strict=True):
-            if operand.neg or operand.abs or operand.half or operand.sext:
+            if operand.neg or operand.abs or operand.sext:
                 sources.append(ANY)
+            elif operand.half == "h":
+                sources.append(r.shift_right(self.read(registers.start), constant(16)))
             elif registers:
                 sources.append(self.read(registers.start + half))
             else:
@@ -167,6 +164,9 @@ class _Machine:
             return {at: arithmetic.choose(self.read(SCC), *sources(half)) for half, at in enumerate(to)}
         formula = arithmetic.formula(name)
         value = formula(*sources()) if formula else self._lane_result(instruction, effects, sources())
+        if _is_narrow(name):  # gfx9 names no half, and its short encodings clear the upper one.
+            half, clears = instruction.operands[0].half, instruction.size == 4 and self._width == 64
+            value = arithmetic.with_half(half, value, self.read(to.start) if half else constant(0) if clears else ANY)
         return dict.fromkeys(to[:1], value)
 
     def _mask_logic(self, logic: re.Match[str], to: range, sources: list[list[Range]]) -> dict[int, Range]:
@@ -216,15 +216,18 @@ def _base_name(opcode: str) -> str:
 
 
 def _is_modelled(instruction: Instruction) -> bool:
-    return _has_formula(instruction.opcode) and instruction.modifiers.keys() <= {"bitop3"}
+    halves_named = instruction.modifiers and any(operand.half for operand in instruction.operands)
+    return _has_formula(instruction.opcode) and instruction.modifiers.keys() <= {"op_sel" if halves_named else "bitop3"}
+
+
+def _is_narrow(name: str) -> bool:
+    return name.startswith("v_") and name.endswith("16") and "32" not in name
 
 
 @cache
 def _has_formula(opcode: str) -> bool:
     name = _base_name(opcode)
-    return bool(
-        arithmetic.formula(name) or _COMPARE.match(name) or _MASK_LOGIC.match(name) or _SPECIAL.match(name)
-    )
+    return bool(arithmetic.formula(name) or _COMPARE.match(name) or _MASK_LOGIC.match(name) or _SPECIAL.match(name))
 
 
 def _entry_values(kernel: KernelCode) -> dict[int, Range]:
@@ -232,11 +235,12 @@ def _entry_values(kernel: KernelCode) -> dict[int, Range]:
     wave = r.lanes(range(waves)).T
     item = wave * kernel.wave_size + r.lanes(range(kernel.wave_size))
     values = {TTMP + 8: Range(wave << 25, (wave + 1 << 25) - 1)}  # The wave's number, above other fields.
-    if kernel.descriptor.workitem_axes == 1:
-        values[0] = Range(item)
-    elif kernel.required_block:
+    axes = kernel.descriptor.workitem_axes
+    if kernel.required_block:
         x, y, _ = kernel.required_block
-        values[0] = Range(item % x | (item // x % y) << 10 | (item // (x * y)) << 20)
+        values[0] = Range((item % x | (item // x % y) << 10 | (item // (x * y)) << 20) & (1 << 10 * axes) - 1)
+    elif axes == 1:
+        values[0] = Range(item)
     return values
 
 
@@ -251,7 +255,7 @@ def _join(old: State, new: State, widening: bool = False) -> State:
 
 
 def _slice(graph: Graph, masks: ExecMasks) -> tuple[list[list[tuple[int, bool]]], list[int]]:
-    """For each block, the positions to stop at (and whether to evaluate them), and the registers needed at its start."""
+    """For each block, the positions to stop at (and whether to evaluate them), and the registers that it needs."""
     needed: list[list[tuple[int, bool]]] = [[] for _ in graph.blocks]
     live = [0] * len(graph.blocks)
     looked_at: list[int | None] = [None] * len(graph.blocks)
@@ -268,9 +272,7 @@ def _slice(graph: Graph, masks: ExecMasks) -> tuple[list[list[tuple[int, bool]]]
     return needed, live
 
 
-def _slice_block(
-    graph: Graph, masks: ExecMasks, number: int, wanted: int
-) -> tuple[list[tuple[int, bool]], int]:
+def _slice_block(graph: Graph, masks: ExecMasks, number: int, wanted: int) -> tuple[list[tuple[int, bool]], int]:
     steps = graph.blocks[number].steps
     if steps[-1].instruction.opcode.startswith("s_cbranch"):
         wanted |= steps[-1].effects.reads
@@ -279,11 +281,9 @@ def _slice_block(
         instruction, effects = step = steps[position]
         evaluate = bool(effects.writes & (wanted | EXEC_REGISTERS)) or instruction.opcode.startswith(_INDEXED)
         if evaluate:
-            wanted &= ~(
-                effects.writes & ~VECTOR_REGISTERS if masks.narrowed((number, position)) else effects.writes
-            )
+            wanted &= ~(effects.writes & ~VECTOR_REGISTERS if masks.narrowed((number, position)) else effects.writes)
             if _is_modelled(instruction) or (instruction.dual and _is_modelled(instruction.dual)):
-                wanted |= effects.reads
+                wanted |= effects.reads | (effects.writes if _is_narrow(instruction.opcode) else 0)
         if effects.lds:
             wanted |= sum({1 << register for register in address_registers(step)})
         watched = effects.lds or (effects.matrix and masks.narrowed((number, position)))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -19,15 +20,18 @@ MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.
 MAX_FINDINGS_LISTED = 12  # An unrolled loop can repeat one fault hundreds of times. JSON has them all.
 
 _TONES: dict[str, Tone] = {"clean": "good", "hazard": "bad", "unknown": "warning"}
+_JUNIT_STATUSES: dict[str, Literal["passed", "failed", "error"]] = {
+    "clean": "passed",
+    "hazard": "failed",
+    "unknown": "error",
+}
 _CODES = {"clean": ExitCode.OK, "hazard": ExitCode.FINDING, "unknown": ExitCode.NO_ANSWER}
 
 
 def check_report(summary: CheckSummary) -> Report:
     kernels = summary.kernels
     codes = [_CODES[kernel.report.status] for kernel in kernels]
-    codes += [ExitCode.FINDING] * bool(summary.failed_builds) + [ExitCode.NO_ANSWER] * bool(
-        summary.empty_files
-    )
+    codes += [ExitCode.FINDING] * bool(summary.failed_builds) + [ExitCode.NO_ANSWER] * bool(summary.empty_files)
     data = {
         "toolchain": summary.toolchain.name,
         "kernels": [_kernel_data(kernel) for kernel in kernels],
@@ -71,9 +75,7 @@ def _blocks(summary: CheckSummary) -> Iterator[Block]:
     ]
     if placed:
         yield Heading("Matrix instructions around each loop's barriers")
-        yield Table(
-            ("kernel", "loop", "signal at", "before the signal", "before the wait", "after"), list(placed)
-        )
+        yield Table(("kernel", "loop", "signal at", "before the signal", "before the wait", "after"), list(placed))
     for file in summary.empty_files:
         yield Text(
             f"{file} has no kernel, so nothing in it was checked; is the function marked __global__?",
@@ -112,7 +114,7 @@ def _details(kernel: CheckedKernel) -> Iterator[Block]:
 
 
 def _line(finding: Finding) -> str:
-    source = f" ({finding.source})" if finding.source else ""
+    source = f" ({finding.source.removeprefix(f'{Path.cwd()}/')})" if finding.source else ""
     return f"{finding.rule}, {finding.certainty}, at {finding.address:#x}{source}: {finding.message}"
 
 
@@ -128,9 +130,7 @@ def _kernel_table(summary: CheckSummary, names: list[str]) -> Table:
             measures["scratch_bytes"],
             measures["lds_bytes"],
         ]
-        counted = [
-            f"{measures[key]:,}" if key in measures else "?" for key in ("instructions", *summary.counts)
-        ]
+        counted = [f"{measures[key]:,}" if key in measures else "?" for key in ("instructions", *summary.counts)]
         rows.append(
             (
                 Text(status, _TONES[status]),
@@ -146,15 +146,13 @@ def _kernel_table(summary: CheckSummary, names: list[str]) -> Table:
 
 
 def _conclusion(summary: CheckSummary) -> Text:
-    counts = Counter(kernel.report.status for kernel in summary.kernels)
+    counts: Counter[str] = Counter(kernel.report.status for kernel in summary.kernels)
     words = (("hazard", "with hazards"), ("unknown", "unknown"), ("clean", "clean"))
-    parts = [f"{counts[status]:,} {word}" for status, word in words if counts[status]]  # type: ignore[index]
+    parts = [f"{counts[status]:,} {word}" for status, word in words if counts[status]]
     total = len(summary.kernels)
     text = f"{total:,} kernel{'s' * (total != 1)} checked with {summary.toolchain.name}"
     failures = [f"{len(summary.failed_builds)} failed to build"] * bool(summary.failed_builds)
-    tone: Tone = (
-        "bad" if counts["hazard"] or failures else "good" if 0 < total == counts["clean"] else "warning"
-    )
+    tone: Tone = "bad" if counts["hazard"] or failures else "good" if 0 < total == counts["clean"] else "warning"
     return Text(f"{text}: {', '.join(parts + failures)}." if parts or failures else f"{text}.", tone)
 
 
@@ -162,8 +160,7 @@ def _checks(summary: CheckSummary) -> Iterator[Check]:
     for kernel in summary.kernels:
         report = kernel.report
         lines = [_line(finding) for finding in report.findings if not finding.waived] + report.unknowns
-        status = "passed" if report.status == "clean" else "failed" if report.status == "hazard" else "error"
-        yield Check(kernel.file, f"{report.name} ({kernel.arch})", status, "\n".join(lines))  # type: ignore[arg-type]
+        yield Check(kernel.file, f"{report.name} ({kernel.arch})", _JUNIT_STATUSES[report.status], "\n".join(lines))
     for build in summary.failed_builds:
         yield Check(build.file, f"build ({build.arch})", "failed", build.message)
     for file in summary.empty_files:

@@ -43,9 +43,7 @@ class IsaRunner(Runner):
             listing = disassemble(read_blob(request.blobs["artifact"]), code.arch, objdump_of(toolchain))
         except MachineError as error:
             return Result(Outcome.ERROR, message=str(error), machine_fault=True)
-        return msgspec.structs.replace(
-            request, blobs=request.blobs | {"listing": store_blob(listing.encode())}
-        )
+        return msgspec.structs.replace(request, blobs=request.blobs | {"listing": store_blob(listing.encode())})
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
         from regress.isa.checking import check_kernel
@@ -105,9 +103,7 @@ def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Find
     standing = [finding for finding in findings if not finding.waived]
     # The resources come from the metadata, which is there even where the code cannot be followed.
     needs_code = check.rules != () or check.counts or check.filecheck or check.limits.keys() - set(RESOURCES)
-    unknowns = [
-        f"{report.plain_name}: {reason}" for report in reports for reason in report.unknowns if needs_code
-    ]
+    unknowns = [f"{report.plain_name}: {reason}" for report in reports for reason in report.unknowns if needs_code]
     lines = [f"unknown: {reason}" for reason in unknowns]
     if standing:
         details = [_described(finding) for finding in standing[:MAX_DETAILED_FINDINGS]]
@@ -127,9 +123,7 @@ def _described(finding: Finding) -> str:
     from regress.isa.code_object import plain_name
 
     address = "" if finding.address is None else f"at {finding.address:#x}"
-    place = " ".join(
-        filter(None, [plain_name(finding.kernel), address, finding.source and f"({finding.source})"])
-    )
+    place = " ".join(filter(None, [plain_name(finding.kernel), address, finding.source and f"({finding.source})"]))
     lines = [
         f"{place}{', ' if place else ''}{finding.certainty}: {finding.message}",
         *finding.context.splitlines(),

@@ -13,7 +13,7 @@ from regress.isa.checking import KernelReport, check_kernel, chosen_rules
 from regress.isa.code_object import CodeObject, is_named, read_code_object
 from regress.isa.containers import code_objects_in, is_container
 from regress.isa.control_flow import Program
-from regress.isa.disassembly import disassemble, parse_listing
+from regress.isa.disassembly import NotDisassembled, disassemble, parse_listing
 from regress.isa.expectations import check_names
 from regress.model import Kernel, Record, Toolchain, Waiver
 from regress.plugins.manager import isa_rules
@@ -34,7 +34,8 @@ class CheckOptions(Record):
     entries: tuple[str, ...] = ()
     rules: tuple[str, ...] | None = None
     waivers: tuple[Waiver, ...] = ()
-    counts: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    counts: dict[str, str] = {}
+    block: tuple[int, int, int] | None = None
     slots: int | None = None
 
 
@@ -107,13 +108,9 @@ def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
             f"a source ends in one of {', '.join(SOURCE_SUFFIXES)}"
         )
     units = [_Unit(each, read_code_object(each, file)) for each in dict.fromkeys(code_objects_in(data, file))]
-    wanted = [
-        unit for unit in units if not archs or unit.code.arch in {arch.partition(":")[0] for arch in archs}
-    ]
+    wanted = [unit for unit in units if not archs or unit.code.arch in {arch.partition(":")[0] for arch in archs}]
     if not wanted:
-        raise InputError(
-            f"{file}: it holds code for {', '.join(_archs(units))}, not {', '.join(archs)}; change --arch"
-        )
+        raise InputError(f"{file}: it holds code for {', '.join(_archs(units))}, not {', '.join(archs)}; change --arch")
     return wanted
 
 
@@ -148,16 +145,17 @@ def _check_all(
 
 def _check_unit(unit: _Unit, objdump: str, options: CheckOptions) -> list[CheckedKernel]:
     code, entries = unit.code, options.entries
-    kernels = [
-        each for each in code.kernels if not entries or any(is_named(each.name, entry) for entry in entries)
-    ]
+    kernels = [each for each in code.kernels if not entries or any(is_named(each.name, entry) for entry in entries)]
     if not kernels:
         return []
-    program = Program(code, parse_listing(disassemble(unit.data, code.arch, objdump)))
+    try:
+        program = Program(code, parse_listing(disassemble(unit.data, code.arch, objdump)))
+    except NotDisassembled as error:
+        raise InputError(f"{code.origin}: {error}") from error
     rules = chosen_rules(isa_rules(), options.rules, options.waivers)
     return [
         CheckedKernel(
-            code.origin, code.arch, check_kernel(program, kernel, rules, options.waivers, options.counts)
+            code.origin, code.arch, check_kernel(program, kernel, rules, options.waivers, options.counts, options.block)
         )
         for kernel in kernels
     ]

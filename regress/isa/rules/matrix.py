@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from regress.isa.analysis import KernelAnalysis
-from regress.isa.disassembly import Instruction
 from regress.isa.graph import Point
 from regress.isa.rules.base import Hazard, Rule
 from regress.isa.rules.lds import mention
@@ -39,7 +38,7 @@ def _hazards(analysis: KernelAnalysis, groups: list[list[Point]]) -> Iterator[Ha
         partial = [point for point in points if proves_partial_wave(moments[point], analysis.kernel)]
         first = (partial or points)[0]
         instruction = analysis.graph[first].instruction
-        narrower: Instruction | None = analysis.masks.narrower(first)
+        narrower = analysis.masks.narrower(first)
         assert narrower is not None
         message = (
             f"{instruction.opcode}{f' (and {len(points) - 1} more in its block)' if points[1:] else ''} "

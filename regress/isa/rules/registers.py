@@ -77,9 +77,7 @@ def _halves(use: Step, register: int) -> str:
     data = 0 if effects.results or "buffer_" in instruction.opcode else 1
     halves = [
         operand.half or (implied if position == data else "lh")
-        for position, (operand, registers) in enumerate(
-            zip(instruction.operands, effects.operands, strict=True)
-        )
+        for position, (operand, registers) in enumerate(zip(instruction.operands, effects.operands, strict=True))
         if register in registers
     ]
     return "".join(halves) or "lh"

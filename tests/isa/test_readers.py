@@ -1,0 +1,210 @@
+"""Code objects, containers and listings, whole and damaged."""
+
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from regress.errors import InputError
+from regress.isa.code_object import plain_name, read_code_object
+from regress.isa.containers import code_objects_in
+from regress.isa.counters import Counter, waits_of
+from regress.isa.disassembly import disassemble, parse_listing
+from regress.resources import shipped
+from tests.isa.assembly import kernel_source, reports_of
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=120)
+KERNELS = """
+namespace ck { template <int N> __global__ void fill(int* out, char tag) { out[threadIdx.x] = N + tag; } }
+template __global__ void ck::fill<1>(int*, char);
+template __global__ void ck::fill<2>(int*, char);
+__global__ __launch_bounds__(64) void copy(float* out) {
+  __shared__ float staged[100];
+  staged[threadIdx.x] = out[0];
+  __syncthreads();
+  out[1] = staged[7];
+}
+"""
+HOST_SOURCE = """
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+extern "C" __attribute__((global)) void NAME(int* out) { *out = 1; }
+"""
+
+
+@pytest.fixture(scope="module")
+def data(compile_kernel):
+    return compile_kernel(KERNELS)
+
+
+@pytest.fixture(scope="module")
+def containers(llvm, tmp_path_factory):
+    """What clang itself makes of two sources for two targets."""
+    toolchain, folder = llvm(22), tmp_path_factory.mktemp("containers")
+    if not list(Path(toolchain.compiler).resolve().parent.glob("clang-offload-bundler*")):
+        pytest.skip("this compiler came without clang-offload-bundler")
+    (folder / "source.hip").write_text(HOST_SOURCE)
+    hip = [toolchain.compiler, "-nogpulib", "-nogpuinc", "--offload-arch=gfx1250", "--offload-arch=gfx950"]
+    hip += [f"-B{Path(toolchain.linker).parent}", "--no-offload-new-driver", "-fhip-new-launch-api", "-fPIC"]
+    for name, flags in {
+        "bundle": ["--offload-device-only"],
+        "compressed": ["--offload-device-only", "--offload-compress"],
+        "first": [],
+        "second": ["--offload-compress"],
+        "relocatable": ["-fgpu-rdc"],
+    }.items():
+        subprocess.run([*hip, *flags, f"-DNAME={name}", "-c", "source.hip", "-o", name], cwd=folder, check=True)
+    subprocess.run([toolchain.linker, "-shared", "first", "second", "-o", "library"], cwd=folder, check=True)
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_kernel_has_its_arguments_and_resources(data):
+    code = read_code_object(data, "k.hsaco")
+    copy, fill = code.kernel("copy"), code.kernel("_ZN2ck4fillILi2EEEvPic")
+    assert (code.arch, copy.max_block, copy.lds_bytes, copy.wave_size) == ("gfx1250", 64, 400, 32)
+    assert copy.entry == code.symbols[copy.name].address
+    assert [(each.offset, each.size, each.value_kind) for each in fill.arguments] == [
+        (0, 8, "global_buffer"),
+        (8, 1, "by_value"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        (None, "there are 3 kernels"),
+        ("fill", "2 kernels are named 'fill'.*ILi1E.*ILi2E"),
+        ("cpoy", "no kernel is named"),
+    ],
+)
+def test_an_entry_must_name_one_kernel(data, entry, message):
+    with pytest.raises(InputError, match=f"^k.hsaco: {message}"):
+        read_code_object(data, "k.hsaco").kernel(entry)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [("_Z4copyPf", "copy"), ("_ZL1k3Foo", "k"), ("_ZN12_GLOBAL__N_12ck1kEv", "ck::k"), ("matmul", "matmul")],
+)
+def test_plain_names(symbol, name):
+    assert plain_name(symbol) == name
+
+
+def test_the_digest_is_of_the_code_alone(compile_kernel):
+    source = "__global__ void {}(int* out) {{ *out = {}; }}"
+
+    def digest(name, value, *flags):
+        return read_code_object(compile_kernel(source.format(name, value), *flags), "k").code_digest
+
+    assert digest("k", 1) == digest("k" * 300, 1, "-g") != digest("k", 2)
+
+
+@pytest.mark.parametrize(
+    ("file", "names"),
+    [("bundle", ["bundle"]), ("compressed", ["compressed"]), ("first", ["first"]), ("library", ["first", "second"])],
+)
+def test_every_code_object_in_a_container_is_found(containers, file, names):
+    codes = [read_code_object(each, file) for each in code_objects_in(containers[file], file)]
+    assert [(code.kernel(None).name, code.arch) for code in codes] == [
+        (name, arch) for name in names for arch in ("gfx1250", "gfx950")
+    ]
+
+
+def test_device_code_that_is_not_generated_yet_is_explained(containers):
+    with pytest.raises(InputError, match="-fgpu-rdc"):
+        code_objects_in(containers["relocatable"], "k.o")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "the file is empty"),
+        (b"\x89PNG\r\n", "not a code object"),
+        (b"KPAK\x01\0\0\0", "kpack archive"),
+        (b"CCOB\x09\0" + bytes(40), "version 9"),
+        (b"__CLANG_OFFLOAD_BUNDLE__" + b"\xff" * 64, "truncated or damaged"),
+        (Path("/bin/sh").read_bytes(), "holds no AMDGPU code"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_foreign_file_is_named_and_explained(content, message):
+    with pytest.raises(InputError, match=f"^some file: .*{message}"):
+        code_objects_in(content, "some file")
+
+
+def read_all(content):
+    return [read_code_object(each, "damaged") for each in code_objects_in(content, "damaged")]
+
+
+def damaged(content, draw):
+    changed = bytearray(content)
+    near_a_header = st.integers(0, 130) | st.integers(len(content) - 1100, len(content) - 1)
+    for position in draw(st.lists(near_a_header | st.integers(0, len(content) - 1), min_size=1, max_size=6)):
+        changed[position % len(content)] = draw(st.sampled_from([0, 0xFF]) | st.integers(0, 255))
+    return bytes(changed)
+
+
+@SEEDED
+@given(choices=st.data())
+def test_a_truncated_file_is_always_refused(data, containers, choices):
+    content = choices.draw(st.sampled_from([data, *(containers[name] for name in ("bundle", "compressed", "library"))]))
+    with pytest.raises(InputError, match=r"^damaged: "):
+        read_all(content[: choices.draw(st.integers(0, len(content) - 1))])
+
+
+@SEEDED
+@given(choices=st.data())
+def test_damage_gives_a_result_or_a_clear_error(data, containers, choices):
+    content = choices.draw(st.sampled_from([data, *(containers[name] for name in ("bundle", "compressed", "library"))]))
+    with suppress(InputError):
+        assert read_all(damaged(content, choices.draw))
+
+
+@settings(SEEDED, max_examples=25)
+@given(choices=st.data())
+def test_any_words_in_place_of_code_are_analysed(compile_kernel, llvm, choices):
+    content = compile_kernel(shipped("kernels") / "lds_pipeline.hip", "-g", "-DDRAIN=0")
+    code = next(segment.data for segment in read_code_object(content, "k").segments if segment.executable)[:400]
+    changed = bytearray(code)
+    for position in choices.draw(st.lists(st.integers(0, len(code) - 1), min_size=1, max_size=4)):
+        changed[position] = choices.draw(st.integers(0, 255))
+    [report] = reports_of(content.replace(code, changed), llvm(22).objdump)
+    assert report.status in ("clean", "hazard", "unknown")
+
+
+def test_a_listing_keeps_every_detail(compile_kernel, llvm):
+    body = """
+        v_fma_f32 v1, -|v2|, 0.5, s3 clamp
+        v_dual_mov_b32 v0, -1 :: v_dual_add_f32 v3, v4, v5
+        .Lback: v_mov_b32_dpp v1, v2 quad_perm:[3,2,1,0] row_mask:0xf bank_mask:0x3
+        s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1
+        global_inv scope:SCOPE_SE
+        s_wait_loadcnt_dscnt 0x11c
+        s_cbranch_scc1 .Lback
+        .long 0x7f003936, 0xffffffff"""
+    listing = disassemble(compile_kernel(kernel_source(body), suffix=".s"), "gfx1250", llvm(22).objdump)
+    fma, pair, dpp, setreg, invalidate, wait, branch, true16, junk, *_ = parse_listing(listing)
+    assert [(each.text, each.neg, each.abs, each.value) for each in fma.operands[1:3]] == [
+        ("v2", True, True, 0),
+        ("0.5", False, False, 0.5),
+    ]
+    assert (fma.modifiers, fma.size) == ({"clamp": True}, 8)
+    assert (pair.operands[1].value, pair.dual.opcode, pair.dual.operands[2].index) == (-1, "v_dual_add_f32", 5)
+    assert (dpp.opcode, dpp.modifiers) == ("v_mov_b32", {"quad_perm": (3, 2, 1, 0), "row_mask": 15, "bank_mask": 3})
+    assert [each.kind for each in setreg.operands] == ["name", "int"]
+    assert (invalidate.operands, invalidate.modifiers) == ((), {"scope": "SCOPE_SE"})
+    assert (wait.words, waits_of(wait)) == ((0xBFC8011C,), {Counter.LOAD: 1, Counter.DS: 28})
+    assert branch.target == dpp.address
+    assert true16.operands[0].half == "h"
+    assert junk.undecoded
+
+
+def test_both_encodings_of_a_scaled_wmma_are_read(compile_kernel, llvm):
+    body = ".long 0xcc350000, 0x04025501, 0xcc330022, 0x02022502; .long 0xcc350000, 0x02025501, 0xcc330022, 0x02022502"
+    listing = disassemble(compile_kernel(kernel_source(body), suffix=".s"), "gfx1250", llvm(22).objdump)
+    by_llvm_22, by_llvm_23, *_ = parse_listing(listing)
+    assert by_llvm_22.text == by_llvm_23.text
+    assert (by_llvm_23.opcode, by_llvm_23.size) == ("v_wmma_scale_f32_16x16x128_f8f6f4", 16)

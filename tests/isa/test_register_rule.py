@@ -1,0 +1,46 @@
+import pytest
+
+LOAD = "global_load_b32 v1, v0, s[0:1];"
+OTHER = "global_load_b32 v2, v0, s[0:1];"
+USE = "v_add_f32 v3, v1, v1;"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        (f"{LOAD} {USE}", "certain"),
+        (f"{LOAD} s_wait_loadcnt 0; {USE}", None),
+        (f"{LOAD} {OTHER} s_wait_loadcnt 1; {USE}", None),
+        (f"{OTHER} {LOAD} s_wait_loadcnt 1; {USE}", "certain"),
+        (f"{LOAD} global_store_b32 v0, v0, s[0:1]; s_wait_loadcnt 1; {USE}", "certain"),
+        (f"{LOAD} global_inv; s_wait_loadcnt 1; {USE}", None),
+        (f"{LOAD} {OTHER * 62} {USE}", "certain"),
+        (f"{LOAD} {OTHER * 63} {USE}", None),  # The counter was full, so the oldest is done.
+        (f"{LOAD} v_mov_b32 v1, 0", "certain"),
+        (f"{LOAD} v_dual_mov_b32 v2, v4 :: v_dual_mov_b32 v3, v1", "certain"),
+        (f"{LOAD} global_load_async_to_lds_b32 v1, v0, s[0:1]", "certain"),
+        (f"{LOAD} s_cbranch_scc1 .Luse; s_wait_loadcnt 0; .Luse: {USE}", "possible"),
+        (f".Ltop: {USE} {LOAD} s_cbranch_scc1 .Ltop", "certain"),
+        (f"flat_load_b32 v1, v[4:5]; s_wait_loadcnt 0; {USE}", "certain"),
+        (f"global_atomic_add_u32 v1, v0, v0, s[0:1] th:TH_ATOMIC_RETURN; s_wait_storecnt 0; {USE}", "certain"),
+        ("s_load_b32 s4, s[0:1], 0; s_load_b32 s5, s[0:1], 4; s_wait_kmcnt 1; v_mov_b32 v1, s4", "certain"),
+        ("ds_load_u16_d16_hi v1, v0; ds_store_b16 v0, v1", None),
+        ("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1", "certain"),
+        (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0; {USE}", None),
+        (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; s_branch .Luse; .Luse: {USE}", "certain"),
+    ],
+)
+def test_a_load_needs_its_wait(found, body, expected):
+    assert found(body) == ([("register-use-before-wait", expected)] if expected else [])
+
+
+def test_the_message_names_the_real_register(check):
+    [finding] = check(f"s_set_vgpr_msb 0x85; {LOAD} s_set_vgpr_msb 0x02; {USE}").findings
+    assert finding.message.startswith("v_add_f32 reads v513 while global_load_b32 at")
+
+
+def test_gfx9_counts_stores_with_loads_and_loads_into_agprs(found):
+    body = "global_load_dword a1, v0, s[0:1]; global_store_dword v0, v0, s[0:1];"
+    body += "s_waitcnt vmcnt({}); v_accvgpr_write_b32 a1, 0"
+    assert found(body.format(1), "gfx950") == []
+    assert found(body.format(2), "gfx950") == [("register-use-before-wait", "certain")]

@@ -1,0 +1,163 @@
+"""Static cases in suites, through the command line and through the runner."""
+
+import pytest
+from msgspec.structs import replace
+
+from regress.cache import store_blob
+from regress.errors import InputError
+from regress.isa.diff import listing_diff, plain_listing
+from regress.isa.disassembly import disassemble
+from regress.isa.measures import trend_of
+from regress.model import Case, Device, Kernel, Limit, Request, StaticCheck, Turn, Waiver
+from regress.resources import shipped
+from regress.runners.isa import IsaRunner
+from tests.isa.assembly import kernel_source
+
+SUITES = shipped("suites")
+RACY = "ds_load_b32 v1, v0; ds_load_b32 v2, v0; s_barrier_signal -1; s_barrier_wait -1; ds_store_b32 v0, v0"
+UNDECODED = ".long 0xd0310000, 0, 0"
+RULE = "lds-read-at-barrier"
+
+
+@pytest.fixture(scope="module")
+def run(compile_kernel, llvm):
+    artifacts = {}
+
+    def attempt(body, toolchain=None, **keys):
+        if body not in artifacts:
+            artifacts[body] = store_blob(compile_kernel(kernel_source(body), suffix=".s"))
+        case = Case("suite::case", StaticCheck(Kernel("k.s"), **keys))
+        request = IsaRunner().prepare(Request(case, toolchain or llvm(22), "isa", {"artifact": artifacts[body]}))
+        [result] = IsaRunner().run(request, Turn(0, Device("here")))
+        return result
+
+    return attempt
+
+
+def test_the_gate_rejects_the_compiler_that_sinks_the_mfma_and_accepts_the_fix(regress):
+    suite = SUITES / "mfma-convergence.toml"
+    worse = regress("gate", suite, "--baseline", "llvm@23", "--candidate", "llvm@22")
+    assert worse.code == 1
+    for shape in ("16x16x128", "32x32x64"):
+        assert f"v_mfma_scale_f32_{shape}_f8f6f4 can execute with some lanes off, after s_and_saveexec" in worse.out
+    better = regress("gate", suite, "--baseline", "llvm@22", "--candidate", "llvm@23", "--json")
+    assert (better.code, [row["kind"] for row in better.json["results"]]) == (0, ["fixed", "fixed", "unchanged"])
+
+
+def test_the_shipped_static_cases_tell_broken_from_mended(regress):
+    suites = [SUITES / "lds-drain.toml", SUITES / "barrier-placement.toml"]
+    done = regress("run", *suites, "-k", "not pipeline", "--toolchain", "llvm@22", "--toolchain", "llvm@23", "--json")
+    assert (done.code, len(done.json["results"])) == (0, 8)
+    assert {(row["case"].partition("::")[2], row["verdict"], row["runs"]) for row in done.json["results"]} == {
+        ("static[drain=0]", "fail", 1),
+        ("static[drain=1]", "pass", 1),
+        ("hidden", "pass", 1),
+        ("pinned", "fail", 1),
+    }
+
+
+def test_a_finding_keeps_its_name_when_addresses_registers_and_counts_change(run):
+    one, other = run(RACY), run(f"s_nop 0; ds_load_b64 v[8:9], v0; {RACY.replace('v1', 'v5')}")
+    [first], [second] = one.evidence["findings"], other.evidence["findings"]
+    assert (one.outcome, first["key"]) == ("fail", second["key"])
+    assert one.message.splitlines()[0] == other.message.splitlines()[0]
+    assert first["address"] != second["address"]
+
+
+@pytest.mark.parametrize(
+    ("waiver", "outcome"),
+    [
+        (Waiver(RULE, "on purpose"), "pass"),
+        (Waiver(RULE, "on purpose", match="ds_store_b32"), "pass"),
+        (Waiver(RULE, "on purpose", match="^possible"), "fail"),
+        (Waiver("lds-write-at-barrier", "on purpose"), "fail"),
+    ],
+)
+def test_a_waiver_excuses_only_what_it_matches(run, waiver, outcome):
+    result = run(RACY, waive=(waiver,))
+    assert (result.outcome, bool(result.evidence["findings"][0]["waived"])) == (outcome, outcome == "pass")
+
+
+@pytest.mark.parametrize(
+    ("limits", "fault"),
+    [
+        ({"reads": Limit(2, 2), "lds_bytes": Limit(max=16384)}, None),
+        ({"reads": Limit(max=1)}, "reads is 2, and the most allowed is 1"),
+        ({"vgprs": Limit(min=300)}, "vgprs is 256, and the least allowed is 300"),
+        ({"loop1_barrier1_between": Limit(max=4)}, "there is no loop1_barrier1_between"),
+    ],
+)
+def test_limits(run, limits, fault):
+    result = run(RACY, rules=(), counts={"reads": "^ds_load"}, limits=limits)
+    assert (result.outcome, result.metrics["reads"]) == ("fail" if fault else "pass", 2)
+    assert (fault or "") in result.message
+
+
+@pytest.mark.parametrize("ported", [False, True])
+def test_filecheck(run, llvm, ported):
+    toolchain = replace(llvm(22), filecheck=None) if ported else llvm(22)
+    patterns = "CHECK-LABEL: k:\nCHECK-COUNT-2: ds_load_b32 v{{[0-9]+}}, v0\nCHECK-NEXT: %s\n"
+    assert run(RACY, toolchain, rules=(), filecheck=patterns % "s_barrier_signal").outcome == "pass"
+    result = run(RACY, toolchain, rules=(), filecheck=patterns % "s_wait_dscnt")
+    assert (result.outcome, result.message.splitlines()[0]) == (
+        "fail",
+        "filecheck: `CHECK-NEXT: s_wait_dscnt` does not hold",
+    )
+    with pytest.raises(InputError, match=r"check\.filecheck: "):
+        run(RACY, toolchain, filecheck="CHECK: {{unclosed")
+
+
+def test_an_unknown_kernel_is_an_error_unless_only_its_resources_are_asked_about(run):
+    for keys in (
+        {},
+        {"rules": (), "limits": {"instructions": Limit(max=9)}},
+        {"rules": (), "filecheck": "CHECK-NOT: x"},
+    ):
+        result = run(UNDECODED, **keys)
+        assert (result.outcome, result.machine_fault) == ("error", False)
+        assert "cannot decode 0xD0310000" in result.message
+    assert run(UNDECODED, rules=(), limits={"vgprs": Limit(max=256)}).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"rules": ("lds-read-at-barier",)}, f"did you mean '{RULE}'"),
+        ({"waive": (Waiver(RULE, " "),)}, "has no reason"),
+        ({"limits": {"vgpr": Limit(max=1)}}, "did you mean 'vgprs'"),
+        ({"limits": {"vgprs": Limit()}}, "give `min`, `max` or both"),
+        ({"limits": {"vgprs": Limit(2, 1)}}, "`min` is above `max`"),
+        ({"counts": {"vgprs": "v_"}}, "is taken"),
+        ({"rules": ()}, "checks nothing"),
+        ({"entry": "j"}, "no kernel is named 'j'"),
+    ],
+)
+def test_a_check_that_could_never_fail_is_refused(run, keys, message):
+    with pytest.raises(InputError, match=message):
+        run(RACY, **keys)
+
+
+def test_the_diff_shows_changes_and_not_what_they_moved(compile_kernel, llvm):
+    body = "s_cbranch_scc1 .Lfar; {} s_get_pc_i64 s[4:5]; s_add_nc_u64 s[4:5], s[4:5], k@rel64+4; .Lfar: s_nop 1"
+    before, after = (
+        disassemble(compile_kernel(kernel_source(body.format(added)), suffix=".s"), "gfx1250", llvm(22).objdump)
+        for added in ("", "s_wait_dscnt 0;")
+    )
+    assert [line for line in listing_diff(before, after, "k").splitlines()[2:] if line[0] in "+-"] == [
+        "+\ts_wait_dscnt 0x0"
+    ]
+    assert listing_diff(before, before) == ""
+
+
+def test_an_entry_narrows_the_listing_to_its_kernel_and_what_it_may_call(compile_kernel, llvm):
+    source = """
+        __device__ __attribute__((noinline)) int twice(int x) { return 2 * x; }
+        __global__ void first(int* x) { *x = twice(*x); }
+        __global__ void second(int* x) { *x = 1; }"""
+    listing = disassemble(compile_kernel(source), "gfx1250", llvm(22).objdump)
+    for entry, names in (("first", ["_Z5twicei:", "_Z5firstPi:"]), ("second", ["_Z6secondPi:"])):
+        assert [line for line in plain_listing(listing, entry) if line.startswith("_Z")] == names
+
+
+def test_more_spills_are_worse_and_more_instructions_only_different():
+    assert (trend_of("gemm.vgpr_spills").better, trend_of("instructions").better) == ("lower", None)
