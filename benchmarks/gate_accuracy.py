@@ -1,6 +1,6 @@
 """How often the gate is wrong, and how many attempts it spends, beside two rules that CI jobs use.
 
-    python benchmarks/gate_accuracy.py [--gates 200]
+    python -m benchmarks.gate_accuracy [--gates 200]
 
 Everything is seeded. Each case goes through the gate's own code, with its default terms, on simulated attempts.
 """

@@ -19,7 +19,7 @@ from regress.gate.summary import (
     regressed,
     undecided,
 )
-from regress.model import Case, StaticCheck
+from regress.model import Case, Outcome, StaticCheck
 
 CONFIRMING_PAIRS = 2  # A deterministic difference must show this many times.
 # Pairs in a row that tell nothing, before a test is given up: where it has never run, and where it can.
@@ -123,6 +123,8 @@ class Comparison:
         before, after = (set(side.findings or side.signatures) for side in (baseline, candidate))
         rise = candidate.tally.hits / candidate.tally.runs - baseline.tally.hits / baseline.tally.runs
         if before == after and not rise:
+            if self.candidate_settled and candidate.tally.outcomes[Outcome.FAIL]:
+                return undecided("neither side has a steady output, so their rates are unknown; give it a reference")
             if after:
                 return accepted("unchanged", Kind.KNOWN, "both sides fail in the same way")
             return accepted("unchanged", Kind.UNCHANGED, "both sides pass, and one attempt settles it")
@@ -280,9 +282,7 @@ class Comparison:
         lost = self.baseline.metric_names - self.candidate.metric_names
         if lost and self.candidate.attempts and not isinstance(self._case.body, StaticCheck):
             notes.append(f"the candidate no longer reports {', '.join(sorted(lost))}")
-        if self.candidate_settled and self.candidate.tally.hits:
-            notes.append("with no steady output to expect, its hit rates are unknown; give it a reference")
-        elif self._declared_deterministic and not self._deterministic:
+        if self._declared_deterministic and not self._deterministic:
             notes.append("it is marked deterministic, but its results vary, so it was compared by its rates")
         return tuple(notes)
 

@@ -253,7 +253,7 @@ def _scope(summary: Summary) -> Iterator[str]:
         yield "The chance of any false alarm, over all the cases together, is at most 5%."
     if any(metric.status != "not_gated" for row in rows for metric in row.metrics):
         threshold = percent(summary.terms.metric_threshold)
-        yield f"A metric may get worse by {threshold}, unless its suite says otherwise."
+        yield f"A metric may get worse by {threshold}, or by what its suite says, and a register count by a few."
     if any(side.attempts != side.rate.runs for row in rows for side in (row.baseline, row.candidate)):
         yield "Trials inside one attempt may not be independent, so whole attempts were compared."
     if any(row.jobs and row.jobs[1].simulated and row.candidate.attempts for row in rows):

@@ -165,3 +165,14 @@ def test_nothing_to_compare_is_no_acceptance(regress, project):
     for more in ((), ("-k", "absent")):
         done = regress("gate", "s.toml", *SIDES, *more, "--json")
         assert (done.code, done.json["decision"]) == (3, "inconclusive")
+
+
+def test_a_race_without_a_reference_gets_a_real_rate_though_five_runs_disagree(regress, project):
+    """Otherwise the baseline would count as always failing, and any rise would pass as known."""
+    suite = (shipped("suites") / "lds-drain.toml").read_text().partition("\nreference")[0]
+    project(suite.replace("../kernels", str(shipped("kernels"))), new='env = { UNUSED = "1" }')
+    five_different_outputs = ("--seed", 2)
+    done = regress("gate", "s.toml", "-k", "drain=0", *SIDES, *five_different_outputs, "--max-runs", 10, "--json")
+    baseline = done.json["results"][0]["baseline"]
+    assert done.code == 3
+    assert 0 < baseline["hits"] < baseline["runs"] == 10

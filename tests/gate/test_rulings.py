@@ -69,6 +69,7 @@ def one(baseline, candidate, **keys):
         (0, first(PASS, then=LOST), "inconclusive", "undecided", 4),
         (0, sometimes(0.2, ERROR), "unchanged", "unchanged", 0),
         (FAIL, CRASH, "regressed", "new_signature", 1),
+        (FAIL, FAIL, "inconclusive", "undecided", 3),  # Calibration found no steady output on either side.
     ],
 )
 def test_each_kind_of_change(baseline, candidate, change, kind, code):
