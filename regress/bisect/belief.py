@@ -66,8 +66,8 @@ def _scaled_likelihoods(counts: Floats) -> tuple[Floats, Floats]:
 class Belief:
     """Segment `s` holds the hypotheses that the first changed point is in `(edges[s], edges[s + 1]]`."""
 
-    def __init__(self, counts: dict[int, Counts], prior: RatePrior, change_odds: float) -> None:
-        """`counts` has both ends of the history, whether or not they have run."""
+    def __init__(self, counts: dict[int, Counts], prior: RatePrior) -> None:
+        """`counts` has both ends of the history, whether or not they have run. A change has even odds."""
         points = sorted(counts)
         self.edges = np.array(points)
         self.widths = np.diff(self.edges)
@@ -85,7 +85,7 @@ class Belief:
         self.after: Floats = rates[1] / evidence[:, None]
         self.steady: Floats = rates[2] / null_evidence
 
-        shares = change_odds * self.widths / points[-1]
+        shares = self.widths / points[-1]
         logs = np.append(
             np.log(evidence * shares) + earlier_peaks[:-1] + later_peaks,
             np.log(null_evidence) + earlier_peaks[-1],
@@ -98,7 +98,7 @@ class Belief:
 
     def quantiles(self, fractions: Floats) -> Floats:
         """The places that have those fractions of the chance of a change at or before them."""
-        return np.interp(fractions * self._cumulative[-1], self._cumulative, self.edges)
+        return np.asarray(np.interp(fractions * self._cumulative[-1], self._cumulative, self.edges))
 
     def mass(self, first: int, last: int) -> float:
         """The probability that the first changed point is one of `first` to `last`."""

@@ -93,9 +93,8 @@ class Bench:
             self.session.set_note("jobs", [*self._sightings, *new])
             self._sightings |= {key: [] for key in new}
         steps = [step for job in chosen for step in self._steps(job, wanted[job.key[0]], len(chosen))]
-        if self._max_runs is not None:
-            steps = steps[: self._max_runs - self.attempts]
-        policy, started = Listed((step,) for step in steps), time.monotonic()
+        allowed = steps if self._max_runs is None else steps[: self._max_runs - self.attempts]
+        policy, started = Listed((step,) for step in allowed), time.monotonic()
         ending = self.session.execute(chosen, policy)
         if policy.attempts:
             seconds = (time.monotonic() - started) / len(policy.attempts)
@@ -104,6 +103,8 @@ class Bench:
             self._keep(attempt.job, [Sighting(attempt)])
         if ending is not Ending.DONE:
             raise StoppedError(_STOPS[ending])
+        if len(allowed) < len(steps):
+            raise StoppedError("max_runs")
 
     def check_limits(self) -> None:
         if self._max_runs is not None and self.attempts >= self._max_runs:

@@ -18,6 +18,7 @@ from regress.cache import cache_folder
 from regress.engine.guarded import log_tail, run_guarded
 from regress.errors import InputError, MachineError
 from regress.model import Record, Toolchain, digest_of
+from regress.outputs.invocation import simple_commands
 from regress.toolchains.config import ToolchainEntry
 from regress.toolchains.digests import file_digest
 from regress.toolchains.install import compiler_under, read_install
@@ -32,6 +33,7 @@ KERNEL_CACHES = (
     "AMD_COMGR_CACHE_DIR",
     "MIOPEN_CUSTOM_CACHE_DIR",
 )
+_INTERPRETER = re.compile(r"(.*/)?(sh|bash|zsh|python[\d.]*|\.)")
 _INSTALL_ROOTS = (".", "install", "build/install", "build/dist/rocm", "build", "*", "*/*")
 
 
@@ -40,6 +42,7 @@ class Recipe(Record):
     compiler: str | None = None  # From the top of the checkout.
     incremental: bool = False
     timeout: float | None = None
+    submodules: bool = True
 
 
 class Builder:
@@ -47,8 +50,10 @@ class Builder:
         """`toolchain` is the user's. The build is told of it, and a built compiler takes over its settings."""
         self.recipe = recipe
         self._repository, self._toolchain, self._deadline = repository, toolchain, deadline
-        place = os.fsencode(repository.git_path("objects").resolve())
-        self.digest = digest_of([place, recipe.command, _scripts_of(recipe.command), toolchain.digest])
+        place = os.fsencode(repository.objects)
+        self.digest = digest_of(
+            [place, recipe.command, recipe.submodules, _scripts_of(recipe.command), toolchain.digest]
+        )
         self.workspace = Workspace(cache_folder("bisect", self.digest[:16]))
 
     def environment(self, revision: Revision) -> dict[str, str]:
@@ -61,7 +66,7 @@ class Builder:
     def build(self, revision: Revision, like: str | None) -> None:
         """`like` is the built checkout that an incremental build starts from."""
         self.workspace.start(like if self.recipe.incremental else None)
-        check_out(self._repository, revision, self.workspace.checkout)
+        check_out(self._repository, revision, self.workspace.checkout, submodules=self.recipe.submodules)
         if self.recipe.command is not None:
             self._run(self.recipe.command, revision)
         self.workspace.finish(revision.key)
@@ -114,9 +119,8 @@ def _folders(checkout: Path, pattern: str) -> list[Path]:
 
 
 def _scripts_of(command: str | None) -> list[str]:
-    """Editing the script that a build command runs makes earlier builds stale. Its log files do not."""
-    program = (
-        r"""(?:^|[;&|(]|\b(?:sh|bash|zsh|python[\d.]*|source)\s)\s*(?:'([/~][^']*)'|"([/~][^"]*)"|([/~][^\s;&|)]*))"""
-    )
-    paths = (Path("".join(groups)).expanduser() for groups in re.findall(program, command or ""))
-    return [file_digest(path) for path in paths if os.path.isfile(path)]
+    """Editing a script outside the repository that the build runs makes earlier builds stale."""
+    commands = filter(None, simple_commands(command or ""))
+    programs = (word for first, *rest in commands for word in (rest[:1] if _INTERPRETER.fullmatch(first) else [first]))
+    paths = (os.path.expanduser(os.path.expandvars(program)) for program in programs)
+    return [file_digest(Path(path)) for path in paths if os.path.isabs(path) and os.path.isfile(path)]

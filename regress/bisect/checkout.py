@@ -14,41 +14,47 @@ from regress.errors import MachineError
 _QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "submodule.recurse=false")
 
 
-def check_out(source: Repository, revision: Revision, folder: Path) -> None:
+def check_out(source: Repository, revision: Revision, folder: Path, *, submodules: bool) -> None:
     """Where the folder holds another revision, only the files that differ are touched."""
     moved = {override.path: override.commit for override in revision.overrides if not override.replaces}
-    _fill(source, revision.commit, folder, moved)
+    _fill(source, revision.commit, folder, moved, submodules)
     for override in revision.overrides:
         if override.replaces:
             _move_pin_in_file(folder / override.path, override)
 
 
-def _fill(source: Repository, commit: str, folder: Path, moved: dict[str, str]) -> None:
+def _fill(source: Repository, commit: str, folder: Path, moved: dict[str, str], submodules: bool) -> None:
+    _switch(source, commit, folder)
+    for path, committed in source.submodule_pins(commit).items():
+        pin = moved.get(path, committed)
+        inner = {p.removeprefix(f"{path}/"): c for p, c in moved.items() if p.startswith(f"{path}/")}
+        if pin != committed:  # So that a build's own `git submodule update` puts it there too.
+            git(folder, *_QUIET, "update-index", "--cacheinfo", SUBMODULE_MODE, pin, path)
+        if not submodules:
+            continue
+        if holder := next((copy for copy in source.submodule_sources(commit, path) if copy.find(pin)), None):
+            _fill(holder, pin, folder / path, inner, submodules)
+        elif (source.folder / path / ".git").exists():  # One that the user has left empty stays empty.
+            raise UntestableError(
+                f"submodule {path} lacks {pin}; run `git fetch origin {pin}` in {source.folder / path}, "
+                "or add --no-submodules"
+            )
+
+
+def _switch(source: Repository, commit: str, folder: Path) -> None:
     if not (folder / ".git").exists():
         _create(source, folder)
     # A submodule's commits may come from another copy of it than last time.
     alternates = Repository(folder).git_path("objects/info/alternates")
     known = alternates.read_bytes().splitlines() if alternates.exists() else []
-    alternates.write_bytes(b"\n".join(dict.fromkeys([*known, os.fsencode(source.git_path("objects"))])) + b"\n")
+    alternates.write_bytes(b"\n".join(dict.fromkeys([*known, os.fsencode(source.objects)])) + b"\n")
     log = alternates.with_name("checkout.log")
+    if known:  # In a copied checkout every file looks changed, and would be written again.
+        refresh = ["git", *_QUIET, "update-index", "-q", "--ignore-submodules", "--refresh"]
+        run_guarded(refresh, cwd=folder, env={}, log=log)
     switch = ["git", *_QUIET, "checkout", "--quiet", "--force", "--detach", commit, "--"]
     if run_guarded(switch, cwd=folder, env={}, log=log):
         raise MachineError(f"git cannot check out {commit} of {source.folder}: {log_tail(log).strip()}")
-    for path, pin in source.submodule_pins(commit).items():
-        if path in moved:  # So that a build's own `git submodule update` leaves it there.
-            git(folder, *_QUIET, "update-index", "--cacheinfo", SUBMODULE_MODE, moved[path], path)
-        if copy := _copy_holding(source, commit, path, moved.get(path, pin)):
-            inner = {p.removeprefix(f"{path}/"): c for p, c in moved.items() if p.startswith(f"{path}/")}
-            _fill(copy, moved.get(path, pin), folder / path, inner)
-
-
-def _copy_holding(source: Repository, commit: str, path: str, pin: str) -> Repository | None:
-    """None for a submodule that the user has not initialised: it stays empty here too."""
-    copies = source.submodule_sources(commit, path)
-    holder = next((copy for copy in copies if copy.find(pin)), None)
-    if copies and holder is None:
-        raise UntestableError(f"submodule {path} lacks {pin}; run `git fetch origin {pin}` in {copies[0].folder}")
-    return holder
 
 
 def _create(source: Repository, folder: Path) -> None:

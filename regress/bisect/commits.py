@@ -23,6 +23,7 @@ from regress.rates.measuring import toolchain_by_default
 from regress.runners.command import SKIP_STATUS
 
 DEFAULT_DISK = 200 << 30  # About a dozen release builds of LLVM; never more than half of what is free.
+RETREATS = (1, 2, 4, 8, 16)  # How far, each time, an inner line gives up an end that cannot be tested.
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def bisect_git(session: Session, plan: GitBisect, question: Question, max_runs: 
     pins = {path: str(repository.folder) for path, repository in plan.pins.items()}
     ends = [line.commits[0], line.commits[-1]]
     build = [builder.digest, plan.recipe.compiler]
-    session.begin({"revisions": ends, "build": build, "cases": plan.target.cases, "question": question, "pins": pins})
+    session.begin({"revisions": ends, "build": build, "cases": plan.target.inputs, "question": question, "pins": pins})
     waiting = "Waiting for another bisect that has the same repository and build"
     with builder.workspace.held(lambda: session.listener.announce(waiting)):
         yard = _Yard(session, plan, builder)
@@ -79,11 +80,12 @@ def _first_line(plan: GitBisect, question: Question) -> Line:
 def _descend(bisection: Bisection, trails: list[Trail], plan: GitBisect, yard: "_Yard") -> tuple[list[int], list[str]]:
     """Adds a trail for each line that it searches. Returns those that led to the culprit, and any notes."""
     path, notes = [0], list[str]()
-    while not bisection.stopped and (answer := trails[path[-1]].search.answer()).status == "found":
+    while (answer := trails[path[-1]].search.answer()).status == "found":
         outer = trails[path[-1]]
         assert isinstance(outer.history, Commits)
         descent = Descent(outer.history.line, answer.first, dict(plan.pins))
         known = outer.search.pooled(answer.first, answer.last)
+        yard.needed = {outer.history.line.revision(point).key for point in (answer.first - 1, answer.first)}
         for line in _lines_to_try(descent, trails):
             bisection.bench.session.listener.announce(f"Going on inside {line.title}")
             trails.append(bisection.trail(Commits(line, yard, f"#{len(trails)}"), outer.subject, known))
@@ -98,11 +100,19 @@ def _descend(bisection: Bisection, trails: list[Trail], plan: GitBisect, yard: "
 
 
 def _lines_to_try(descent: Descent, trails: list[Trail]) -> Iterator[Line]:
-    for ways in descent.choices():
+    """The caller adds each line's trail to `trails` before it asks for the next."""
+    for ways in filter(None, descent.choices()):
         for line in ways:
             yield line
             if not trails[-1].broken_ends:
                 break
+        for steps in RETREATS:
+            broken = trails[-1].broken_ends
+            if not broken or len(line.commits) - steps * len(broken) < 2:
+                break
+            line = line.shortened(steps * (0 in broken), steps * (len(line.commits) - 1 in broken))
+            trails.pop()  # The shorter line takes its place, and so its attempts.
+            yield line
 
 
 class _Yard:
@@ -113,12 +123,15 @@ class _Yard:
         self._session, self._plan, self._builder = session, plan, builder
         self._failures: dict[str, UntestableError] = {}
         self._default: Toolchain | None = None
+        self.needed: set[str] = set()  # The culprit and its parent, whose builds the lines inside it share.
         # A commit is built at most once: one that was dropped to save disk is out of the search.
         self.dropped: set[str] = set(session.note("dropped") or ())
         self.disk = plan.disk or min(DEFAULT_DISK, shutil.disk_usage(self.workspace.folder).free // 2)
         if plan.rebuild and not session.note("rebuilt"):
             self._drop_all()
             session.set_note("rebuilt", True)
+        if kept := len(self.workspace.built()):
+            session.listener.announce(f"Builds kept from before: {kept} (--rebuild drops them)")
 
     def jobs_of(self, revision: Revision, like: str | None, case: str | None, side: str) -> list[Job]:
         if revision.key in self._failures:
@@ -151,7 +164,7 @@ class _Yard:
 
     def make_room(self, distances: dict[str, float]) -> None:
         before = self.workspace.built()
-        self.workspace.trim(self.disk, lambda key: -distances.get(key, math.inf))
+        self.workspace.trim(self.disk, lambda key: 0 if key in self.needed else -distances.get(key, math.inf))
         if lost := before - self.workspace.built():
             self.dropped |= lost & distances.keys()
             self._session.set_note("dropped", sorted(self.dropped))

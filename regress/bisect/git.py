@@ -19,8 +19,10 @@ def forget_callers_repository() -> None:
 
 
 def _run(folder: Path, arguments: tuple[str, ...], given: str = "") -> subprocess.CompletedProcess[bytes]:
+    # A submodule's git folder names a work tree, which may be gone.
+    place = ("--git-dir=.", "--work-tree=.") if _is_git_folder(folder) else ()
     try:
-        return subprocess.run(["git", "-C", folder, *arguments], input=given.encode(), capture_output=True)
+        return subprocess.run(["git", "-C", folder, *place, *arguments], input=given.encode(), capture_output=True)
     except FileNotFoundError as error:
         raise MachineError("git was not found; install it, or put it on PATH") from error
 
@@ -61,6 +63,10 @@ class Repository:
 
     def git_path(self, name: str) -> Path:
         return Path(git(self.folder, "rev-parse", "--path-format=absolute", "--git-path", name))
+
+    @cached_property
+    def objects(self) -> Path:
+        return self.git_path("objects").resolve()
 
     @cached_property
     def is_shallow(self) -> bool:
@@ -158,9 +164,10 @@ class Repository:
             urls = dict(self.settings(r"^submodule\..*\.url$", "--blob", f"{commit}:.gitmodules"))
             places.append(self.git_path("modules") / name)
             if url := urls.get(f"submodule.{name}.url"):
-                places.append(self.folder / url.removeprefix("file://"))
-        return [Repository(place) for place in places if _is_repository(place)]
+                origin = git_or_none(self.folder, "config", "remote.origin.url") or ""
+                places.append(self.folder / origin.removeprefix("file://") / url.removeprefix("file://"))
+        return [Repository(place) for place in places if os.path.exists(place / ".git") or _is_git_folder(place)]
 
 
-def _is_repository(place: Path) -> bool:
-    return os.path.exists(place / ".git") or (os.path.isfile(place / "HEAD") and os.path.isdir(place / "objects"))
+def _is_git_folder(place: Path) -> bool:
+    return os.path.isfile(place / "HEAD") and os.path.isdir(place / "objects")

@@ -42,4 +42,4 @@ def expected_bits(belief: Belief, points: Sequence[int]) -> Floats:
     weights = np.hstack([masses * changed, masses * (1 - changed), np.full((len(points), 1), belief.no_change)])
     weights /= weights.sum(axis=1, keepdims=True)
     predictions = np.vstack([belief.after[live], belief.before[live], belief.steady]) @ _outcomes()[0]
-    return _entropies(weights @ predictions) - weights @ _entropies(predictions)
+    return np.asarray(_entropies(weights @ predictions) - weights @ _entropies(predictions))

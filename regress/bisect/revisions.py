@@ -9,6 +9,7 @@ from regress.model import Record, digest_of
 
 _HASH = re.compile(r"\b[0-9a-f]{7,64}\b")
 _FULL_HASH_DIGITS = 40
+_SHORTENED = ", less an end that cannot be tested"
 MAX_FILES_IN_A_BUMP = 20  # A larger commit is not read for pins that nobody declared.
 
 
@@ -59,6 +60,12 @@ class Line:
     def revision(self, point: int) -> Revision:
         commit = self.commits[point]
         return self.equals.get(commit) or self.template.moved_to(commit)
+
+    def shortened(self, at_start: int, at_end: int) -> "Line":
+        commits = self.commits[at_start : len(self.commits) - at_end]
+        base = min(max(self.base - at_start, 0), len(commits) - 1)
+        title = f"{self.title.removesuffix(_SHORTENED)}{_SHORTENED}"
+        return replace(self, title=title, commits=commits, base=base)
 
     def culprit(self, point: int) -> str:
         """The commit that the step to `point` adds or, going backwards, takes away."""

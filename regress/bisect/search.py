@@ -40,10 +40,10 @@ class Search:
         size: int,
         confidence: float = 0.95,
         prior: RatePrior | None = None,
-        change_odds: float = 1.0,
+        rivals: int = 1,
         landmark: int | None = None,
     ) -> None:
-        """`change_odds` are those of any change, before a run. `landmark` is tried right after the ends."""
+        """The case is one of `rivals`, any of which could be followed. `landmark` is tried right after the ends."""
         self.ends = (0, size - 1)
         self.confidence = confidence
         self.counts: dict[int, Counts] = dict.fromkeys(self.ends, (0, 0))
@@ -51,7 +51,7 @@ class Search:
         self.built: set[int] = set()  # Points that cost no build, though they have not run.
         self.build_cost = 1.0  # In runs.
         self._prior = prior or rate_prior()
-        self._change_odds = change_odds
+        self._rivals = rivals
         self._landmark = landmark
         self._belief: Belief | None = None
 
@@ -64,12 +64,13 @@ class Search:
     @property
     def belief(self) -> Belief:
         if self._belief is None:
-            self._belief = Belief(self.counts, self._prior, self._change_odds)
+            self._belief = Belief(self.counts, self._prior)
         return self._belief
 
     @property
     def ends_differ(self) -> bool:
-        return not self._unmeasured_ends() and self.belief.no_change <= ENDS_DOUBT
+        """Among many cases one differs by luck, so each must differ more surely."""
+        return not self._unmeasured_ends() and self.belief.no_change <= ENDS_DOUBT / self._rivals
 
     def pooled(self, first: int, last: int) -> tuple[Counts, Counts]:
         """The counts of all points before `first`, and of all from `last` on."""
@@ -119,7 +120,7 @@ class Search:
 
     def _settled(self, confidence: float) -> bool:
         """Whether the change lies between two tested points, with nothing left to try between them."""
-        if self.belief.masses.max() < confidence:
+        if self.belief.masses.max() < confidence or not self.ends_differ:
             return False
         first, last = self.belief.likeliest_segment()
         return not self._gaps().middles(first - 1, last)

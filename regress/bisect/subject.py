@@ -61,7 +61,7 @@ class Subject(Record):
     case: str
     test: str = ""
     deterministic: bool = False
-    rivals: int = 1  # How many it was chosen from: among many, one differs by luck.
+    rivals: int = 1  # How many it was chosen from.
     signature: str | None = None
     background: tuple[str, ...] = ()  # Other signatures that count as clean: the good end has nothing else.
     threshold: Threshold | None = None

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from regress.bisect.bench import Bench
 from regress.bisect.history import History
 from regress.bisect.subject import HIT_SHARE, Question, Sighting, Subject, clearly_placed, threshold_between
@@ -11,6 +13,7 @@ from regress.isa.measures import trend_of
 from regress.model import HITS, Case, Command, Job, Outcome, StaticCheck
 
 PILOT_RUNS = (4, 8, 16, 32)  # At each end, until a threshold or the background of other failures is clear.
+UNJUDGED_NAMED = 5
 
 
 class Survey:
@@ -52,9 +55,23 @@ class Survey:
                 if probe.point in wanted:
                     wanted[probe.point][case] = max(probe.runs, wanted[probe.point].get(case, 0))
             if not any(wanted.values()):
-                return self.closest()
+                return self._unchanged(good, bad)
             for point, runs in wanted.items():
                 self._run(point, runs)
+
+    def _unchanged(self, good: dict[str, Job], bad: dict[str, Job]) -> Trail:
+        """Says what "no change" does not cover, and what may explain it."""
+        closest = self.closest()
+        unjudged = [trail for trail in self._trails.values() if trail.broken_ends and trail is not closest]
+        closest.remarks += [
+            f"{trail.subject.name} could not be compared: {trail.excuses[trail.broken_ends[0]][0]}"
+            for trail in unjudged[:UNJUDGED_NAMED]
+        ]
+        if unnamed := len(unjudged[UNJUDGED_NAMED:]) + len(good.keys() ^ bad.keys()):
+            closest.remarks.append(f"Cases that could not be compared, beyond any named here: {unnamed:,}.")
+        if all(good[case].code_digest and good[case].code_digest == bad[case].code_digest for case in self._cases):
+            closest.remarks.append("Both ends gave the same machine code.")
+        return closest
 
     def _open(self, point: int) -> dict[str, Job]:
         return self._bench.open(self._history, point, None, strict=self._strict)
@@ -118,28 +135,23 @@ class Survey:
         if plain.signature:
             return self._with_background(plain)
         # A program that counts many trials may hit in every attempt, and then only its share can differ.
-        if any(result.k_of_n and result.hits < result.runs and result.hits for result in first):
+        if any(0 < result.hits < result.runs for result in first):
             return self._with_threshold(plain, case, HIT_SHARE)
         return plain
 
     def _with_threshold(self, subject: Subject, case: Case, metric: str) -> Subject:
         for runs in (1,) if subject.deterministic else PILOT_RUNS:
             self._top_up({case.id: runs})
-            good, bad = (
-                [
-                    v
-                    for each in self._sightings(case.id, end)[:runs]
-                    if (v := each.value(subject.test, metric)) is not None
-                ]
-                for end in (self._good, self._bad)
-            )
+            good, bad = (self._values(subject, metric, end, runs) for end in (self._good, self._bad))
             if not (good and bad) or clearly_placed(good, bad):
                 break
         threshold = threshold_between(metric, good or bad or [0.0], bad or good or [0.0], _better(case, metric))
         used = {self._history.side(end): runs for end in (self._good, self._bad) if not subject.deterministic}
-        return Subject(
-            case.id, subject.test, subject.deterministic, subject.rivals, threshold=threshold, pilot_runs=used
-        )
+        return replace(subject, threshold=threshold, pilot_runs=used)
+
+    def _values(self, subject: Subject, metric: str, end: int, runs: int) -> list[float]:
+        values = (sighting.value(subject.test, metric) for sighting in self._sightings(subject.case, end)[:runs])
+        return [value for value in values if value is not None]
 
     def _with_background(self, subject: Subject) -> Subject:
         for runs in (1,) if subject.deterministic else (1, *PILOT_RUNS[:2]):
@@ -149,7 +161,7 @@ class Survey:
             if any(result.outcome is Outcome.PASS for result in results):
                 return subject
         background = tuple(sorted({result.signature for result in results}))
-        return Subject(subject.case, subject.test, subject.deterministic, subject.rivals, subject.signature, background)
+        return replace(subject, background=background)
 
 
 def _rank(trail: Trail) -> tuple[bool, float]:

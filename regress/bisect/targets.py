@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -25,17 +24,18 @@ def selected_cases(suite: Path, select: str | None) -> list[Case]:
 
 
 class Target(Protocol):
-    cases: Sequence[Case]  # As the user has them: what a resumed run must find unchanged.
+    inputs: object  # What a resumed run must find unchanged.
 
     def cases_in(self, checkout: Path) -> list[Case]: ...
 
 
 class CommandTarget:
     def __init__(self, case: Case) -> None:
-        self.cases = [case]
+        self._case = case
+        self.inputs: object = self.cases_in(Path())
 
     def cases_in(self, checkout: Path) -> list[Case]:
-        return [replace(case, body=replace(case.body, cwd=str(checkout))) for case in self.cases]
+        return [replace(self._case, body=replace(self._case.body, cwd=str(checkout)))]
 
 
 class SuiteTarget:
@@ -47,14 +47,16 @@ class SuiteTarget:
             suite = self._top / suite
         self._inner = self._inside(suite.resolve())
         # The user may be at a commit that lacks the suite, or has broken it.
-        self._tracked = self._inner and git_or_none(self._top, "cat-file", "-e", f"{bad}:{self._inner}") is not None
+        tracked = self._inner and git_or_none(self._top, "cat-file", "-e", f"{bad}:{self._inner}") is not None
         self._suite = suite
-        self.cases = [] if self._tracked else selected_cases(suite, select)
+        self._cases = [] if tracked else selected_cases(suite, select)
+        self._folders: dict[str, str] = {}
+        self.inputs: object = self._cases or [str(self._inner), select]
 
     def cases_in(self, checkout: Path) -> list[Case]:
         if self._inner and (checkout / self._inner).exists():
             return load_cases([checkout / self._inner], self._select)
-        return [self._aimed_at(checkout, case) for case in self.cases or load_cases([self._suite], self._select)]
+        return [self._aimed_at(checkout, case) for case in self._cases or load_cases([self._suite], self._select)]
 
     def _inside(self, path: Path) -> Path | None:
         return path.relative_to(self._top) if path.is_relative_to(self._top) else None
@@ -72,7 +74,9 @@ class SuiteTarget:
     def _aimed_at(self, checkout: Path, case: Case) -> Case:
         body = case.body
         if isinstance(body, Command):
-            return replace(case, body=replace(body, cwd=self._folder_for(body, checkout)))
+            # Chosen once: where one commit's build lacks a program, the user's own must not stand in for it.
+            folder = self._folders.setdefault(case.id, self._folder_for(body, checkout))
+            return replace(case, body=replace(body, cwd=folder))
         kernel = replace(
             body.kernel,
             path=self._moved(body.kernel.path, checkout),

@@ -38,9 +38,10 @@ class Trail:
         """`known` are the counts before and after the commit that this history lies inside."""
         self.history, self.subject = history, subject
         prior = rate_prior(fix=question.find_fix, deterministic=subject.deterministic)
-        prior, odds = (prior.given(*known), 1.0) if known else (prior, 1 / subject.rivals)
-        self.search = Search(history.size, question.confidence, prior, odds, history.landmark)
+        prior, rivals = (prior.given(*known), 1) if known else (prior, subject.rivals)
+        self.search = Search(history.size, question.confidence, prior, rivals, history.landmark)
         self.excuses: dict[int, tuple[str, str]] = {}  # Why a point cannot be tested, and a log.
+        self.remarks: list[str] = []
         self._bench = bench
         self._seen: Counter[int] = Counter()
         self._blanks: Counter[int] = Counter()
@@ -116,7 +117,7 @@ class Trail:
             tried=self._tried(),
             segments=[Segment(low + 1, high, search.belief.mass(low + 1, high)) for low, high in edges],
             signatures=(self._signatures(before), self._signatures(after)),
-            warnings=[*self._warnings(before), *self._warnings(after)],
+            warnings=[*self.remarks, *self._warnings(before), *self._warnings(after)],
             obstacle=next((self.excuses[end][1] for end in self.broken_ends), ""),
             reverted=0 < last <= self.history.base,
         )

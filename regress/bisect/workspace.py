@@ -123,9 +123,9 @@ class Workspace:
         tree = self.checkout if key == self._active else self._parked / key
         size = _receipt_in(tree).size
         if size is None:
-            size = _bytes_under(tree)
+            size = bytes_under(tree)
             write_atomically(tree / _RECEIPT, msgspec.json.encode(Receipt(key, size)))
-        return size + _bytes_under(self.caches_of(key))
+        return size + bytes_under(self.caches_of(key))
 
     def _park(self) -> None:
         self._active = None
@@ -138,19 +138,19 @@ class Workspace:
         if tree.exists():
             tree.rename(tempfile.mkdtemp(dir=self._trash))
         for rubbish in self._trash.iterdir():
-            _remove(rubbish)
+            remove_tree(rubbish)
 
 
 def _receipt_in(tree: Path) -> Receipt:
     return msgspec.json.decode((tree / _RECEIPT).read_bytes(), type=Receipt)
 
 
-def _bytes_under(tree: Path) -> int:
+def bytes_under(tree: Path) -> int:
     paths = (os.path.join(folder, name) for folder, _, names in os.walk(tree) for name in names)
     return sum(os.lstat(path).st_blocks * 512 for path in paths)
 
 
-def _remove(tree: Path) -> None:
+def remove_tree(tree: Path) -> None:
     shutil.rmtree(tree, ignore_errors=True)
     if tree.exists():  # Some builds leave read-only folders.
         run_guarded(["chmod", "-R", "u+rwX", tree.name], cwd=tree.parent, env={}, log=Path(os.devnull))

@@ -82,6 +82,7 @@ def command() -> None:
 @click.option("--disk", callback=_bytes, metavar="200G", help="The most that kept builds may take.")
 @click.option("--skip", metavar="REV|A..B", multiple=True, help="Commits known not to build.")
 @click.option("--pin", "pins", metavar="FILE=DIR", multiple=True, help="FILE pins a commit of the clone DIR.")
+@click.option("--submodules/--no-submodules", default=True, help="Whether to fill in submodules before the build.")
 @click.option("--descend/--no-descend", default=True, help="Whether to go on into merges, submodules and pins.")
 @_question_options
 @click.option("--name", help="The command's name in the database. [default: the command]")
@@ -113,7 +114,7 @@ def git_command(question: "Question", max_runs: int | None, settings: Settings, 
         good,
         bad,
         _target(repository, bad, {metric: pattern} if pattern else {}, given),
-        Recipe(given["build"], given["compiler"], given["incremental"], given["build_timeout"]),
+        Recipe(given["build"], given["compiler"], given["incremental"], given["build_timeout"], given["submodules"]),
         resolve_toolchain(given["toolchain"]) if given["toolchain"] else NO_TOOLCHAIN,
         pins=dict(_pin(text) for text in given["pins"]),
         skipped=frozenset(commit for revisions in given["skip"] for commit in repository.commits_in(revisions)),

@@ -122,7 +122,10 @@ def _answer(summary: Summary) -> Iterator[Block]:
 def _facts(summary: Summary, level: Level) -> Iterator[str]:
     subject = summary.subject
     if subject:
-        yield f"Followed: {subject.name}" + (f", signature {subject.signature!r}" if subject.signature else "")
+        lead = (
+            f"Nearest to a change, of {subject.rivals:,}" if subject.rivals > 1 and not level.suspects else "Followed"
+        )
+        yield f"{lead}: {subject.name}" + (f", signature {subject.signature!r}" if subject.signature else "")
     if subject and (threshold := subject.threshold):
         yield f"A hit is {threshold.metric} {'above' if threshold.above else 'below'} {threshold.value:.6g}"
     for name, count in (("Before", level.before), ("After", level.after)):

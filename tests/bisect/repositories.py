@@ -49,7 +49,7 @@ class Repo:
 
     def finish(self):
         """Returns the commits by subject."""
-        stream = "\n".join(self._stream).encode()
+        stream = "".join(f"{line}\n" for line in self._stream).encode()
         subprocess.run(["git", "fast-import", "--quiet"], cwd=self.folder, input=stream, check=True)
         self.git("checkout", "--quiet", "main")
         entries = (line.split(" ", 1) for line in self.git("log", "--all", "--format=%H %s").splitlines())

@@ -126,3 +126,39 @@ def test_a_submodule_that_is_not_here_is_named(bisect, tmp_path):
     found = bisect(*top.ends("s0"), *check(f"git ls-files --stage llvm | grep {llvm.ids['c0']}"))
     assert found.culprits == [top.ids["s1"]]
     assert "git submodule update --init" in found.notes[0]
+
+
+def test_a_branch_that_forks_where_nothing_builds(bisect, tmp_path):
+    repo = Repo(tmp_path / "repo")
+    main = repo.line(4, {1: {"broken": ""}, 2: {"broken": None}})
+    side = repo.line(8, {1: {"broken": None}, 5: {"bug": ""}}, name="side", branch="side", parent=main[1])
+    repo.commit("merge", {"bug": ""}, merge=side[-1])
+    repo.finish()
+    found = bisect(*repo.ends("c0"), "--build", "test ! -e broken", *check("test ! -e bug"))
+    assert found.culprits == [repo.ids["side5"]]
+
+
+def test_a_submodule_that_the_user_no_longer_has_checked_out(bisect, tmp_path):
+    llvm = linear(tmp_path / "llvm", 4, {2: {"bug": ""}})
+    top = superproject(tmp_path / "top", llvm, ("c0", "c3"))
+    top.git("submodule", "update", "--init", "--quiet")
+    top.git("rm", "--quiet", "llvm")
+    llvm.folder.rename(tmp_path / "out of reach")
+    assert bisect(*top.ends("s0"), *check("test ! -e llvm/bug")).culprits == [llvm.ids["c2"]]
+
+
+def test_a_build_that_fills_in_submodules_itself_gets_the_moved_pin(bisect, tmp_path):
+    llvm = linear(tmp_path / "llvm", 4, {2: {"bug": ""}})
+    top = superproject(tmp_path / "top", llvm, ("c0", "c3"))
+    build = (
+        "--no-submodules",
+        "--build",
+        "test ! -e llvm/c && git -c protocol.file.allow=always submodule update --init",
+    )
+    assert bisect(*top.ends("s0"), *build, *check("test ! -e llvm/bug")).culprits == [llvm.ids["c2"]]
+
+
+def test_a_limit_met_inside_a_bump_is_no_final_answer(bisect, tmp_path):
+    top = superproject(tmp_path / "top", linear(tmp_path / "llvm", 9, {6: {"bug": ""}}), ("c0", "c8"))
+    cut = bisect(*top.ends("s0", "s1"), "--max-runs", 2, *check("test ! -e llvm/bug"))
+    assert (cut.code, cut.status, cut.culprits) == (3, "inconclusive", [top.ids["s1"]])

@@ -45,7 +45,7 @@ def joint_by_brute_force():
 
 def test_posterior_is_bayes_rule_over_every_commit():
     changed, steady = joint_by_brute_force()
-    belief = Belief(COUNTS, rate_prior(), 1.0)
+    belief = Belief(COUNTS, rate_prior())
     assert [belief.mass(point, point) for point in range(1, 8)] == pytest.approx(changed.sum(axis=(1, 2))[1:])
     assert belief.no_change == pytest.approx(steady.sum())
 
@@ -57,7 +57,7 @@ def test_expected_bits_are_the_mutual_information():
     joint = np.array([*rows, steady @ chances])
     bits = entropy(joint.sum(0), base=2) + entropy(joint.sum(1), base=2) - entropy(joint.ravel(), base=2)
     column = list(BATCHES).index(4)
-    assert expected_bits(Belief(COUNTS, rate_prior(), 1.0), [4])[0, column] == pytest.approx(bits)
+    assert expected_bits(Belief(COUNTS, rate_prior()), [4])[0, column] == pytest.approx(bits)
 
 
 @pytest.mark.parametrize("rates", [(0, 1), (0, 0.5), (0, 0.1), (0.05, 0.5), (0.02, 0.2)])

@@ -8,7 +8,8 @@ from tests.bisect.repositories import FLAKY, linear
 pytestmark = pytest.mark.usefixtures("private_cache")
 
 GOOGLETEST = """#!/bin/sh
-one() { echo "[ RUN      ] $1"; if $2; then echo "[       OK ] $1 (0 ms)"; else echo "[  FAILED  ] $1 (0 ms)"; s=1; fi; }
+one() { echo "[ RUN      ] $1"
+  if $2; then echo "[       OK ] $1 (0 ms)"; else echo "[  FAILED  ] $1 (0 ms)"; s=1; fi; }
 echo "[==========] Running 3 tests from 1 test suite."
 one Gemm.Small true; one Gemm.Old false; one Gemm.Large "test ! -e bug"
 echo "[==========] 3 tests from 1 test suite ran. (0 ms total)"
@@ -87,3 +88,20 @@ def test_a_lost_gpu_blames_no_commit(bisect, tmp_path):
         bisect(*repo.ends("c0"), "--", "sh", "-c", script)
     lost.unlink()
     assert bisect(*repo.ends("c0"), "--resume", "latest", "--", "sh", "-c", script).culprits == [repo.ids["c6"]]
+
+
+def test_a_rare_regression_is_not_lost_among_many_sound_cases(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 2, {0: {"rate": 0}, 1: {"rate": 40}})
+    command = f"test {{{{ n }}}} != 7 || {FLAKY.format('rate')}"
+    (tmp_path / "many.toml").write_text(f"[[cases]]\nname = 'a'\nparams.n = {list(range(30))}\ncommand = '{command}'")
+    assert bisect(*repo.ends("c0"), "--suite", "many.toml", "--max-runs", 35).status == "inconclusive"
+    assert bisect(*repo.ends("c0"), "--suite", "many.toml", "--resume", "latest").case == "many::a[n=7]"
+
+
+def test_no_change_names_the_cases_that_it_does_not_cover(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 2, {1: {"gone": ""}})
+    cases = "[[cases]]\nname = 'a'\ncommand = 'true'\n[[cases]]\nname = 'b'\ncommand = 'test ! -e gone || exit 125'"
+    (tmp_path / "two.toml").write_text(cases)
+    report = bisect(*repo.ends("c0"), "--suite", "two.toml", "--deterministic", as_json=False)
+    assert "No change" in report
+    assert "two::b could not be compared" in report
