@@ -1,8 +1,9 @@
 """All of a database but its attempts: small enough to hold in memory."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, select
@@ -36,7 +37,7 @@ class StoredJob(NamedTuple):
     runner: str
     simulated: bool
     pool: str | None
-    aside: bool  # One step of a bisect, or one side of a compare, which says nothing of how the case stands.
+    aside: bool  # A bisect's step or a compared command, which says nothing of how the case stands.
 
 
 class Catalog:
@@ -44,28 +45,34 @@ class Catalog:
         self.connection = connection
         connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KIB}")
         self.cursor = connection.connection.cursor()  # The driver's own, in the same snapshot.
-        rows = connection.execute(select(schema.runs.c[Run.__struct_fields__]))
+        rows = connection.execute(select(*schema.runs.c[Run.__struct_fields__]))
         self.runs = {row.id: Run(*row) for row in rows}
-        rows = connection.execute(select(schema.devices.c["id", "record"]))
+        rows = connection.execute(select(*schema.devices.c["id", "record"]))
         self.devices = {row.id: msgspec.convert(row.record, Device) for row in rows}
         self.models = {row: device.model for row, device in self.devices.items()}
         self.jobs: defaultdict[str, list[StoredJob]] = defaultdict(list)  # By the case's id.
         self.columns = self._read_jobs()
         self.definition = lru_cache(_KEPT_DEFINITIONS)(self._definition)
 
+    def reports(self, most: int) -> Iterator[tuple[Run, dict[str, Any] | None]]:
+        """Of the latest gates, compares and bisects, newest first. An unfinished one has none."""
+        chosen = [run for run in self.runs.values() if run.kind in ("gate", "compare", "bisect")]
+        for run in sorted(chosen, key=lambda run: -run.started)[:most]:
+            yield run, self.connection.execute(select(schema.runs.c.report).where(schema.runs.c.id == run.id)).scalar()
+
     def _read_jobs(self) -> list[Column]:
-        rows = self.connection.execute(select(schema.toolchains.c["id", "record"]))
+        rows = self.connection.execute(select(*schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
-        names = {row.id: row.name for row in self.connection.execute(select(schema.cases.c["id", "name"]))}
+        names = {row.id: row.name for row in self.connection.execute(select(*schema.cases.c["id", "name"]))}
         fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
-        query = select(fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
+        query = select(*fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
         jobs = self.connection.execute(query).all()
         mainline = {toolchains[job[4]].digest for job in jobs if self.runs[job[1]].kind != "bisect"}
         columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)], mainline)
         for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
             run, toolchain = self.runs[run_id], toolchains[toolchain_id]
             on_mainline = toolchain.digest in mainline and side == toolchain.name
-            aside = run.kind == "compare" or (run.kind == "bisect" and not on_mainline)
+            aside = (run.kind == "compare" and pool is None) or (run.kind == "bisect" and not on_mainline)
             column = columns[toolchain.digest]
             self.jobs[names[case_id]].append(
                 StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, pool, aside)

@@ -7,7 +7,8 @@ from pathlib import Path
 from regress.history.catalog import Run
 from regress.history.series import Change, Series
 from regress.history.toolchains import Column
-from regress.model import Case, Command, Launch, Toolchain
+from regress.model import Case, Command, Launch
+from regress.toolchains.labels import label_toolchain
 
 _DEFAULT_DATABASE = ".regress/history.db"
 _PLAIN_CASE = Case("", Command("", ""))
@@ -34,6 +35,10 @@ class Commands:
             line = case.body.line
             words = ["sh", "-c", line] if isinstance(line, str) else line
             return self._line(job.run, ["repeat", *_command_options(case, case.body), *toolchain], words)
+        if isinstance(case.body, Command) and case.suite == "pytest":
+            options = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
+            options += [f"--regress-toolchain={name}" for name in toolchain[1:]]
+            return f"cd {shlex.quote(case.body.cwd)} && {shlex.join([*case.body.line, *options])}"
         return None
 
     def bisect(self, series: Series, change: Change) -> str | None:
@@ -57,8 +62,7 @@ def in_folder_of(run: Run, line: str) -> str:
 
 def _can_be_named(column: Column) -> bool:
     """An import's toolchain is only a label."""
-    toolchain = column.toolchain
-    return column.spelling is not None and toolchain != Toolchain(toolchain.name, toolchain.digest)
+    return column.spelling is not None and column.toolchain.digest != label_toolchain(column.toolchain.name).digest
 
 
 def _selection(series: Series, run: Run) -> list[str]:

@@ -64,7 +64,7 @@ def _in_use(connection: Connection) -> set[str]:
     stored_lately = exists().where(attempts.c.job_id == jobs.c.id, attempts.c.finished > since)
     running = select(jobs.c.run_id).join(runs).where(runs.c.status == "running")
     live = running.where((runs.c.started > since) | stored_lately).correlate(None)
-    rows = connection.execute(select(jobs.c["blobs", "env"]).where(jobs.c.run_id.in_(live)))
+    rows = connection.execute(select(*jobs.c["blobs", "env"]).where(jobs.c.run_id.in_(live)))
     return {name for blobs, env in rows for name in (*blobs.values(), Path(env.get("REGRESS_BUILD_DIR", "")).name)}
 
 

@@ -1,15 +1,18 @@
 """`regress history`: a row for each rate in the database, and what stands out among them."""
 
 from pathlib import Path
+from typing import Any
 
 from regress.db.database import Database, database_path
-from regress.history.catalog import Catalog
+from regress.history.catalog import Catalog, Run
 from regress.history.commands import Commands
 from regress.history.findings import Findings, News
 from regress.history.samples import Sample, is_excused
 from regress.history.series import Key, Series, all_series
 from regress.model import Outcome, Record, Verdict
 from regress.rates.expectations import known_failures
+
+LATEST_REPORTS = 5
 
 
 class HistoryRow(Record, omit_defaults=False):
@@ -53,6 +56,7 @@ class History(Record):
     findings: Findings
     is_empty: bool  # The database is, whatever was selected.
     change_points: list[ChangePoint]  # Of the cases that -k picks.
+    reports: list[tuple[Run, dict[str, Any] | None]]  # Of the latest gates and bisects, where nothing is picked.
 
 
 def read_history(
@@ -79,7 +83,8 @@ def read_history(
             if toolchain is None:
                 findings.add(chosen)
                 changed += _change_points(chosen, Commands(database.path)) if select else []
-    return History(str(database.path), rows, findings, not catalog.jobs, changed)
+        reports = [] if select or toolchain or runner else list(catalog.reports(LATEST_REPORTS))
+    return History(str(database.path), rows, findings, not catalog.runs, changed, reports)
 
 
 def _change_points(chosen: list[Series], commands: Commands) -> list[ChangePoint]:

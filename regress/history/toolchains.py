@@ -66,18 +66,23 @@ def _in_order(toolchains: list[Toolchain]) -> list[Toolchain]:
     versions: defaultdict[tuple[int, ...], list[Toolchain]] = defaultdict(list)
     for toolchain in toolchains:
         families.setdefault(_family(toolchain), len(families))
-        versions[version_key(toolchain.version)].append(toolchain)
+        versions[_version(toolchain)].append(toolchain)
     depths = {commit: depth for group in versions.values() for commit, depth in _depths(group).items()}
     return sorted(
         toolchains,
         key=lambda each: (
             each.digest == NO_TOOLCHAIN.digest,
-            version_key(each.version),
+            _version(each),
             depths.get(each.commit or "", 0),
             families[_family(each)],
             version_key(each.name),
         ),
     )
+
+
+def _version(toolchain: Toolchain) -> tuple[int, ...]:
+    """A mere label's digits may be those of a commit id, which say nothing of its place."""
+    return version_key(toolchain.version) if toolchain.compiler or "." in toolchain.version else ()
 
 
 def _family(toolchain: Toolchain) -> str:

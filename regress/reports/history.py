@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +17,7 @@ from regress.history.findings import Findings, News, Standing
 from regress.history.query import ChangePoint, History, HistoryRow
 from regress.history.series import Key
 from regress.model import COUNTED, NO_TOOLCHAIN, Outcome, Verdict
+from regress.reports.decisions import decision_of
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 from regress.reports.rates import SIMULATOR_NOTE
 from regress.reports.text import counted, one_line
@@ -32,31 +34,9 @@ _SECTIONS: dict[str, tuple[str, Tone]] = {
     "better": ("Got better", "good"),
 }
 _CSV_COLUMNS = (
-    *(
-        "case",
-        "test",
-        "toolchain",
-        "toolchain_digest",
-        "runner",
-        "simulated",
-        "device_model",
-        "launched",
-        "runs",
-        "hits",
-    ),
-    *(
-        "low",
-        "high",
-        "verdict",
-        "expected",
-        "xfail",
-        *Outcome,
-        "signature",
-        "hit_attempts",
-        "run_ids",
-        "step",
-    ),
-    *("first", "last"),
+    *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "launched"),
+    *("runs", "hits", "low", "high", "verdict", "expected", "xfail", *Outcome),
+    *("signature", "hit_attempts", "run_ids", "step", "first", "last"),
 )
 _Cells = tuple[str | Text, ...]
 
@@ -66,13 +46,13 @@ def history_report(history: History, *, everything: bool = False) -> Report:
     if history.is_empty:
         first = "regress repeat -- COMMAND...\nregress run SUITE_OR_FOLDER"
         return Report(data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")])
-    if not history.rows:
+    if not history.rows and not history.reports:
         return Report(data, [Text(f"Nothing in {history.database} matches.", "warning")], ExitCode.NO_ANSWER)
     limit = None if everything else _RANKED
     blocks = [*_rates(history.rows, everything), *_news(history.findings, limit)]
     blocks += _change_points(history.change_points[:limit])
     blocks += [*_flakes(history.findings, limit), *_signatures(history.findings, limit)]
-    blocks += _expectations(history.findings)
+    blocks += [*_expectations(history.findings), *_decisions(history)]
     return Report(data, blocks, checks=[_check(row) for row in history.rows])
 
 
@@ -122,9 +102,8 @@ def standing_text(standing: Standing) -> str:
     count = f"{standing.rate.hits}/{standing.rate.runs}"
     if standing.runs == 1:
         return count
-    return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs" + f" (last {count})" * (
-        standing.rate.runs > 1
-    )
+    last = f" (last {count})" if standing.rate.runs > 1 else ""
+    return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs{last}"
 
 
 def _day(moment: float) -> str:
@@ -132,36 +111,33 @@ def _day(moment: float) -> str:
 
 
 def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
-    steps = [] if everything or all(row.step for row in rows) else [row for row in rows if row.step]
-    listed = [row for row in rows if not (steps and row.step)]
-    groups = [list(group) for _, group in itertools.groupby(listed, lambda row: (row.key, row.toolchain_digest))]
-    quiet = 0
-    if len(groups) > _TABLE_ROWS and not everything:
-        troubled = {row.key for row in listed if not (row.verdict is Verdict.PASS and row.expected)}
-        quiet = len({row.key for row in listed} - troubled)
-        groups = [group for group in groups if group[0].key in troubled]
-    digests = {(row.toolchain, row.toolchain_digest) for row in rows}
-    reused = {name for name, each in itertools.groupby(sorted(digests), lambda pair: pair[0]) if [*each][1:]}
-    cells = [cells for group in groups for cells in _group_cells(group, reused, everything)]
-    columns = ("Case", "Toolchain", "Runner", "From", "Verdict", "Hits/runs (95% interval)", "Latest hits")
-    if all(row.toolchain == NO_TOOLCHAIN.name for row in rows):
-        columns, cells = (columns[0], *columns[2:]), [(each[0], *each[2:]) for each in cells]
-    if cells:
-        yield Table(columns, cells)
-    if quiet:
+    mainline = rows if everything else [row for row in rows if not row.step] or rows
+    listed = mainline
+    if len({(row.key, row.toolchain_digest) for row in mainline}) > _TABLE_ROWS and not everything:
+        troubled = {row.key for row in mainline if not (row.verdict is Verdict.PASS and row.expected)}
+        listed = [row for row in mainline if row.key in troubled]
+    if listed:
+        yield _table(listed, everything)
+    if quiet := len({row.key for row in mainline} - {row.key for row in listed}):
         yield Text(f"{counted(quiet, 'case')} passed every time; --all lists them.", "quiet")
-    if steps:
-        yield Text(
-            f"Not listed: {counted(len(steps), 'row')} from the steps of bisects and compares (--all).",
-            "quiet",
-        )
-    if any(row.simulated and row.runs for row in rows):
+    if steps := len(rows) - len(mainline):
+        yield Text(f"Not listed: {counted(steps, 'row')} from the steps of bisects and compares (--all).", "quiet")
+    if any(row.simulated and row.runs for row in mainline):
         yield Text(SIMULATOR_NOTE, "quiet")
-    if hits := [row.hit_attempts[-1] for row in listed if row.hit_attempts]:
-        yield Text(
-            f"To look at a hit: regress show {max(hits)}. To run it again: regress replay {max(hits)}",
-            "quiet",
-        )
+    if hit := max((row for row in listed if row.hits), key=lambda row: row.last, default=None):
+        replay = f". To run it again: regress replay {hit.hit_attempts[-1]}" * (hit.runner != "import")
+        yield Text(f"To look at a hit: regress show {hit.hit_attempts[-1]}{replay}", "quiet")
+
+
+def _table(rows: list[HistoryRow], everything: bool) -> Table:
+    builds = Counter(name for name, _ in {(row.toolchain, row.toolchain_digest) for row in rows})
+    reused = {name for name, count in builds.items() if count > 1}
+    groups = (list(group) for _, group in itertools.groupby(rows, lambda row: (row.key, row.toolchain_digest)))
+    cells = [cells for group in groups for cells in _group_cells(group, reused, everything)]
+    columns = ("Case", "Toolchain", "Runner", "From", "Verdict", "Hits/runs (95% interval)", "Ids of hits")
+    if set(builds) == {NO_TOOLCHAIN.name}:
+        return Table((columns[0], *columns[2:]), [(each[0], *each[2:]) for each in cells])
+    return Table(columns, cells)
 
 
 def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) -> Iterator[_Cells]:
@@ -196,7 +172,7 @@ def _verdict(row: HistoryRow) -> Text:
 def _rate(row: HistoryRow) -> str:
     uncounted = ", ".join(f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED)
     text = f"{row.hits}/{row.runs}" if row.runner == "isa" else describe(rate_of(row.hits, row.runs, fixed=False))
-    return "; ".join(filter(None, [row.runs and text, uncounted]))
+    return "; ".join(filter(None, [text if row.runs else "", uncounted]))
 
 
 def _news(findings: Findings, limit: int | None) -> Iterator[Block]:
@@ -285,6 +261,16 @@ def _expectations(findings: Findings) -> Iterator[Block]:
             for each in findings.stale_xfails
         ]
         yield Table(("Case", "Toolchain", "Runner", "Now", "Reason"), rows)
+
+
+def _decisions(history: History) -> Iterator[Block]:
+    rows: list[_Cells] = [
+        (f"{each.run.kind} {each.run.id}", _day(each.run.started), each.outcome, each.title, each.detail)
+        for each in itertools.starmap(decision_of, history.reports)
+    ]
+    if rows:
+        yield Heading("Latest gates and bisects")
+        yield Table(("Run", "Started", "Result", "Of", "Details"), rows)
 
 
 def _findings_data(findings: Findings) -> dict[str, Any]:

@@ -139,6 +139,7 @@ def test_a_real_gate_and_the_commands_on_its_cases_page(visit, regress, tmp_path
     regress("gate", suite, "-k", "mfma_16x16", "--baseline", "llvm@23", "--candidate", "llvm@22")
     build_site(tmp_path / "history.db", tmp_path / "site")
     page = visit(tmp_path / "site")
+    assert re.search(r"gate 1 .* reject +llvm@23 → llvm@22 +1 regressed", regress("history").out)
     page.get_by_role("link", name="Gate 1").click()
     expect(page.locator("h1")).to_have_text("Reject")
     expect(page.locator(".diff ins", has_text="v_mfma_scale")).to_be_visible()

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from regress.history.query import read_history
 from regress.history.toolchains import columns_of
 from regress.model import Device, KnownFailure
+from regress.toolchains.labels import label_toolchain
 from tests.history.stored import command_case, hits, kernel_case, result, toolchain
 
 OLD, NEW = toolchain(22), toolchain(23)
@@ -98,6 +99,10 @@ def test_toolchains_go_by_version_then_by_the_numbers_in_their_names():
     assert labels(*uses) == [
         *("llvm@9.0.1", "llvm@22.1.8", "llvm@22.1.10", "rocm-7.9", "rocm-7.10", "rocm-7.11", "llvm@23.1.0")
     ]
+
+
+def test_labels_that_are_commit_ids_keep_the_order_of_their_use():
+    assert labels(*map(label_toolchain, ["f9c01ab", "a17e2d4", "c55b0e9"])) == ["f9c01ab", "a17e2d4", "c55b0e9"]
 
 
 def test_builds_of_one_version_go_by_commit_where_a_clone_has_them(tmp_path):

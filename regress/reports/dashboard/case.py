@@ -13,7 +13,7 @@ from regress.flaky.devices import odd_device
 from regress.flaky.intervals import Rate, percent, rate_of
 from regress.history.catalog import Catalog
 from regress.history.commands import Commands
-from regress.history.findings import News
+from regress.history.findings import News, Standing
 from regress.history.samples import Sample, Sighting
 from regress.history.series import Change, Series
 from regress.model import COUNTED, HITS, Outcome, Record
@@ -29,7 +29,7 @@ _LOG_LINES = 24
 
 # An element for each attempt, told apart by shape as well as colour.
 _TICKS = {each.value: "<b></b>" if each in HITS else "<u></u>" for each in Outcome} | {"pass": "<i></i>"}
-_DETAILS = select(attempts.c["message", "log", "evidence", "seconds"]).where(attempts.c.id == bindparam("id"))
+_DETAILS = select(*attempts.c["message", "log", "evidence", "seconds"]).where(attempts.c.id == bindparam("id"))
 
 
 class Trouble(Record):
@@ -68,6 +68,7 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
         "verdict": series.verdict if mainline else None,
         "static": series.key.runner == "isa",
         "latest": latest,
+        "standing": Standing.of(series.unsteady or series.newest) if mainline else None,
         "xfail": known[0].reason if known else None,
         "change": change and News.of(series.key, change),
         "span": change.span if change else [],
@@ -170,6 +171,7 @@ def _troubles(samples: list[Sample], catalog: Catalog, commands: Commands) -> li
         message, log, evidence, seconds = catalog.connection.execute(_DETAILS, {"id": seen.attempt}).one()
         verbs = ["show", "replay"] if seconds and seen.outcome in HITS else ["show"]
         texts = excerpt(_untold(message, evidence or {}), _LOG_LINES), excerpt(log or "", _LOG_LINES)
+        texts = ("", texts[1]) if texts[0] in texts[1] else texts
         lines = [commands.on_attempt(verb, seen.attempt) for verb in verbs]
         troubles.append(Trouble(seen, list(toolchains)[::-1], *texts, evidence or {}, lines))
     return troubles

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from regress.bisect.summary import Level
 from regress.flaky.intervals import Rate, percent
 from regress.model import Record
+from regress.reports.decisions import short_name
 
 _MOST_LABELS = 5
 _LONGEST_LABEL = 16
@@ -82,11 +83,6 @@ def belief_chart(level: Level) -> BeliefChart:
     ends = [each for each in level.tried if each.point in (0, level.size - 1)]
     x_ticks = [("100%" if each.point else "0%", _shortened(short_name(each.label.name))) for each in ends]
     return BeliefChart("".join(bars), **marks, x_ticks=x_ticks, y_ticks=_y_ticks(top))
-
-
-def short_name(name: str) -> str:
-    is_commit = len(name) in (40, 64) and not name.strip("0123456789abcdef")
-    return name[:12] if is_commit else name
 
 
 def _round_up(fraction: float) -> float:

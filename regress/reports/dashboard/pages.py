@@ -10,9 +10,10 @@ from markupsafe import Markup
 from regress.flaky.intervals import percent, rate_of
 from regress.history.commands import in_folder_of
 from regress.reports.dashboard.case import day, interval_text
-from regress.reports.dashboard.charts import belief_chart, short_name
+from regress.reports.dashboard.charts import belief_chart
 from regress.reports.dashboard.folder import case_page, run_page
 from regress.reports.dashboard.overview import kind_of
+from regress.reports.decisions import short_name
 from regress.reports.history import standing_text
 from regress.reports.rates import SIMULATOR_NOTE
 from regress.reports.text import counted, excerpt, printable

@@ -5,6 +5,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from regress.bisect.summary import Level
 from regress.db.database import Database
 from regress.history.catalog import Catalog
 from regress.history.commands import Commands
@@ -13,14 +16,15 @@ from regress.history.samples import is_excused
 from regress.history.series import Key, all_series
 from regress.model import Record
 from regress.reports.dashboard.case import MOST_RELATED, case_context
-from regress.reports.dashboard.decisions import Decision, decisions_of
 from regress.reports.dashboard.folder import SiteFolder, case_page, run_page
 from regress.reports.dashboard.overview import Matrix
 from regress.reports.dashboard.pages import templates
+from regress.reports.decisions import Decision, decision_of
 from regress.reports.document import Report, Text
 from regress.reports.text import counted
 from regress.resources import shipped
 
+MOST_DECISIONS = 200  # The latest. One gate's page may list thousands of cases.
 _TOP_PAGES = ("flakes.html", "decisions.html", "index.html")  # The index comes last, as it links to the rest.
 
 
@@ -79,11 +83,13 @@ class _Builder:
 
     def write_decisions(self) -> list[Decision]:
         decisions = []
-        for decision, report in decisions_of(self._catalog):
-            decisions.append(decision)
-            if decision.template:
-                page = run_page(decision.run.id)
-                self._write(page, decision.template, decision=decision, report=report, pages=self._pages)
+        for run, report in self._catalog.reports(MOST_DECISIONS):
+            decisions.append(decision_of(run, report))
+            if report is not None:
+                template = "bisect.html" if run.kind == "bisect" else "gate.html"
+                context = {"decision": decisions[-1], "report": report, "pages": self._pages}
+                levels = msgspec.convert(report.get("levels", []), list[Level])
+                self._write(run_page(run.id), template, levels=levels, **context)
         return decisions
 
     def write_top_pages(self, decisions: list[Decision]) -> None:
