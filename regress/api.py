@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
@@ -75,7 +76,7 @@ def run(
     from regress.reports.rates import run_report
 
     _check(counts={"repeat": repeat, "until_hits": until_hits, "max_runs": max_runs}, rates={"rule_out": rule_out})
-    rule = stopping_rule(repeat, until_hits, rule_out, has_budget="budget" in options)
+    rule = stopping_rule(repeat, until_hits, rule_out, has_budget=options.get("budget") is not None)
     toolchains = [toolchains] if isinstance(toolchains, str) else toolchains
     with _session("run", options) as session:
         return _answer(run_report(measure(session, load(suites, select), toolchains, rule, max_runs)))
@@ -189,4 +190,10 @@ def _session(kind: str, options: Options) -> "Session":
     values: dict[str, Any] = dict(options)
     slots, resume = values.pop("jobs", None), values.pop("resume", None)
     _check(counts={"jobs": slots}, rates={})
+    for name in ("timeout", "budget"):
+        if (seconds := values.get(name)) is not None and not (isinstance(seconds, int | float) and 0 < seconds < inf):
+            raise InputError(f"{name} is a number of seconds above 0, not {seconds!r}")
+    if (seed := values.get("seed")) is not None and not (isinstance(seed, int) and 0 <= seed < 2**63):
+        raise InputError(f"seed is an integer from 0 to 2**63 - 1, not {seed!r}")
+    values["timeout"] = float(values["timeout"]) if values.get("timeout") else None  # As the command line gives it.
     return Session(kind, Settings(slots=slots, resume=LATEST_RUN if resume is True else resume or None, **values))

@@ -11,6 +11,7 @@ from regress.errors import InputError, suggestion
 
 Schema = TypeVar("Schema")
 
+_QUOTED_CHARACTERS = 200
 _TOML_WORDS = {"object": "table", "str": "string", "array": "list", "bool": "boolean", "int": "integer"}
 
 
@@ -24,11 +25,15 @@ def read_text(path: Path) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         hint = "; write a backslash inside 'single quotes'" if "escape" in str(error).lower() else ""
-        raise InputError(f"{path}: is not valid TOML: {error}{hint}") from error
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1].strip(" \t") if place else ""
+        quoted = f" in {line[:_QUOTED_CHARACTERS]!r}" if line else ""
+        raise InputError(f"{path}: is not valid TOML: {error}{quoted}{hint}") from error
 
 
 def conform(table: Any, schema: type[Schema], place: str) -> Schema:
@@ -39,6 +44,25 @@ def conform(table: Any, schema: type[Schema], place: str) -> Schema:
         inner = inner.rstrip("`")
         where = f"{place}, {inner.lstrip('.')}" if inner else place
         raise InputError(f"{where}: {_reworded(fault, schema, inner)}") from error
+
+
+def storable(record: Schema) -> Schema:
+    """Refuses the numbers that TOML has, and that workers and the database do not."""
+    try:
+        msgspec.msgpack.encode(record)
+        as_stored(record)
+    except OverflowError as error:
+        raise InputError("an integer takes more than 64 bits; write it as a string") from error
+    except msgspec.ValidationError as error:
+        key = re.findall(r"\.(\w+)", str(error))[-1]
+        cure = 'write "inf", and use it as "{{ name | float }}"' if key == "params" else "give a finite number"
+        raise InputError(f"{key}: inf and nan cannot be stored here; {cure}") from error
+    return record
+
+
+def as_stored(record: Schema) -> Schema:
+    """As the database gives it back: JSON has no inf and no nan."""
+    return msgspec.json.decode(msgspec.json.encode(record), type=type(record))
 
 
 def _reworded(fault: str, schema: type, inner: str) -> str:

@@ -1,5 +1,6 @@
 """The `regress` command. It loads a subcommand only when that is asked for, so that it starts quickly."""
 
+import io
 import signal
 import sys
 from importlib import import_module
@@ -58,17 +59,11 @@ class _LazyGroup(click.Group):
                 formatter.write_dl([(f"{name:9}", summary) for name, summary in section.items()])
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
-        names = [
-            CompletionItem(name, help=text)
-            for name, text in _SUMMARIES.items()
-            if name.startswith(incomplete)
-        ]
+        names = [CompletionItem(name, help=text) for name, text in _SUMMARIES.items() if name.startswith(incomplete)]
         return names + click.Command.shell_complete(self, ctx, incomplete)
 
 
-@click.group(
-    cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
-)
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="gpu-regress")
 def cli() -> None:
     """Hit rates, compiler-bump gates and bisection for GPU kernels that fail only sometimes.
@@ -79,8 +74,10 @@ def cli() -> None:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # How a CI system cancels a job.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A report is worth more than its accents.
     try:
-        sys.exit(cli.main(prog_name="regress", standalone_mode=False) or 0)
+        sys.exit(cli.main(_words(), prog_name="regress", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(ExitCode.BAD_INPUT)
@@ -104,6 +101,15 @@ def main() -> NoReturn:
         # Python's own exit code for this is 1, which would read as a finding.
         sys.excepthook(type(error), error, error.__traceback__)
         _fail(f"a fault in regress itself: {type(error).__name__}: {error}", ExitCode.BROKEN)
+
+
+def _words() -> list[str]:
+    words = sys.argv[1:]
+    if not any(word.startswith("--resume") for word in words):
+        return words
+    from regress.cli.resuming import completed
+
+    return completed(cli, words)
 
 
 def _fail(message: str, code: int) -> NoReturn:

@@ -83,7 +83,13 @@ engine_options = bundled(
     click.option("--timeout", type=DURATION, metavar="SECONDS", help="For each attempt, in place of the suite's."),
     click.option("--budget", type=DURATION, metavar="30m", help="Start no attempt after this long."),
     click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Fixes the seeds of the attempts."),
-    click.option("--resume", is_flag=False, flag_value="latest", metavar="[RUN]", help="Go on with an earlier run."),
+    click.option(
+        "--resume",
+        is_flag=False,
+        flag_value="latest",
+        metavar="[RUN]",
+        help="Go on with a run; alone, with its stored command.",
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     db_option,
 )

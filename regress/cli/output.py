@@ -1,6 +1,7 @@
 """Where a command's report goes, and the session whose progress the user sees."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,9 +21,7 @@ if TYPE_CHECKING:
 class Output:
     """Checks its formats and files at once: a typo must not come to light after an overnight run."""
 
-    def __init__(
-        self, as_json: bool, format_name: str | None, markdown: str | None, junit: str | None
-    ) -> None:
+    def __init__(self, as_json: bool, format_name: str | None, markdown: str | None, junit: str | None) -> None:
         self._reporters = reporters()
         files = {name: path for name, path in (("markdown", markdown), ("junit", junit)) if path}
         printed = {name for name, path in files.items() if path == "-"}
@@ -43,7 +42,11 @@ class Output:
     def deliver(self, report: Report) -> NoReturn:
         """Prints and writes the report, and exits with its code."""
         colour = False if os.environ.get("NO_COLOR") else None
-        click.echo(self._reporters[self.format_name].render(report), color=colour)
+        try:
+            click.echo(self._reporters[self.format_name].render(report), color=colour)
+        except BrokenPipeError:
+            # `| head` must cost neither the files nor the exit code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         self.write_files(report)
         raise click.exceptions.Exit(report.exit_code)
 

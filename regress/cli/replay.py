@@ -19,11 +19,11 @@ def command(attempt: int, db: Path | None, output: Output) -> None:
     from regress.db.database import Database, database_path
     from regress.db.reading import stored_attempt
     from regress.engine.settings import Settings
-    from regress.rates.replaying import replay
+    from regress.rates.replaying import replay, runner_to_replay
     from regress.reports.attempt import replay_report
 
     with Database(database_path(db)) as database, database.reading() as connection:
         stored = stored_attempt(connection, attempt)
-    with watched_session("replay", Settings(runner=stored.job.request.runner, slots=1)) as session:
+    with watched_session("replay", Settings(runner=runner_to_replay(stored), slots=1)) as session:
         replayed = replay(session, stored)
     output.deliver(replay_report(replayed))

@@ -21,7 +21,7 @@ _ANOTHER = "name another with --db"
 
 
 def database_path(given: str | Path | None = None) -> Path:
-    return Path(given or os.environ.get("REGRESS_DB") or ".regress/history.db").expanduser()
+    return Path(os.path.expanduser(given or os.environ.get("REGRESS_DB") or ".regress/history.db"))
 
 
 def json_text(value: object) -> str:
@@ -34,10 +34,9 @@ class Database:
     def __init__(self, path: Path, *, create: bool = False) -> None:
         self.path = path
         if os.path.isdir(path):
-            raise InputError(
-                f"{path} is a folder, not a database; name a file, such as {path / 'history.db'}"
-            )
-        if os.path.isfile(path) and path.stat().st_size == 1:  # SQLite takes that for empty, and overwrites it.
+            raise InputError(f"{path} is a folder, not a database; name a file, such as {path / 'history.db'}")
+        # SQLite takes a device, or a file of one byte, for empty, and writes to it.
+        if os.path.exists(path) and (not path.is_file() or path.stat().st_size == 1):
             raise self._not_ours()
         with self._explained():
             if create:
@@ -45,9 +44,7 @@ class Database:
             file = path.absolute() if create or (path.exists() and path.stat().st_size) else ":memory:"
             self._engine = create_engine(
                 "sqlite://",
-                creator=lambda: sqlite3.connect(
-                    file, BUSY_SECONDS, isolation_level=None, check_same_thread=False
-                ),
+                creator=lambda: sqlite3.connect(file, BUSY_SECONDS, isolation_level=None, check_same_thread=False),
                 poolclass=StaticPool,
                 json_serializer=json_text,
                 json_deserializer=msgspec.json.decode,
@@ -146,9 +143,7 @@ class Database:
         except OSError as error:
             if error.filename is None or Path(error.filename) not in (self.path, *self.path.parents):
                 raise
-            raise MachineError(
-                f"the database {self.path} cannot be made: {error.strerror}; {_ANOTHER}"
-            ) from error
+            raise MachineError(f"the database {self.path} cannot be made: {error.strerror}; {_ANOTHER}") from error
 
     def _not_ours(self) -> InputError:
         return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
@@ -158,9 +153,7 @@ class Database:
             case sqlite3.SQLITE_NOTADB:
                 return self._not_ours()
             case sqlite3.SQLITE_CORRUPT:
-                return InputError(
-                    f"{self.path} is damaged ({error}); try sqlite3's .recover on it, or {_ANOTHER}"
-                )
+                return InputError(f"{self.path} is damaged ({error}); try sqlite3's .recover on it, or {_ANOTHER}")
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return MachineError(
                     f"the database {self.path} cannot be written ({error}): is the disk full? "
@@ -172,9 +165,7 @@ class Database:
                     f"make both writable, or {_ANOTHER}"
                 )
             case sqlite3.SQLITE_BUSY:
-                return _BusyError(
-                    f"another process keeps the database {self.path} locked; try again, or {_ANOTHER}"
-                )
+                return _BusyError(f"another process keeps the database {self.path} locked; try again, or {_ANOTHER}")
         return MachineError(f"the database {self.path} failed: {error}")
 
 

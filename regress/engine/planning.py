@@ -56,7 +56,9 @@ class Planner:
         self._listener.status(f"building {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
         pool = ThreadPoolExecutor(self._settings.slots or cores())
         try:
-            return dict(zip(sources, pool.map(lambda each: _artifact(each[0], each[1], toolchain), sources), strict=True))
+            return dict(
+                zip(sources, pool.map(lambda each: _artifact(each[0], each[1], toolchain), sources), strict=True)
+            )
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -86,6 +88,7 @@ class Planner:
                 prepared = artifact
             else:
                 code = _code_object(artifact, kernel.path)
+                _check_target(code, case)
                 prepared, code_digest = _with_blobs(request, artifact, code), code.code_digest
         simulated = under_emulator(request) or runner.simulates(request)
         if isinstance(prepared, Request):
@@ -159,6 +162,11 @@ def _code_object(artifact: str, origin: str) -> "CodeObject":
     from regress.isa.code_object import read_code_object
 
     return read_code_object(read_blob(artifact), origin)
+
+
+def _check_target(code: "CodeObject", case: Case) -> None:
+    if code.arch != case.arch.partition(":")[0]:
+        raise InputError(f"the kernel was built for {code.arch}, not {case.arch}; choose with `arch`, not with a flag")
 
 
 def _with_blobs(request: Request, artifact: str, code: "CodeObject") -> Request:

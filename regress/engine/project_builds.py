@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from string import Template
 
 from filelock import FileLock
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from regress.cache import cache_folder
 from regress.engine.events import Listener
 from regress.engine.guarded import log_tail, run_guarded
-from regress.model import Command, Outcome, Request, Result, digest_of
+from regress.model import Command, Needs, Outcome, Request, Result, digest_of
 from regress.runners.prerequisites import unmet_needs
 
 
@@ -25,12 +26,12 @@ class ProjectBuilds:
         assert isinstance(command, Command)
         if command.build is None:
             return request
-        recipe = digest_of([request.toolchain.digest, command.cwd, command.build, request.env])
+        # A build system remembers where its sources were, and `needs` names the variables that say so.
+        needed_values = [os.environ.get(name) for name in _variables_in(command.needs or Needs())]
+        recipe = digest_of([request.toolchain.digest, command.cwd, command.build, request.env, needed_values])
         folder = cache_folder("builds", recipe[:20])
         request = replace(request, env=request.env | {"REGRESS_BUILD_DIR": str(folder)})
-        if command.needs and (
-            needed := unmet_needs(command.needs, command.cwd, {**os.environ, **request.env})
-        ):
+        if command.needs and (needed := unmet_needs(command.needs, command.cwd, {**os.environ, **request.env})):
             return Result(Outcome.SKIP, message=needed)
         if folder not in self._failures:
             log = folder.with_suffix(".log")
@@ -41,3 +42,7 @@ class ProjectBuilds:
                 failure = Result(Outcome.BUILD_ERROR, message=message, log=log_tail(log)) if status else None
             self._failures[folder] = failure
         return self._failures[folder] or request
+
+
+def _variables_in(needs: Needs) -> list[str]:
+    return sorted({*needs.env, *(name for path in needs.files for name in Template(path).get_identifiers())})

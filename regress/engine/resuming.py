@@ -1,29 +1,31 @@
 """Finds the run that `--resume` means, and refuses it if its inputs have changed."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from regress.db.reading import runs_of_kind
 from regress.engine.settings import LATEST_RUN, Settings
 from regress.errors import InputError
+from regress.inputs import as_stored
 from regress.model import Job
 
 _CURE = "put them back, or start afresh without --resume"
 
 
-def run_to_resume(
-    connection: Connection, kind: str, settings: Settings, inputs: Mapping[str, str]
-) -> tuple[int, int]:
-    """The run's number and its seed. Without a number, it is the latest with the same inputs."""
-    runs = [
-        run for run in runs_of_kind(connection, kind) if str(settings.resume) in (LATEST_RUN, str(run.id))
-    ]
+def resumable_runs(connection: Connection, kind: str, resume: str) -> list[Row[Any]]:
+    """The one with that number, or all of the kind, newest first."""
+    runs = [run for run in runs_of_kind(connection, kind) if resume in (LATEST_RUN, str(run.id))]
     if not runs:
-        which = "" if settings.resume == LATEST_RUN else f" with the number {settings.resume}"
-        raise InputError(
-            f"this database has no `{kind}` run{which} to resume; check --db, or leave out --resume"
-        )
+        which = "" if resume == LATEST_RUN else f" with the number {resume}"
+        raise InputError(f"this database has no `{kind}` run{which} to resume; check --db, or leave out --resume")
+    return runs
+
+
+def run_to_resume(connection: Connection, kind: str, settings: Settings, inputs: Mapping[str, str]) -> tuple[int, int]:
+    """The run's number and its seed. Without a number, it is the latest with the same inputs."""
+    runs = resumable_runs(connection, kind, str(settings.resume))
     for run in runs:
         if run.inputs == inputs and settings.seed in (None, run.seed):
             return run.id, run.seed
@@ -35,11 +37,14 @@ def run_to_resume(
 
 def check_unchanged(earlier: Job, job: Job, run: int) -> None:
     before, now = earlier.request, job.request
+    is_calibrated = "calibration" in before.blobs or "calibration" in now.blobs
     parts = {
-        "definition": before.case != now.case,
+        "definition": before.case != as_stored(now.case),
         "toolchain": before.toolchain.digest != now.toolchain.digest,
         "runner": before.runner != now.runner,
         "kernel": earlier.code_digest != job.code_digest,
+        # A reference's helpers and the files that it reads show only in what it gave.
+        "data": not is_calibrated and before.blobs.get("workload") != now.blobs.get("workload"),
     }
     if changed := [name for name, differs in parts.items() if differs]:
         raise InputError(

@@ -49,6 +49,7 @@ class Session:
         self._earlier_jobs: dict[JobKey, tuple[int, Job]] = {}
         self._executed: set[JobKey] = set()
         self._finished = False
+        self._is_as_found = False  # A resumed run keeps its status until it goes on: it may yet be refused.
         self._cluster: ClusterExecutor | None = None
         if settings.scheduler is not None:
             self._use_cluster(settings.scheduler)
@@ -68,7 +69,7 @@ class Session:
             self._executor.close()
         if self._database is not None:
             with self._database:
-                if self.run and not self._finished:
+                if self.run and not (self._finished or self._is_as_found):
                     self._end("interrupted" if kind is KeyboardInterrupt else "failed")
 
     @property
@@ -98,7 +99,7 @@ class Session:
                 run = writing.add_run(connection, self.kind, self.seed, digests)
             else:
                 run, self.seed = run_to_resume(connection, self.kind, self.settings, digests)
-                writing.update_run(connection, run, status="running", finished=None)
+                self._is_as_found = True
                 self._notes = reading.notes_of(connection, run)
                 self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
                 self.listener.announce(f"Resuming run {run}")
@@ -197,6 +198,9 @@ class Session:
     def store(self, attempts: list[Attempt]) -> None:
         with self.database.writing() as connection:
             self._writer.add_attempts(connection, attempts)
+            if self._is_as_found:
+                writing.update_run(connection, self.run, status="running", finished=None)
+        self._is_as_found = False
 
     def attempt_id(self, job: JobKey, number: int, test: str = "") -> int | None:
         """What `regress show` calls that attempt."""

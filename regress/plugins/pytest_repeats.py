@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import cache
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -42,8 +43,8 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         seed, started = seed_of(session.seed, job.key, number), time.monotonic()
         # Naming its own parent as what comes next keeps the fixtures of wider scope alive.
         following = nextitem if number == count - 1 else item.parent
-        reports = _run_once(item, following, seed)
-        result = _result(reports)
+        reports, subtests = _run_once(item, following, seed)
+        result = _result([*(report for report in subtests if report.failed), *reports])
         session.store([Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))])
         tally.add(result)
         if not any(report.failed for report in shown):
@@ -91,7 +92,19 @@ def _count(item: pytest.Item) -> int:
     return count
 
 
-def _run_once(item: pytest.Item, following: object, seed: int) -> list[pytest.TestReport]:
+class _Subtests:
+    """Their reports go straight to pytest, and their failures leave the test's own report a pass."""
+
+    def __init__(self) -> None:
+        self.reports: list[pytest.TestReport] = []
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.reports.append(report)
+
+
+def _run_once(
+    item: pytest.Item, following: object, seed: int
+) -> tuple[list[pytest.TestReport], list[pytest.TestReport]]:
     # Each attempt gets a fresh instance of its class, and only its own captured output.
     item._report_sections.clear()
     if getattr(item, "cls", None) is not None:
@@ -99,7 +112,15 @@ def _run_once(item: pytest.Item, following: object, seed: int) -> list[pytest.Te
         vars(item)["_obj"] = None
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("REGRESS_SEED", str(seed))
-        return runtestprotocol(item, log=False, nextitem=following)  # type: ignore[arg-type]
+        subtests = _subtests_of(item.config)
+        subtests.reports = []
+        return runtestprotocol(item, log=False, nextitem=following), subtests.reports  # type: ignore[arg-type]
+
+
+@cache
+def _subtests_of(config: pytest.Config) -> _Subtests:
+    config.pluginmanager.register(subtests := _Subtests())
+    return subtests
 
 
 def _result(reports: list[pytest.TestReport]) -> Result:

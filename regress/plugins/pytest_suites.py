@@ -21,6 +21,7 @@ from regress.reports.rates import row_line, run_report
 from regress.suite.loading import is_suite_file, load_cases
 from regress.toolchains.resolve import resolve_toolchain
 
+_SOURCES = pytest.StashKey[dict[str, str]]()  # Each case's suite file.
 _named = cache(resolve_toolchain)
 _defaults: dict[tuple[str, type, bool], Toolchain] = {}
 
@@ -37,7 +38,10 @@ class SuiteFile(pytest.File):
             cases = load_cases([self.path])
         except RegressError as error:
             raise self.CollectError(str(error)) from error
+        sources = self.config.stash.setdefault(_SOURCES, {})
         for case in cases:
+            if (other := sources.setdefault(case.id, case.source)) != case.source:
+                raise self.CollectError(f"two cases have the id {case.id!r} (the other is in {other}); rename one")
             for toolchain in toolchains or [None]:
                 name = case.id.removeprefix(f"{case.suite}::") + (f"@{toolchain}" if len(toolchains) > 1 else "")
                 yield CaseItem.from_parent(self, name=name, case=case, toolchain=toolchain)

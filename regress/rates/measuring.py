@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from regress.engine.session import Session
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Case, Command, Job, Toolchain
@@ -18,10 +20,21 @@ def measure(
 ) -> RunSummary:
     jobs = plan_matrix(session, cases, toolchains)
     identities = {job.side: job.request.toolchain.digest for job in jobs}
-    session.begin({"cases": cases, "toolchains": identities, "stopping rule": rule})
-    summary = measure_jobs(session, jobs, rule, max_runs)
+    session.begin({"cases": cases, "toolchains": identities, "stopping rule": replace(rule, until_budget=False)})
+    summary = measure_jobs(session, jobs, _as_first_asked(session, rule), max_runs)
     session.finish()
     return summary
+
+
+def _as_first_asked(session: Session, rule: StoppingRule) -> StoppingRule:
+    """A budget that is added on resume is a limit, and does not become the rule."""
+    until_budget = session.note("until budget")
+    if until_budget is None:
+        session.set_note("until budget", rule.until_budget)
+        return rule
+    if until_budget and not rule.until_budget:
+        raise InputError(f"run {session.run} ends only with its budget; give --budget beside --resume")
+    return replace(rule, until_budget=until_budget)
 
 
 def measure_jobs(session: Session, jobs: Sequence[Job], rule: StoppingRule, max_runs: int | None = None) -> RunSummary:

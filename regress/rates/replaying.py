@@ -21,11 +21,17 @@ class Replay(Record):
         return (before.outcome, before.message) == (self.result.outcome, self.result.message)
 
 
+def runner_to_replay(original: StoredAttempt) -> str:
+    if original.job.request.runner == "import":
+        raise InputError(f"attempt {original.id} was imported, so it cannot be replayed; `regress show` prints it")
+    if original.attempt.seconds == 0:
+        raise InputError(f"attempt {original.id} was not executed by regress, so there is nothing to replay")
+    return original.job.request.runner
+
+
 def replay(session: Session, original: StoredAttempt) -> Replay:
     """Nothing is stored: an attempt picked for its outcome would bias any rate that counted it."""
     before, attempt = original.attempt.results[0], original.attempt
-    if attempt.seconds == 0:
-        raise InputError(f"attempt {original.id} was not executed by regress, so there is nothing to replay")
     job = original.job if all(map(has_blob, original.job.request.blobs.values())) else _rebuilt(session, original)
     policy = Listed([(Step(job.key, attempt.number),)])
     ending = session.execute_unstored([job], policy, lambda job, number: attempt.seed)

@@ -31,7 +31,7 @@ def show_report(stored: StoredAttempt) -> Report:
         Table(("Field", "Value"), _provenance(stored)),
         *_evidence(result),
     ]
-    if attempt.seconds:
+    if attempt.seconds and request.runner != "import":
         blocks += [
             Text("To run it again with the same seed:", "quiet"),
             Code(f"regress replay {stored.id}", "sh"),
@@ -101,14 +101,12 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
         "signature": result.signature,
         "hits/runs": f"{result.hits}/{result.runs}" if result.k_of_n else "",
         "suite": request.case.source,
-        "command": isinstance(body, Command)
-        and (body.line if isinstance(body.line, str) else shlex.join(body.line)),
+        "file": result.evidence.get("file"),
+        "command": isinstance(body, Command) and (body.line if isinstance(body.line, str) else shlex.join(body.line)),
         "folder": isinstance(body, Command) and body.cwd,
         "kernel": not isinstance(body, Command) and shlex.join([body.kernel.path, *body.kernel.flags]),
         "artifact": request.blobs.get("artifact"),
-        "toolchain": toolchain_line(toolchain)
-        if toolchain.compiler
-        else toolchain != NO_TOOLCHAIN and toolchain.name,
+        "toolchain": toolchain_line(toolchain) if toolchain.compiler else toolchain != NO_TOOLCHAIN and toolchain.name,
         "flags": shlex.join(toolchain.flags),
         "launcher": shlex.join(toolchain.launcher),
         "runner": runner_label(stored.job),

@@ -30,9 +30,7 @@ def run_report(summary: RunSummary) -> Report:
     if not summary.rows:
         return Report(data, [Text("No case was selected, so nothing ran.", "warning")], summary.exit_code)
     blocks = [_table(summary.rows), *_notes(summary), *_details(summary.rows), *_conditions(summary)]
-    return Report(
-        data, [*blocks, *_closing(summary)], summary.exit_code, [_check(row) for row in summary.rows]
-    )
+    return Report(data, [*blocks, *_closing(summary)], summary.exit_code, [_check(row) for row in summary.rows])
 
 
 def row_data(row: Row) -> dict[str, Any]:
@@ -52,9 +50,7 @@ def row_data(row: Row) -> dict[str, Any]:
         "xfail": row.xfail,
         "outcomes": row.outcomes,
         "examples": [_example_data(example) for example in row.examples],
-        "metrics": {
-            name: dict(zip(("mean", "low", "high"), each, strict=True)) for name, each in row.metrics.items()
-        },
+        "metrics": {name: dict(zip(("mean", "low", "high"), each, strict=True)) for name, each in row.metrics.items()},
         "warnings": row.warnings,
     }
 
@@ -110,9 +106,7 @@ def row_line(row: Row) -> str:
 def _table(rows: list[Row]) -> Table:
     listed = rows
     if len(rows) > _TABLE_ROWS:
-        listed = [
-            row for row in rows if row.verdict is not Verdict.PASS or row.unexpected_pass or row.exit_code
-        ]
+        listed = [row for row in rows if row.verdict is not Verdict.PASS or row.unexpected_pass or row.exit_code]
     cells: list[tuple[str | Text, ...]] = [
         (
             name_of(row),
@@ -160,10 +154,7 @@ def _details(rows: list[Row]) -> Iterator[Block]:
     if skips:
         yield Heading("Skipped")
         yield Bullets(
-            [
-                f"{counted(count, 'case')}: {why or 'no reason given'}"
-                for why, count in skips.most_common(_EXAMPLES * 3)
-            ]
+            [f"{counted(count, 'case')}: {why or 'no reason given'}" for why, count in skips.most_common(_EXAMPLES * 3)]
         )
     troubled = [row for row in rows if row.examples and row.verdict is not Verdict.SKIP]
     known = [row for row in troubled if row.exit_code is ExitCode.OK]
@@ -224,8 +215,12 @@ def _closing(summary: RunSummary) -> Iterator[Block]:
 def _rule_out(summary: RunSummary, rate: str) -> Text:
     wanted = summary.rule.runs_wanted
     if summary.exit_code is ExitCode.OK:
+        short = sum(row.rate.runs < wanted for row in summary.rows)
+        if short == len(summary.rows):
+            return Text("No rate was measured: one attempt settles a deterministic case.", "good")
+        scope = f", except in {counted(short, 'case')} that skipped or ran only once" if short else ""
         return Text(
-            f"A hit rate of {rate} is ruled out: {wanted:,} clean runs exclude it, one-sided at 95%.", "good"
+            f"A hit rate of {rate} is ruled out{scope}: {wanted:,} clean runs exclude it, one-sided at 95%.", "good"
         )
     if any(row.rate.hits for row in summary.rows):
         return Text(f"A hit rate of {rate} is not ruled out: it still hits.", "bad")
@@ -239,6 +234,4 @@ def _check(row: Row) -> Check:
     message = "\n".join(lines + [example.result.message for example in row.examples[:_EXAMPLES]])
     if row.exit_code is not ExitCode.OK:
         return Check(case.suite, name, "failed" if row.rate.hits else "error", message, row.seconds)
-    return Check(
-        case.suite, name, "passed" if row.verdict is Verdict.PASS else "skipped", message, row.seconds
-    )
+    return Check(case.suite, name, "passed" if row.verdict is Verdict.PASS else "skipped", message, row.seconds)

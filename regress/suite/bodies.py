@@ -36,7 +36,7 @@ class SuiteFiles:
 
     def locate(self, name: str, key: str) -> str:
         if name not in self._found:
-            path = self.folder / Path(name).expanduser()
+            path = self.folder / os.path.expanduser(name)
             if not os.path.isfile(path):
                 near = [file.name for file in path.parent.glob(f"*{path.suffix}")] if "\0" not in name else []
                 cure = suggestion(path.name, near) if near else "paths are relative to the suite file"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from regress.errors import InputError, suggestion
-from regress.inputs import conform, read_toml
+from regress.inputs import conform, read_toml, storable
 from regress.model import Case, KnownFailure, Param
 from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
 from regress.suite.schema import (
@@ -28,7 +28,11 @@ _NOT_SUITES = ("regress.toml", "pyproject.toml")
 
 def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[Case]:
     """The cases of suite files and folders that the `-k` expression picks. Every file is checked whole."""
+    paths = list(paths)
     suites = [_Suite(path) for path in suite_files(paths)]
+    empty = [path for path in paths if not suite_files([path])] + [each.path for each in suites if not each.size]
+    if empty and any(suite.size for suite in suites):  # The others' passes would hide it.
+        raise InputError(f"{empty[0]}: it holds no cases; add a [[cases]] table, or leave it out")
     total = 0
     for suite in suites:
         total += suite.size
@@ -110,7 +114,7 @@ class _Suite:
                 fill = filler(parts)
                 for values in itertools.product(*axes.values()):
                     params = dict(zip(axes, values, strict=True))
-                    yield self._case(fill(params) if fill else parts, params, axes)
+                    yield storable(self._case(fill(params) if fill else parts, params, axes))
             except InputError as error:
                 raise InputError(f"{place}{error if str(error)[0] in ',:' else f': {error}'}") from error
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,8 @@ from regress.toolchains.compiling import compile_flags, compile_kernel, folder_o
 from regress.toolchains.digests import file_digest
 
 _COMPILER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "HIPCC_COMPILE_FLAGS_APPEND")
+
+_BITCODE_FOLDERS = ("amdgcn/bitcode", "lib/llvm/amdgcn/bitcode", "lib/llvm/lib/clang/*/lib/amdgcn/bitcode")
 
 
 class Artifact(Record):
@@ -26,15 +29,22 @@ def build_artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> Artifact:
     source = Path(kernel.path).absolute()
     # Plugins, bitcode libraries and response files are named in flags.
     named = [folder_of(kernel) / word for flag in flags for word in re.split("[=@]", flag)]
+    if toolchain.root and "-nogpulib" not in flags:  # ROCm's device libraries, which no dependency file lists.
+        named += [file for folder in _BITCODE_FOLDERS for file in Path(toolchain.root).glob(f"{folder}/*.bc")]
     recipe = [toolchain.digest, flags, str(source), str(folder_of(kernel)), _digests([source, *named])]
     entry = cache_folder("artifacts") / digest_of([recipe, [os.environ.get(n) for n in _COMPILER_VARIABLES]])
-    # An assembler's `.include`s are not reported, and assembling is quick.
-    if entry.exists() and source.suffix != ".s" and (cached := _still_valid(entry)):
+    if entry.exists() and (cached := _still_valid(entry)):
         return cached
+    started = time.time()
     compiled = compile_kernel(kernel, arch, toolchain)
     watched = [*compiled.includes, *_shadows(compiled.includes, kernel, flags)]
     artifact = Artifact(store_blob(compiled.code), compiled.log, _digests(watched))
-    write_atomically(entry, msgspec.json.encode(artifact))
+    # A file that was saved during the compile may not be what the compiler read.
+    was_edited = any(os.path.isfile(path) and path.stat().st_ctime >= started for path in [source, *watched])
+    # Neither an assembler nor the last stage of -save-temps lists what was included.
+    knows_headers = source.suffix in (".ll", ".bc") or source in compiled.includes
+    if knows_headers and not was_edited:
+        write_atomically(entry, msgspec.json.encode(artifact))
     return artifact
 
 
@@ -55,6 +65,6 @@ def _shadows(includes: list[Path], kernel: Kernel, flags: list[str]) -> list[Pat
     """Where a new header would be found in place of one that was used."""
     searched = [Path(kernel.path).absolute().parent]
     for flag, following in zip(flags, [*flags[1:], ""], strict=True):
-        if flag.startswith("-I"):
-            searched.append(folder_of(kernel) / (flag[2:] or following))
+        if found := re.fullmatch(r"-(?:I|isystem|iquote)(.*)", flag):
+            searched.append(folder_of(kernel) / (found[1] or following))
     return [folder.joinpath(*path.parts[-depth:]) for folder in searched for path in includes for depth in (1, 2)]

@@ -67,10 +67,21 @@ def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
         listing = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
         flags = compile_flags(kernel, arch, toolchain) + [word for each in listing for word in ("-Xclang", each)]
         log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain)
+        _check_object(unlinked, kernel, toolchain)
         link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
         log += _run(link, kernel, toolchain)
         includes = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else []
         return Compiled(linked.read_bytes(), log, [folder_of(kernel) / path for path in includes])
+
+
+def _check_object(unlinked: Path, kernel: Kernel, toolchain: Toolchain) -> None:
+    """From bitcode, a borrowed linker would generate the code in place of the compiler under test."""
+    accepted = (b"\x7fELF",) if "linker" in toolchain.borrowed else (b"\x7fELF", b"BC\xc0\xde")
+    if not (unlinked.exists() and unlinked.read_bytes().startswith(accepted)):
+        raise InputError(
+            f"{kernel.path}: with these flags, {toolchain.name} makes no machine code; "
+            "remove any such as -S, -emit-llvm, -flto or -fgpu-rdc"
+        )
 
 
 def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain) -> str:

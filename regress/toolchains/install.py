@@ -19,6 +19,7 @@ class Install(Record):
     tool_folder: Path  # Where the real binary is, even when `compiler` is a wrapper.
     version: str
     version_line: str
+    config_files: tuple[Path, ...] = ()  # Flags that clang reads by itself.
 
     @property
     def is_release(self) -> bool:
@@ -62,7 +63,9 @@ def read_install(path: Path, env: dict[str, str] | None = None) -> Install:
     installed_in = re.search(r"^InstalledDir: (.+)$", banner, re.MULTILINE)
     tool_folder = Path(installed_in[1]) if installed_in else compiler.resolve().parent
     root = path if path.is_dir() and compiler.parent != path else _root_of(tool_folder)
-    return Install(compiler, root, tool_folder, line[1], line[0].strip())
+    named = map(Path, re.findall(r"^Configuration file: (.+)$", banner, re.MULTILINE))
+    config_files = tuple(file for file in {*named, *tool_folder.glob("*.cfg")} if file.is_file())
+    return Install(compiler, root, tool_folder, line[1], line[0].strip(), tuple(sorted(config_files)))
 
 
 def _root_of(tool_folder: Path) -> Path:

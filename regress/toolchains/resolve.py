@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from regress.errors import InputError, suggestion
+from regress.inputs import storable
 from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
 from regress.plugins.manager import toolchain_sources
 from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, named_toolchains
@@ -36,7 +37,7 @@ def resolve_toolchain(spec: str) -> Toolchain:
         config = config_path()
         assert config is not None
         try:
-            return _from_entry(spec, named[spec], config.parent)
+            return _from_entry(spec, storable(named[spec]), config.parent)
         except InputError as error:
             raise InputError(f"{config}: toolchain {spec!r}: {error}") from error
     return identify(spec, _locate(spec, Path.cwd(), {}), ToolchainEntry())
@@ -92,7 +93,7 @@ def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolcha
 
 
 def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
-    path = folder / Path(spec).expanduser()
+    path = folder / os.path.expanduser(spec)
     if spec and path.exists():
         return read_install(path, env)
     if _RELEASE.fullmatch(spec):
@@ -136,7 +137,7 @@ def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
     binaries = program_digest([program for program in programs if program], _env_of(entry))
     toolchain = Toolchain(
         name=name,
-        digest=digest_of([install.version_line, binaries]),
+        digest=digest_of([install.version_line, binaries, *map(file_digest, install.config_files)]),
         version=install.version,
         version_line=install.version_line,
         compiler=str(install.compiler),

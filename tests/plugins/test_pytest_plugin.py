@@ -33,6 +33,10 @@ class TestState(unittest.TestCase):
         assert not hasattr(self, "used")
         self.used = True
 
+def test_subtest(subtests):
+    with subtests.test():
+        assert tick("subtest") != 2
+
 def test_skipped():
     pytest.skip("no GPU")
 
@@ -87,13 +91,15 @@ def test_suites_are_collected_and_xdist_writes_one_run(run_pytest, tmp_path):
 def test_each_python_test_gets_a_hit_rate(run_pytest, tmp_path):
     (tmp_path / "test_it.py").write_text(TESTS)
     done = run_pytest("--regress-repeat", 7)
-    assert "1 failed, 1 passed, 1 skipped, 1 error" in done.stdout
+    assert "3 failed, 1 passed, 1 skipped, 1 error" in done.stdout  # pytest counts the subtest and its test.
     assert "test_third: flaky, 2/7" in done.stdout
     assert (tmp_path / "module set-ups").read_text() == "."
     assert outcomes(tmp_path) == {
         ("test_third", "pass"): 5,
         ("test_third", "fail"): 2,
         ("test_fresh_instance", "pass"): 7,
+        ("test_subtest", "pass"): 6,
+        ("test_subtest", "fail"): 1,
         ("test_skipped", "skip"): 7,
         ("test_broken_fixture", "error"): 7,
     }

@@ -44,7 +44,21 @@ def test_bisect(suite, monkeypatch, tmp_path):
 def test_bad_arguments_are_refused(suite):
     with pytest.raises(api.InputError, match=r"such as 0\.1 for 10%"):
         api.run(suite, rule_out=10)
+    with pytest.raises(api.InputError, match="seconds above 0"):
+        api.run(suite, timeout=-1)
     with pytest.raises(TypeError, match="did you mean 'jobs'"):
         api.run(suite, job=2)
     with pytest.raises(api.InputError, match="no such suite"):
         api.load("missing.toml")
+
+
+def test_a_budget_of_none_is_no_budget(suite):
+    assert api.run(suite, select="n=0", budget=None, max_runs=30).data["results"][0]["runs"] == 20
+
+
+def test_a_flag_cannot_change_the_target_unseen(suite, llvm):
+    suite.with_name("k.ll").write_text("define amdgpu_kernel void @k() {\n  ret void\n}")
+    kernel = '[kernels.k]\nsource = "k.ll"\nflags = ["-mcpu=gfx950"]\n'
+    suite.write_text(kernel + '[[cases]]\nname = "c"\nkernel = "k"\ncheck = {}')
+    with pytest.raises(api.InputError, match="built for gfx950, not gfx1250"):
+        api.run("s.toml", toolchains=[llvm(22).name])

@@ -93,11 +93,16 @@ def test_xfail_applies_to_the_params_that_it_names(load):
         ),
         ('[[cases]]\nname = "c"', "neither a `kernel` nor a `command`"),
         ("[[cases]\n", "line 1"),
+        (COMMAND + "repeat\u00a0= 2", r"in 'repeat\xa0= 2'"),
+        (LAUNCH.replace("k.hip", "~nobody-has-this-name/k.hip"), "source: there is no file"),
+        (COMMAND + "timeout = inf", "timeout: inf and nan cannot be stored"),
+        (COMMAND + "params = { x = [nan] }", "{{ name | float }}"),
+        (COMMAND + f"params = {{ x = [{2**64}] }}", "more than 64 bits"),
         (COMMAND.encode("utf-16"), "save it as UTF-8"),
     ],
 )
 def test_a_fault_is_named_with_its_file(load, text, said):
-    with pytest.raises(InputError, match="s.toml") as caught:
+    with pytest.raises(InputError, match=r"s\.toml") as caught:
         load(text)
     assert said in str(caught.value)
 
@@ -107,6 +112,22 @@ def test_a_folder_gives_its_suites_but_not_its_configuration(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(COMMAND)
     assert [case.id for case in load_cases([tmp_path, tmp_path / "a.toml"])] == ["a::c", "b::c"]
+
+
+@pytest.mark.parametrize("empty", ["empty.toml", "folder"])
+def test_an_empty_suite_cannot_hide_behind_others(tmp_path, empty):
+    (tmp_path / "s.toml").write_text(COMMAND)
+    (tmp_path / "empty.toml").write_text("")
+    (tmp_path / "folder").mkdir()
+    assert load_cases([tmp_path / empty]) == []
+    with pytest.raises(InputError, match=f"{empty}: it holds no cases"):
+        load_cases([tmp_path / "s.toml", tmp_path / empty])
+
+
+def test_an_infinite_scalar_can_come_from_a_param(load):
+    scalar = 'args = [{ name = "a", dtype = "float32", value = "{{ n | float }}" }]'
+    [case] = load(LAUNCH.replace("n = [1]", 'n = ["-inf"]') + scalar)
+    assert case.body.args[0].value == float("-inf")
 
 
 IDS = ["s::gemm[size=1]", "s::gemm[size=16]", "s::gemm", "s::sort[batch_size=1]", "repeat::sh -c 'a or (b'"]

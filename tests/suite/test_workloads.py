@@ -138,7 +138,7 @@ def test_npy_files_give_type_shape_and_answer(workload, tmp_path):
 def test_a_truncated_npy_file_is_refused(workload, tmp_path):
     np.save(tmp_path / "x.npy", np.zeros(4, "float32"))
     (tmp_path / "x.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-3])
-    with pytest.raises(InputError, match="x.npy is not a whole"):
+    with pytest.raises(InputError, match=r"x\.npy is not a whole"):
         workload(pair(given='file = "x.npy"'))
 
 

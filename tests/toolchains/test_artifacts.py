@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from regress.cache import blob_path, read_blob
+from regress.errors import InputError
 from regress.isa.code_object import read_code_object
 from regress.model import Kernel
 from regress.toolchains.artifacts import build_artifact
@@ -28,10 +29,9 @@ def project(tmp_path, llvm, monkeypatch):
         toolchain = replace(real, compiler=str(wrapper))
         root = folder
 
-        def build(self, extra=0):
-            return build_artifact(
-                Kernel(str(folder / "k.hip"), ("-Iinclude", f"-DEXTRA={extra}")), "gfx1250", self.toolchain
-            ).digest
+        def build(self, *flags, extra=0):
+            kernel = Kernel(str(folder / "k.hip"), ("-Iinclude", f"-DEXTRA={extra}", *flags))
+            return build_artifact(kernel, "gfx1250", self.toolchain).digest
 
         @property
         def calls(self):
@@ -48,6 +48,25 @@ def test_a_kernel_is_compiled_again_only_when_something_it_was_made_from_changes
     edited = project.build()
     (project.root / "value.h").write_text("#define VALUE 6\n")  # Found before the other.
     assert len({first, edited, project.build()}) == 3
+
+
+def test_save_temps_does_not_hide_an_edited_header(project):
+    first = project.build("-save-temps")
+    (project.root / "include/value.h").write_text("#define VALUE 5\n")
+    assert project.build("-save-temps") != first
+
+
+def test_a_header_saved_during_the_compile_is_not_taken_for_compiled(project, tmp_path):
+    wrapper = tmp_path / "clang"
+    edit = f"echo '#define VALUE 5' > '{project.root}/include/value.h'\n"
+    wrapper.write_text(wrapper.read_text().replace("exec ", "") + edit)
+    assert project.build() != project.build()
+
+
+def test_a_borrowed_linker_is_given_no_bitcode(project):
+    project.toolchain = replace(project.toolchain, borrowed=("linker",))
+    with pytest.raises(InputError, match="makes no machine code"):
+        project.build("-emit-llvm")
 
 
 def test_a_damaged_cache_is_mended_and_concurrent_builders_agree(project):

@@ -112,3 +112,14 @@ def test_only_downloads_are_removed(tmp_path, monkeypatch):
             remove_toolchain(spec)
     remove_toolchain("llvm@22.1.0")
     assert [path.name for path in tmp_path.glob("toolchains/llvm-*")] == ["llvm-22.1.2"]
+
+
+def test_a_configuration_file_that_clang_reads_is_part_of_the_identity(tmp_path, llvm):
+    wrapper, config = tmp_path / "clang", tmp_path / "site.cfg"
+    wrapper.write_text(f'#!/bin/sh\nexec {llvm(22).compiler} --config={config} "$@"\n')
+    wrapper.chmod(0o755)
+    digests = set()
+    for flags in ("-O1", "-O2"):
+        config.write_text(flags)
+        digests.add(resolve_toolchain(str(wrapper)).digest)
+    assert len(digests) == 2
