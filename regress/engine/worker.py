@@ -27,6 +27,7 @@ from regress.runners.waiting import waiting
 
 FLUSH_SECONDS = 0.04  # With the coordinator's own delay, well under the quarter second that a kill may lose.
 BATCH_SECONDS = 0.25  # After this the rest of a batch goes back, so that a stop or an idle slot is not kept waiting.
+CLOSE_SECONDS = 3.0  # For the runners of an idle worker to release what they keep.
 
 
 class _Outbox:
@@ -36,6 +37,7 @@ class _Outbox:
         self._pipe = os.fdopen(pipe, "wb")
         self._lock = threading.Lock()
         self._attempts: list[Attempt] = []
+        self.idle = False  # Between the end of one batch and the arrival of the next.
 
     def add(self, attempt: Attempt) -> None:
         with self._lock:
@@ -43,13 +45,14 @@ class _Outbox:
 
     def flush(self, batch_over: bool = False, gpus: GpuNews | None = None) -> None:
         with self._lock:
+            self.idle |= batch_over
             if self._attempts or batch_over or gpus or waiting.is_set():
                 self._pipe.write(frame(News(self._attempts, batch_over, gpus)))
                 self._pipe.flush()
                 self._attempts = []
 
 
-def _watch(pipe: int, batches: "queue.SimpleQueue[Batch]", outbox: _Outbox) -> None:
+def _watch(pipe: int, batches: "queue.SimpleQueue[Batch | None]", outbox: _Outbox, closed: threading.Event) -> None:
     frames = Frames(Batch)
     try:
         while True:
@@ -57,8 +60,12 @@ def _watch(pipe: int, batches: "queue.SimpleQueue[Batch]", outbox: _Outbox) -> N
                 if not (data := os.read(pipe, 1 << 20)):
                     break
                 for batch in frames.feed(data):
+                    outbox.idle = False
                     batches.put(batch)
             outbox.flush()
+        if outbox.idle:
+            batches.put(None)
+            closed.wait(CLOSE_SECONDS)
     finally:
         try:
             kill_children()
@@ -152,12 +159,13 @@ def serve() -> None:
     inbox, outbox = os.dup(0), _Outbox(os.dup(1))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    batches: queue.SimpleQueue[Batch] = queue.SimpleQueue()
-    threading.Thread(target=_watch, args=(inbox, batches, outbox), daemon=True).start()
+    batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
+    closed = threading.Event()
+    watchdog = threading.Thread(target=_watch, args=(inbox, batches, outbox, closed), daemon=True)
+    watchdog.start()
     known = runners()
     placed = _PlacedBatches(known, outbox)
-    while True:
-        batch = batches.get()
+    while batch := batches.get():
         requests = {key: _request(encoded) for key, encoded in batch.requests}
         if batch.places:
             placed.run(batch, requests)
@@ -170,6 +178,13 @@ def serve() -> None:
             if time.monotonic() > deadline:
                 break
         outbox.flush(batch_over=True)
+    for runner in known.values():
+        try:
+            runner.close()
+        except Exception as error:
+            print(f"the runner {runner.name!r} failed to close: {type(error).__name__}: {error}", file=sys.stderr)
+    closed.set()
+    watchdog.join()
 
 
 if __name__ == "__main__":

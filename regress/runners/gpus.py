@@ -80,6 +80,11 @@ def survey(setup: Setup) -> Survey:
     return _survey(setup, tuple(os.environ.items()))
 
 
+def forget_surveys() -> None:
+    """For a process that outlives a run: GPUs are lost, mended and added."""
+    _survey.cache_clear()
+
+
 @lru_cache(maxsize=64)
 def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
     env = dict(inherited + setup.env)

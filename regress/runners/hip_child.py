@@ -70,7 +70,7 @@ class Loaded:
         outputs = {}
         for buffer, pointer in zip(self._load.workload.buffers, self._pointers, strict=True):
             if buffer.output and (data := _read(pointer, len(buffer.initial))) != buffer.expected:
-                outputs[buffer.name] = bytes(data)
+                outputs[buffer.name] = data
         return Done(call("hipEventElapsedTime", self._start, self._stop), outputs)
 
     def unload(self) -> None:
@@ -90,10 +90,10 @@ def _as_one_struct(kernarg: bytes) -> tuple[ctypes.Structure] | None:
     return (Kernarg.from_buffer_copy(kernarg),) if kernarg else None
 
 
-def _read(pointer: Any, size: int) -> bytearray:
+def _read(pointer: Any, size: int) -> bytes:
     data = bytearray(size)
     call("hipMemcpy", data, pointer, size, _TO_HOST)
-    return data
+    return bytes(data)
 
 
 def _describe() -> Description:

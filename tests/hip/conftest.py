@@ -6,27 +6,7 @@ import psutil
 import pytest
 
 from tests.hip import stand_in
-
-KERNEL = """
-#include <hip/hip_runtime.h>
-extern "C" __global__ void twice(const int *in, int *out) { out[threadIdx.x] = 2 * in[threadIdx.x] + OFFSET; }
-"""
-SUITE = """
-[kernels.twice]
-source = "twice.hip"
-flags = ["-O2", "-DOFFSET=0"]
-
-[[cases]]
-name = "twice"
-kernel = "twice"
-grid = [1]
-block = [32]
-args = [
-  { name = "values", dtype = "int32", shape = [32], init = "random" },
-  { name = "doubled", dtype = "int32", shape = [32], output = true },
-]
-reference = "twice.py:expected"
-"""
+from tests.hip.small_suite import write_suite
 
 
 @pytest.fixture(scope="session")
@@ -41,20 +21,7 @@ def gpu_host(stand_in_root, tmp_path, llvm):
 
 
 @pytest.fixture(scope="session")
-def write_suite():
-    def write(folder, more=""):
-        """One small kernel with a reference. `more` adds keys to its case."""
-        folder.mkdir(exist_ok=True)
-        (folder / "twice.hip").write_text(KERNEL)
-        (folder / "twice.py").write_text("def expected(values):\n    return 2 * values\n")
-        (folder / "suite.toml").write_text(SUITE + more)
-        return folder / "suite.toml"
-
-    return write
-
-
-@pytest.fixture(scope="session")
-def suite(write_suite, tmp_path_factory):
+def suite(tmp_path_factory):
     return write_suite(tmp_path_factory.mktemp("suite"))
 
 

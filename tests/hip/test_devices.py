@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,6 +18,7 @@ from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Outcome, Step
+from regress.plugins.manager import plugin_manager
 from regress.runners.gpus import Setup, describe_gpus, survey
 from regress.suite.adhoc import command_case
 from regress.suite.loading import load_cases
@@ -26,8 +26,14 @@ from regress.suite.loading import load_cases
 FIRST, SECOND, THIRD = (f"ffff:0{number}:00.0" for number in range(3))
 
 
-class Announcements(Listener, list):
-    announce = list.append
+def install_plugin(folder, source):
+    """Gives the folder to put on Python's path."""
+    info = folder / "plugins" / "site_plugin-1.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: site-plugin\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[regress]\nsite = site_plugin\n")
+    (info.parent / "site_plugin.py").write_text(source)
+    return info.parent
 
 
 @pytest.fixture
@@ -121,14 +127,18 @@ def test_a_single_slot_takes_whichever_gpu_is_free(gpus, execute, tmp_path):
     assert [attempt.device.id for attempt in attempts] == [SECOND] * 2
 
 
-def test_waiting_for_a_gpu_is_no_timeout(gpus, execute, tmp_path, until):
+def test_waiting_for_a_gpu_is_no_timeout(gpus, execute, tmp_path):
     gpus(1)
-    other, heard = Leases(), Announcements()
+    other = Leases()
     other.take([FIRST], 0)
-    threading.Thread(target=lambda: until(lambda: heard) and other.release(), daemon=True).start()
-    _, (attempt,) = execute(replace(command_case("true", cwd=tmp_path), timeout=0.9), 1, heard=heard)
+
+    class Releaser(Listener):
+        def announce(self, line):
+            assert "Waiting for a GPU" in line, "which is said after more than a second"
+            other.release()
+
+    _, (attempt,) = execute(replace(command_case("true", cwd=tmp_path), timeout=0.9), 1, heard=Releaser(), budget=60)
     assert attempt.results[0].outcome is Outcome.PASS
-    assert "Waiting for a GPU" in heard[0]
 
 
 def test_a_budget_ends_the_wait_and_a_command_without_a_gpu_has_none(gpus, execute, tmp_path):
@@ -158,7 +168,8 @@ def test_whoever_waits_is_served_before_the_last_holder(tmp_path, monkeypatch, u
 def test_another_user_honours_the_lease(monkeypatch):
     gpu, leases, umask = f"test-{os.getpid()}", Leases(), os.umask(0o077)
     monkeypatch.delenv("REGRESS_LOCK_DIR", raising=False)
-    take = "import os, sys; from regress.engine.leases import Leases; os.setuid(65534); print(Leases().take(sys.argv[1:], 0))"
+    take = "import os, sys; from regress.engine.leases import Leases; "
+    take += "os.setuid(65534); print(Leases().take(sys.argv[1:], 0))"
     try:
         leases.take([gpu], 0)
         while_held = subprocess.check_output([sys.executable, "-c", take, gpu], text=True)
@@ -193,15 +204,12 @@ def test_with_no_gpu_left_the_run_ends(regress, gpu_host):
 
 
 def test_a_sites_hook_can_bring_a_gpu_back(gpus, execute, suite, llvm, tmp_path):
-    plugins = tmp_path / "plugins"
-    (plugins / "site_reset-1.dist-info").mkdir(parents=True)
-    (plugins / "site_reset-1.dist-info" / "METADATA").write_text("Name: site-reset\nVersion: 1\n")
-    (plugins / "site_reset-1.dist-info" / "entry_points.txt").write_text("[regress]\nreset = site_reset\n")
-    (plugins / "site_reset.py").write_text(
-        "import os\nfrom regress.plugins.hookspecs import hookimpl\n"
+    plugins = install_plugin(
+        tmp_path,
+        "import os\nfrom regress.extending import hookimpl\n"
         "@hookimpl\ndef regress_recover_device(device):\n"
         "    os.rename(os.environ['STAND_IN_STATE'] + '/lost-0', os.environ['STAND_IN_STATE'] + '/' + device.id)\n"
-        "    return True\n"
+        "    return True\n",
     )
     host = gpus(1, PYTHONPATH=str(plugins))
     host.inject(0, "lose")
@@ -220,3 +228,31 @@ def test_a_hung_launch_does_not_outlive_regress(gpu_host, suite, tmp_path, until
         finally:
             coordinator.kill()
     until(lambda: is_gone(child), 8)
+
+
+def test_a_runner_that_overstays_has_its_gpu_probed_and_an_idle_one_is_closed(gpus, execute, tmp_path, monkeypatch):
+    path = install_plugin(
+        tmp_path,
+        "import os, pathlib, time\nfrom regress.extending import Outcome, Result, Runner, hookimpl\n"
+        "state = pathlib.Path(os.environ['STAND_IN_STATE'])\n"
+        "class Careless(Runner):\n"
+        "    name = 'careless'\n"
+        "    accepts = uses_gpu = lambda self, case: True\n"
+        "    close = lambda self: (state / 'closed').touch()\n"
+        "    def run(self, request, turn):\n"
+        "        if not (state / 'lost-0').exists():\n"
+        "            (state / 'lost-0').touch()\n"
+        "            time.sleep(99)\n"
+        "        return [Result(Outcome.PASS)]\n"
+        "@hookimpl\ndef regress_runners():\n    return [Careless()]\n",
+    )
+    host = gpus(2, PYTHONPATH=str(path))
+    monkeypatch.syspath_prepend(path)
+    monkeypatch.setattr("regress.plugins.manager.plugin_manager", plugin_manager.__wrapped__)
+    monkeypatch.setattr("regress.engine.slot.OVERSTAY_SECONDS", 0)
+    _, attempts = execute(replace(command_case("true", cwd=tmp_path), timeout=5), 2, runner="careless")
+    assert [(each.device.id, each.results[0].outcome) for each in attempts] == [
+        (FIRST, Outcome.ERROR),
+        (SECOND, Outcome.PASS),
+    ]
+    assert (host.state / "closed").exists()

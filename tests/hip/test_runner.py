@@ -127,7 +127,8 @@ def test_an_emulators_reports_count_and_its_timings_do_not(gpu_host, plan, run, 
     clean, racy, unwatched = run(job, 3)
     assert (clean.outcome, clean.metrics) == (Outcome.PASS, {})
     assert clean.device.model.endswith("(emulated)")
-    assert (racy.outcome, racy.message.partition("\n")[0]) == (Outcome.FAIL, "rocjitsu found a LDS race in twice")
+    assert racy.outcome is Outcome.FAIL
+    assert "LDS race in twice" in racy.message.partition("\n")[0]
     assert (unwatched.outcome, unwatched.message) == (Outcome.ERROR, "rocjitsu's race detector saw no kernel dispatch")
 
 

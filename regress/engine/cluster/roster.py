@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from importlib.metadata import version
 from typing import TypeVar
 
 from regress.engine.cluster import station
@@ -28,7 +29,7 @@ class Roster:
         self.retired: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By host, and then by GPU.
         self._connection = connection
         self._listener = listener
-        self._version = station.introduce()[1]
+        self._version = version("gpu-regress")
         self._requests: dict[JobKey, Request] = {}
         self._on_gpus: set[JobKey] = set()
         self._failures: dict[str, tuple[float, str]] = {}
@@ -38,7 +39,8 @@ class Roster:
         deadline = time.monotonic() + connection.patience
         self.refresh()
         while not self.members:
-            if time.monotonic() > deadline or (connection.workers and self._failures):
+            all_refused = connection.workers and self._failures and not self._requests
+            if all_refused or time.monotonic() > deadline:
                 reasons = "".join(f"; {name}: {why}" for name, (_, why) in self._failures.items())
                 raise MachineError(
                     f"the scheduler at {connection.address} has no worker to use"
@@ -54,15 +56,16 @@ class Roster:
             self.drop(address, "the scheduler no longer lists it")
         due = time.monotonic() - RETRY_SECONDS
         new = [a for a in listed.keys() - self.members.keys() if self._failures.get(a, (due,))[0] <= due]
-        self.members |= self._for_each(new, lambda address: self._enrol(address, listed[address]))
+        if new:
+            self.members |= self._for_each(new, lambda address: self._enrol(address, listed[address]))
 
     def _enrol(self, address: str, threads: int) -> Member:
         if not is_private(address):
             raise InputError("it listens beyond loopback without TLS")
         call = partial(self._connection.call, address)
-        host, version = self._connection.call(address, station.introduce)
-        if version != self._version:
-            raise InputError(f"it has regress {version}, and this is {self._version}; install the same")
+        host, theirs = self._connection.call(address, station.introduce)
+        if theirs != self._version:
+            raise InputError(f"it has regress {theirs}, and this is {self._version}; install the same")
         member = Member(address, host, threads, call)
         member.assess(self._requests)
         return member

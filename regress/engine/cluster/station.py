@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import os
 import pickle
 import threading
@@ -20,7 +21,7 @@ from regress.errors import RegressError
 from regress.model import Attempt, Command, JobKey, Launch, Record, Request, Result
 from regress.plugins.manager import runners
 from regress.runners.base import Runner
-from regress.runners.gpus import survey
+from regress.runners.gpus import forget_surveys, survey
 
 POLL_SECONDS = 0.1  # The longest that a call waits for a batch to end.
 SILENCE_SECONDS = 5.0  # Without a call for this long the coordinator is taken for dead, and its attempt is killed.
@@ -29,6 +30,9 @@ _threads = ThreadPoolExecutor(1024, "regress")  # One for each station, which mo
 _lock = threading.Lock()
 _stations: dict[str, "_Station"] = {}
 _uploads: dict[str, list[bytes]] = {}
+
+# Dask would log each call, ten times a second.
+logging.getLogger("distributed.worker").addFilter(lambda record: record.args != ("serve",))
 
 
 class Fit(Record):
@@ -59,6 +63,8 @@ async def serve(call: bytes) -> bytes:
 
 
 def introduce() -> tuple[str, str]:
+    """A coordinator's first call: this host's name, and its version of regress."""
+    forget_surveys()
     return this_host().host, version("gpu-regress")
 
 
