@@ -64,7 +64,9 @@ class Barriers:
     @cached_property
     def _forks(self) -> list[int]:
         """The blocks whose branch may depend on which wave takes it."""
-        forks = set()
+        forks: set[int] = set()
+        if all(len(block.successors) < 2 for block in self.graph.blocks):
+            return []
 
         def leave(number: int, varying: int) -> dict[int, int]:
             block = self.graph.blocks[number]

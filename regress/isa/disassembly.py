@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tempfile
 from functools import cache, lru_cache
 from typing import Literal
 
@@ -101,21 +102,24 @@ def _with_decodable_scales(data: bytes, listing: str) -> bytes:
 
 def _objdump(data: bytes, arch: str, objdump: str) -> str:
     command = [objdump, "--disassemble", "--disassemble-zeroes"]
-    if b"debug_line" in data:  # It makes objdump write each line by itself, which is slow.
+    if b"debug_line" in data:
         command.append("--line-numbers")
     if arch.startswith(("gfx11", "gfx12")):
         command.append("--mattr=+real-true16")  # Without it `.h` operands are dropped in silence.
-    try:
-        done = subprocess.run([*command, "-"], input=data, capture_output=True, check=False)
-    except OSError as error:
-        raise MachineError(f"cannot run {objdump}: {error.strerror}") from error
+    with tempfile.TemporaryFile() as output:  # Objdump writes line by line, which through a pipe takes twice as long.
+        try:
+            done = subprocess.run([*command, "-"], input=data, stdout=output, stderr=subprocess.PIPE, check=False)
+        except OSError as error:
+            raise MachineError(f"cannot run {objdump}: {error.strerror}") from error
+        output.seek(0)
+        listing = output.read()
     if done.returncode:
         reason = done.stderr.decode(errors="replace").strip().partition("\n")[0]
         reason = "it crashed" if done.returncode < 0 else reason
         raise NotDisassembled(
             f"{objdump} cannot read this {arch} code ({reason}); it is damaged, or needs a newer LLVM"
         )
-    return done.stdout.decode(errors="replace")
+    return listing.decode(errors="replace")
 
 
 def parse_listing(text: str) -> list[Instruction]:

@@ -105,9 +105,15 @@ def footprint(step: Step, moment: Moment, kernel: KernelCode) -> Footprint:
         address = r.add(address, Range(r.lanes(range(kernel.wave_size)) * stride))
     first, second, only = (modifiers.get(key, 0) for key in ("offset0", "offset1", "offset"))
     assert isinstance(first, int) and isinstance(second, int) and isinstance(only, int)  # noqa: PT018
-    unit = size * (64 if "st64" in name or "stride64" in name else 1)
-    offsets = (first * unit, second * unit) if re.search(r"2addr|(read|write|xchg)2", name) else (only,)
+    unit = size * _pair_stride(name)
+    offsets = (first * unit, second * unit) if unit else (only,)
     return _placed(address, offsets, size, r.minimum(moment.active, moment.waves), shape)
+
+
+@cache
+def _pair_stride(name: str) -> int:
+    """For a form with two addresses, the elements that an offset of 1 stands for. For others, 0."""
+    return 0 if not re.search(r"2addr|(read|write|xchg)2", name) else 64 if re.search("st64|stride64", name) else 1
 
 
 @cache

@@ -21,7 +21,8 @@ class Block(NamedTuple):
 
     steps: list[Step]
     successors: tuple[int, ...]
-    phase: int = 0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period.
+    phase: int = 0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period,
+    original: int = 0  # and the block that it is a copy of.
 
     @property
     def last(self) -> Step:
@@ -62,7 +63,7 @@ class Graph:
             for after in block.successors:
                 if numbers.setdefault((after, following), len(keys)) == len(keys):
                     keys.append((after, following))
-            blocks.append(Block(block.steps, tuple(numbers[n, following] for n in block.successors), phase))
+            blocks.append(Block(block.steps, tuple(numbers[n, following] for n in block.successors), phase, number))
         return Graph(blocks)
 
 

@@ -52,7 +52,7 @@ def lds_conflicts(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> list[Co
     if next(first.pairs(), None) is None:
         return []
     conflicts = _Look(graph, masks, kernel).conflicts()
-    for look in _unrolled_looks(graph, kernel):
+    for look in _unrolled_looks(graph, masks, kernel):
         if all(conflict.grade is Grade.CERTAIN for conflict in conflicts.values()):
             break
         closer = look.conflicts()
@@ -64,7 +64,7 @@ def lds_conflicts(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> list[Co
     return [conflict for conflict in conflicts.values() if conflict.grade]
 
 
-def _unrolled_looks(graph: Graph, kernel: KernelCode) -> Iterator[_Look]:
+def _unrolled_looks(graph: Graph, masks: ExecMasks, kernel: KernelCode) -> Iterator[_Look]:
     signals = [block.last.effects.signals == "workgroup" for block in graph.blocks]
     inner = [loop for loop in graph.loops if any(signals[loop.start : loop.stop])]
     innermost = [
@@ -76,13 +76,13 @@ def _unrolled_looks(graph: Graph, kernel: KernelCode) -> Iterator[_Look]:
         if (unrolled := graph.unrolled(period, room)) is None:
             return
         room -= sum(len(block.steps) for block in unrolled.blocks)
-        yield _Look(unrolled, None, kernel)
+        yield _Look(unrolled, masks.unrolled(unrolled), kernel)
 
 
 class _Look:
-    def __init__(self, graph: Graph, masks: ExecMasks | None, kernel: KernelCode, with_addresses: bool = True) -> None:
+    def __init__(self, graph: Graph, masks: ExecMasks, kernel: KernelCode, with_addresses: bool = True) -> None:
         self.graph, self.kernel = graph, kernel
-        self._known_masks = masks
+        self._masks = masks
         self._with_addresses = with_addresses
         self._footprints: dict[Point, Footprint] = {}
         self._rivals: dict[tuple[Queue, Lds], tuple[list[Point], Footprint | None]] = {}
@@ -102,10 +102,6 @@ class _Look:
             if key not in found or conflict.grade > found[key].grade:
                 found[key] = conflict
         return found
-
-    @cached_property
-    def _masks(self) -> ExecMasks:
-        return self._known_masks or ExecMasks(self.graph, self.kernel.wave_size)
 
     @cached_property
     def _values(self) -> Values:
@@ -228,11 +224,11 @@ class _Look:
         if theirs is None:
             return (Grade.UNPROVED, pending[0]) if pending else None
         ours = self._footprint_of(point)
+        if not theirs.maybe.meets(ours.maybe, same_wave=True):
+            return None
         if sure := theirs.surely.meets(ours.surely, same_wave=True):
             # No order is documented for a copy after a `ds_*`, but compilers emit the pair without a wait.
             grade = Grade.POSSIBLE if slot.counter in _DS_COUNTERS else Grade.CERTAIN
-        elif not theirs.maybe.meets(ours.maybe, same_wave=True):
-            return None
         elif use is Lds.WRITE and Lds.READ not in self.graph[point].effects.lds:
             return None  # Triton zeroes with a store just the lanes that it masks out of a copy.
         elif slot.counter in self._counters_waited and theirs.maybe.meets(ours.maybe, same_wave=False):

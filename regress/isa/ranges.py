@@ -176,7 +176,7 @@ def _bits(value: Range) -> tuple[Lanes, Lanes]:
     """The bits that are surely set, and those that may be."""
     if value.exact:
         return value.low, value.low
-    unknown = value.low ^ value.high
+    unknown: Lanes = value.low ^ value.high
     for shift in (1, 2, 4, 8, 16):
         unknown = unknown | unknown >> shift
     unknown = unknown & WORD - value.step

@@ -1,8 +1,8 @@
 """Follows scalar values through moves and spills: into the lanes of a VGPR, and with that VGPR into scratch."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
-from regress.isa.effects import SGPR
+from regress.isa.effects import SGPR, VECTOR_REGISTERS, registers_in
 from regress.isa.graph import Step
 
 Holder = int | str  # A register, or a slot of scratch memory.
@@ -14,14 +14,17 @@ _WHOLE_MOVES = {"v_mov_b32_e32", "v_accvgpr_write_b32", "v_accvgpr_read_b32", "v
 MOVES = frozenset({"s_mov_b32", "s_mov_b64", "v_writelane_b32", "v_readlane_b32"} | _SPILLS | _RELOADS)
 
 
-def moves(step: Step, known: Iterable[Place]) -> tuple[list[tuple[Place, Place]], list[Place]]:
+def moves(step: Step, known: Collection[Place]) -> tuple[list[tuple[Place, Place]], list[Place]]:
     """What the step copies, as (to, from), and which of the known places it overwrites."""
     instruction, effects = step
     name, operands = instruction.mnemonic, effects.operands
     if name == "v_writelane_b32" and instruction.operands[2].kind == "int":
         lane = (operands[0][0], int(instruction.operands[2].value))
         return [(lane, (source, 0)) for source in operands[1]], [lane]
-    lost = [place for place in known if isinstance(place[0], int) and effects.writes >> place[0] & 1]
+    lost: list[Place] = [(register, 0) for register in registers_in(effects.writes) if (register, 0) in known]
+    if effects.writes & VECTOR_REGISTERS:
+        written = set(registers_in(effects.writes))
+        lost = [place for place in known if place[0] in written]
     if name in ("s_mov_b32", "s_mov_b64"):
         return [((to, 0), (source, 0)) for to, source in zip(*operands, strict=False)], lost
     if name == "v_readlane_b32" and instruction.operands[2].kind == "int":

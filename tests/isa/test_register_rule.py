@@ -5,6 +5,10 @@ OTHER = "global_load_b32 v2, v0, s[0:1];"
 USE = "v_add_f32 v3, v1, v1;"
 
 
+def others(count):
+    return "".join(f"global_load_b32 v{10 + n}, v0, s[0:1];" for n in range(count))
+
+
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
@@ -14,9 +18,11 @@ USE = "v_add_f32 v3, v1, v1;"
         (f"{OTHER} {LOAD} s_wait_loadcnt 1; {USE}", "certain"),
         (f"{LOAD} global_store_b32 v0, v0, s[0:1]; s_wait_loadcnt 1; {USE}", "certain"),
         (f"{LOAD} global_inv; s_wait_loadcnt 1; {USE}", None),
-        (f"{LOAD} {OTHER * 62} {USE}", "certain"),
-        (f"{LOAD} {OTHER * 63} {USE}", None),  # The counter was full, so the oldest is done.
+        (f"{LOAD} {others(62)} {USE}", "certain"),
+        (f"{LOAD} {others(63)} {USE}", None),  # The counter was full, so the oldest is done.
         (f"{LOAD} v_mov_b32 v1, 0", "certain"),
+        (f"{LOAD} {LOAD}", "certain"),
+        ("ds_load_b32 v1, v0; ds_load_b32 v1, v0", None),
         (f"{LOAD} v_dual_mov_b32 v2, v4 :: v_dual_mov_b32 v3, v1", "certain"),
         (f"{LOAD} global_load_async_to_lds_b32 v1, v0, s[0:1]", "certain"),
         (f"{LOAD} s_cbranch_scc1 .Luse; s_wait_loadcnt 0; .Luse: {USE}", "possible"),

@@ -50,7 +50,8 @@ class LdsWriteAtBarrier(Rule):
     summary = "LDS writes may be pending at a barrier, and a read can follow it"
     cure = (
         "Wait on that counter before the barrier's signal; no fence waits for async or tensor copies. If the "
-        "writes go to another buffer on purpose, give the kernel launch bounds (or check it with --block), or waive the finding."
+        "writes go to another buffer on purpose, give the kernel launch bounds (or check it with --block), "
+        "or waive the finding."
     )
 
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:

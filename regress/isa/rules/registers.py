@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from regress.isa.analysis import KernelAnalysis
-from regress.isa.counters import Slot
+from regress.isa.counters import Counter, Slot
 from regress.isa.effects import Effects, register_name, registers_in
 from regress.isa.graph import Graph, Point, Step
 from regress.isa.pending import Pending, Queue, operations
@@ -56,8 +56,8 @@ class _LoadedRegisters:
 
 
 def _exposed(effects: Effects, slot: Slot) -> int:
-    """Compilers let a second load of the same kind write the register, with no wait between the two."""
-    same_kind = slot in effects.slots and slot.stream is not None
+    """A second load of the same kind may write the register without a wait, but for gfx12's vector memory."""
+    same_kind = slot in effects.slots and slot.stream is not None and slot.counter is not Counter.LOAD
     return effects.reads if same_kind else effects.reads | effects.writes
 
 
