@@ -110,10 +110,14 @@ class Belief:
         return int(self.edges[segment]) + 1, int(self.edges[segment + 1])
 
     def suspects(self, confidence: float) -> tuple[int, int]:
-        """The first and last of the central points that hold the change, if there is one."""
-        low, high = self.quantiles(np.array([1 - confidence, 1 + confidence]) / 2)
-        last = max(1, int(np.ceil(high)))
-        return min(int(low) + 1, last), last
+        """The first and last point of the shortest run of segments that holds the change, if there is one."""
+        total = self._cumulative[-1]
+        stops = self._cumulative.searchsorted(self._cumulative + confidence * total)
+        starts = np.flatnonzero(stops < len(self.edges))
+        if not total:
+            return 1, int(self.edges[-1])
+        start = starts[(self.edges[stops[starts]] - self.edges[starts]).argmin()]
+        return int(self.edges[start]) + 1, int(self.edges[stops[start]])
 
     def bits_left(self) -> float:
         each = np.maximum(self.masses / self.widths, NEVER)

@@ -90,6 +90,7 @@ class Bisection:
         answered = level.status in ("found", "range")
         isa = self._isa_around(trail, level.first - 1, level.last) if answered else None
         example, attempt = trail.example(level.last)
+        job = self.bench.job(trail.subject.case, trail.history.side(level.last))
         return Summary(
             kind=kind,
             question=self.question,
@@ -104,6 +105,8 @@ class Bisection:
             run=self._session.run,
             stopped=self.stopped,
             simulated=self.bench.simulated,
+            runner=job.request.runner if job else "",
+            compiler=job.request.toolchain.version_line if job else "",
             example=example,
             example_attempt=attempt,
             isa=isa,

@@ -224,4 +224,4 @@ class Commits(History):
         return self._skipped | {self._points[key] for key in self._yard.dropped & self._points.keys()}
 
     def make_room(self, focus: float) -> None:
-        self._yard.make_room({key: abs(point - focus) for key, point in self._points.items()})
+        self._yard.make_room({self.line.revision(point).key: abs(point - focus) for point in self.built()})

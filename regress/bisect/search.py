@@ -17,6 +17,7 @@ from regress.model import Record
 # against its parent until only this share of the allowed doubt is left, and the confidence holds at each.
 CONFIRMED_DOUBT = 1 / 3
 ENDS_DOUBT = 0.2  # Nothing between the ends is built while "nothing changed" is likelier than this.
+CHOICE_DOUBT = 0.01  # Of following a case that did not change, where there are others that may have.
 QUANTILES = np.array([0.2, 0.35, 0.42, 0.5, 0.58, 0.65, 0.8])  # The best split is off centre at low rates.
 REPLAN_AFTER = 0.25  # Of the best batch: an early hit often makes the rest needless.
 USELESS_BITS = 1e-6  # Less than this from the largest batch, and no run can tell the suspects apart.
@@ -70,7 +71,8 @@ class Search:
     @property
     def ends_differ(self) -> bool:
         """Among many cases one differs by luck, so each must differ more surely."""
-        return not self._unmeasured_ends() and self.belief.no_change <= ENDS_DOUBT / self._rivals
+        doubt = ENDS_DOUBT if self._rivals == 1 else CHOICE_DOUBT / self._rivals
+        return not self._unmeasured_ends() and self.belief.no_change <= doubt
 
     def pooled(self, first: int, last: int) -> tuple[Counts, Counts]:
         """The counts of all points before `first`, and of all from `last` on."""

@@ -71,6 +71,8 @@ class Summary(Record):
     run: int
     stopped: str  # Why it ended early: "budget", "max_runs", "interrupted" or "no_device".
     simulated: bool
+    runner: str
+    compiler: str  # The version line of the one that built the kernel at the culprit.
     example: str  # The message of one hit.
     example_attempt: int | None
     isa: tuple[str, str] | None  # The kernel's listing just before the culprit, and just after.

@@ -13,6 +13,7 @@ from regress.isa.measures import trend_of
 from regress.model import HITS, Case, Command, Job, Outcome, StaticCheck
 
 PILOT_RUNS = (4, 8, 16, 32)  # At each end, until a threshold or the background of other failures is clear.
+LIKELY = 0.55  # The chance of no change is above this until the bad end has hit more than the good one.
 UNJUDGED_NAMED = 5
 
 
@@ -51,7 +52,9 @@ class Survey:
             if differing := [trail for trail in ready if trail.search.ends_differ]:
                 return min(differing, key=lambda trail: (not trail.subject.test, _rank(trail)))
             wanted: dict[int, dict[str, int]] = {self._good: {}, self._bad: {}}
-            for (case, _), probe in probes.items():
+            # While any subject looks changed, the rest wait: most cases of a suite are sound.
+            likely = {key: probe for key, probe in probes.items() if self._trails[key].search.belief.no_change < LIKELY}
+            for (case, _), probe in (likely or probes).items():
                 if probe.point in wanted:
                     wanted[probe.point][case] = max(probe.runs, wanted[probe.point].get(case, 0))
             if not any(wanted.values()):

@@ -128,11 +128,13 @@ def _facts(summary: Summary, level: Level) -> Iterator[str]:
         yield f"{lead}: {subject.name}" + (f", signature {subject.signature!r}" if subject.signature else "")
     if subject and (threshold := subject.threshold):
         yield f"A hit is {threshold.metric} {'above' if threshold.above else 'below'} {threshold.value:.6g}"
+    if summary.compiler and summary.kind != "toolchains":
+        yield f"Compiler: {summary.compiler}; runner: {summary.runner}"
     for name, count in (("Before", level.before), ("After", level.after)):
         if count.runs:
             yield f"{name}: {_rate(count, exact=bool(subject and subject.deterministic))}"
     if summary.example and not (subject and subject.threshold):
-        shown = f" (`regress show {summary.example_attempt}`)" if summary.example_attempt else ""
+        shown = f" (regress show {summary.example_attempt})" if summary.example_attempt else ""
         yield "A hit: " + excerpt(summary.example.strip().partition("\n")[0], 1) + shown
     if summary.probability:
         yield f"Probability: {_chance(summary.probability)}"
@@ -189,7 +191,7 @@ def _table(summary: Summary, level: Level) -> Iterator[Block]:
         about = each.label.subject
         if each.untestable:
             about = f"{about} (cannot be tested: {each.untestable})".strip()
-        mark = "<" if level.status == "found" and each.point == level.first else ""
+        mark = "here" if level.status == "found" and each.point == level.first else ""
         rows.append((f"{each.point:,}", _short(each.label.name), hits, *value, mark, excerpt(about, 1, 200)))
     yield Table(("step", _NOUNS[summary.kind], "hits", *([threshold.metric] if threshold else []), "", ""), rows)
     if len(nearest) > _TABLE_ROWS:

@@ -5,6 +5,7 @@ import click
 import pytest
 
 from regress.cli.main import cli
+from tests.bisect.repositories import SURE
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def bisect(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("REGRESS_DB", str(tmp_path / "history.db"))
 
     def run(*arguments, as_json=True):
-        words = [*map(str, arguments[:2]), "--seed", "1", *["--json"] * as_json, *map(str, arguments[2:])]
+        words = [*map(str, arguments[:2]), *SURE, *["--json"] * as_json, *map(str, arguments[2:])]
         capsys.readouterr()
         try:
             code = cli.main(words, standalone_mode=False)

@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-# Hits in PERCENT of its runs, by the attempt's seed, which `--seed` fixes.
+# The path of a search depends on how long builds and runs take, so a seed alone does not fix its answer.
+SURE = ("--seed", "1", "--confidence", "99.99%")
+# Hits in as many runs of a hundred as a file says.
 FLAKY = "test $((REGRESS_SEED % 100)) -ge $(cat {})"
 
 

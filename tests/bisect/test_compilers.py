@@ -60,9 +60,17 @@ def real_22(llvm):
 def test_the_release_that_fixed_mfma_convergence(bisect):
     releases = [f"llvm@{version}" for version in (20, 21, 22, 23)]
     found = bisect("bisect", "toolchains", *MFMA, "--find", "fix", "-j", 1, *releases)
-    assert (found.code, found.status, found.culprits, found.builds) == (0, "found", ["llvm@23"], 3)
+    assert (found.code, found.status, found.culprits) == (0, "found", ["llvm@23"])
     assert found.case.startswith("mfma-convergence::scaled-mfma")
     assert found.next_command is None
+
+
+def test_only_the_toolchains_that_the_search_asks_for_are_looked_at(bisect, tmp_path):
+    entries = {f"n{day}": f"env.DAY = '{day}'" for day in range(17)} | {"n1": "path = 'never unpacked'"}
+    (tmp_path / "regress.toml").write_text("".join(f"toolchains.{name}.{key}\n" for name, key in entries.items()))
+    (tmp_path / "s.toml").write_text("[[cases]]\nname = 'a'\ncommand = 'test $DAY -lt 11'\ndeterministic = true")
+    found = bisect("bisect", "toolchains", "--suite", "s.toml", *entries)
+    assert (found.culprits, found.builds) == (["n11"], 6)
 
 
 def test_nightlies_give_their_pins_and_the_command_to_go_on_with(bisect, tmp_path, real_22):

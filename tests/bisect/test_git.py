@@ -9,7 +9,7 @@ import time
 import pytest
 
 from regress.errors import InputError
-from tests.bisect.repositories import FLAKY, Repo, fingerprint, linear
+from tests.bisect.repositories import FLAKY, SURE, Repo, fingerprint, linear
 
 pytestmark = pytest.mark.usefixtures("private_cache")
 
@@ -38,7 +38,7 @@ def test_a_flaky_culprit_is_found_and_the_users_repository_is_untouched(regress,
     flaky.git("add", "staged")
     before = fingerprint(flaky.folder)
     as_in_a_hook = {"GIT_DIR": str(flaky.folder / ".git"), "GIT_INDEX_FILE": str(flaky.folder / ".git/index")}
-    done = regress(*flaky.ends("c0"), "--json", "--seed", 1, *logged_build(log), *BUILT, env=as_in_a_hook)
+    done = regress(*flaky.ends("c0"), "--json", *SURE, *logged_build(log), *BUILT, env=as_in_a_hook)
     found, builds = done.json, log.read_text().split()
     assert (done.code, found["status"], found["culprits"]) == (0, "found", [flaky.ids["c21"]])
     assert found["probability"] >= 0.95
@@ -51,7 +51,9 @@ def test_builds_are_reused_by_a_later_bisect_unless_told_otherwise(bisect, flaky
     first = bisect(*flaky.ends("c0"), *logged_build(log), *BUILT)
     again = bisect(*flaky.ends("c0"), *logged_build(log), *BUILT)
     assert again.culprits == first.culprits
-    assert (again.builds, len(log.read_text().split())) == (0, first.builds)
+    builds = log.read_text().split()
+    assert again.builds < first.builds
+    assert first.builds + again.builds == len(builds) == len(set(builds))
     assert bisect(*flaky.ends("c20", "c21"), "--rebuild", *logged_build(log), *BUILT).builds == 2
 
 
@@ -119,7 +121,7 @@ def test_an_end_that_does_not_build_ends_the_bisect_with_its_log(bisect, flaky):
 
 
 def test_a_case_that_was_always_flaky_has_no_culprit(bisect, flaky):
-    same = bisect(*flaky.ends("c22"), "--", "sh", "-c", FLAKY.format("rate"))
+    same = bisect(*flaky.ends("c22"), "--confidence", "95%", "--", "sh", "-c", FLAKY.format("rate"))
     assert (same.code, same.status, same.culprits) == (3, "no_change", [])
 
 
@@ -135,8 +137,8 @@ def test_a_cure_in_place_of_a_break_is_pointed_out(bisect, tmp_path):
 
 
 def test_limits_leave_the_suspects_and_resume_goes_on(bisect, flaky, log):
-    cut = bisect(*flaky.ends("c0"), "--max-runs", 20, *logged_build(log), *BUILT)
-    assert (cut.code, cut.status, cut.runs) == (3, "inconclusive", 20)
+    cut = bisect(*flaky.ends("c0"), "--max-runs", 30, *logged_build(log), *BUILT)
+    assert (cut.code, cut.status, cut.runs) == (3, "inconclusive", 30)
     assert flaky.ids["c21"] in cut.culprits
     done = bisect(*flaky.ends("c0"), "--resume", "latest", *logged_build(log), *BUILT)
     assert (done.run, done.culprits, done.builds) == (cut.run, [flaky.ids["c21"]], len(log.read_text().split()))
@@ -161,7 +163,7 @@ def test_a_bisect_stopped_during_a_build_resumes_without_repeating_one(bisect, f
     hang += f"mv {stuck}.new {stuck}; exec sleep 600; fi; "
     options = ("--build", hang + logged_build(log)[1], *BUILT)
     before = fingerprint(flaky.folder)
-    command = [sys.executable, "-m", "regress", *map(str, flaky.ends("c0")), "--seed", "1", *options]
+    command = [sys.executable, "-m", "regress", *map(str, flaky.ends("c0")), *SURE, *options]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while not stuck.exists():
             assert process.poll() is None

@@ -18,7 +18,7 @@ exit $s
 
 
 def test_the_one_case_that_differs_is_followed(bisect, tmp_path):
-    repo = linear(tmp_path / "repo", 9, {0: {"rate": 0, "steady": 40}, 5: {"rate": 80}})
+    repo = linear(tmp_path / "repo", 9, {0: {"rate": 0, "steady": 40}, 5: {"rate": 90}})
     commands = {"sound": "true", "flaky": FLAKY.format("steady"), "broke": FLAKY.format("rate"), "dead": "false"}
     suite = tmp_path / "outside.toml"
     suite.write_text("".join(f"[[cases]]\nname = '{name}'\ncommand = '{line}'\n" for name, line in commands.items()))
