@@ -80,5 +80,5 @@ class Catalog:
         return list(columns.values())
 
     def _definition(self, row: int) -> Case:
-        query = select(schema.cases.c.record).where(schema.cases.c.id == row)
-        return msgspec.convert(self.connection.execute(query).scalar_one(), Case)
+        self.cursor.execute("SELECT record FROM cases WHERE id = ?", (row,))
+        return msgspec.json.decode(self.cursor.fetchall()[0][0], type=Case)

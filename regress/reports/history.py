@@ -22,7 +22,7 @@ from regress.reports.document import Block, Bullets, Check, Code, Heading, Repor
 from regress.reports.rates import SIMULATOR_NOTE
 from regress.reports.text import counted, one_line
 
-_TABLE_ROWS = 100  # Beyond this, plain passes are counted and not listed.
+_TABLE_ROWS = 100  # Beyond this, plain passes and earlier toolchains are counted and not listed.
 _RUNS_LISTED = 5  # Of one command on one toolchain.
 _RUNS_DRAWN = 40
 _RANKED = 10
@@ -114,12 +114,11 @@ def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
     mainline = rows if everything else [row for row in rows if not row.step] or rows
     listed = mainline
     if len({(row.key, row.toolchain_digest) for row in mainline}) > _TABLE_ROWS and not everything:
-        troubled = {row.key for row in mainline if not (row.verdict is Verdict.PASS and row.expected)}
-        listed = [row for row in mainline if row.key in troubled]
+        listed = _troubled_now(mainline)
     if listed:
         yield _table(listed, everything)
-    if quiet := len({row.key for row in mainline} - {row.key for row in listed}):
-        yield Text(f"{counted(quiet, 'case')} passed every time; --all lists them.", "quiet")
+    if quiet := len(mainline) - len(listed):
+        yield Text(f"Not listed: {counted(quiet, 'row')} of passing cases and earlier toolchains (--all).", "quiet")
     if steps := len(rows) - len(mainline):
         yield Text(f"Not listed: {counted(steps, 'row')} from the steps of bisects and compares (--all).", "quiet")
     if any(row.simulated and row.runs for row in mainline):
@@ -127,6 +126,14 @@ def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
     if hit := max((row for row in listed if row.hits), key=lambda row: row.last, default=None):
         replay = f". To run it again: regress replay {hit.hit_attempts[-1]}" * (hit.runner != "import")
         yield Text(f"To look at a hit: regress show {hit.hit_attempts[-1]}{replay}", "quiet")
+
+
+def _troubled_now(rows: list[HistoryRow]) -> list[HistoryRow]:
+    """The rows on each case's last toolchain, unless all of them are plain passes."""
+    last = {row.key: row.toolchain_digest for row in rows}
+    current = [row for row in rows if row.toolchain_digest == last[row.key]]
+    troubled = {row.key for row in current if not (row.verdict is Verdict.PASS and row.expected)}
+    return [row for row in current if row.key in troubled]
 
 
 def _table(rows: list[HistoryRow], everything: bool) -> Table:

@@ -50,3 +50,12 @@ def test_many_runs_of_a_command_stand_side_by_side_on_one_line(store):
     text = terminal.render(history_report(read_history(store.path)))
     assert re.search(r"repeat::c .*8 runs .*\.\.x\.\.\.x\..* hit in 2 of 8 runs +3, 7\n", text, re.IGNORECASE)
     assert re.search(r"s::k .*sim \(simulated\).* 3/20", text)
+
+
+def test_a_long_table_keeps_what_is_amiss_now(store):
+    for version in range(51):
+        store.run(kernel_case("broke"), "x" if version == 50 else ".", toolchain(version))
+        store.run(kernel_case("mended"), "." if version == 50 else "x", toolchain(version))
+    history = read_history(store.path)
+    assert [row[:2] for row in history_report(history).blocks[0].rows] == [("s::broke", "llvm@50")]
+    assert len(history_report(history, everything=True).blocks[0].rows) == 102

@@ -26,6 +26,7 @@ MOST_SIGNATURES = 8
 MOST_METRICS = 40
 MOST_RELATED = 12
 _LOG_LINES = 24
+_DAY_SECONDS = 86_400
 
 # An element for each attempt, told apart by shape as well as colour.
 _TICKS = {each.value: "<b></b>" if each in HITS else "<u></u>" for each in Outcome} | {"pass": "<i></i>"}
@@ -85,7 +86,12 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
 
 
 def day(moment: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(moment))
+    return _date(moment // _DAY_SECONDS)
+
+
+@lru_cache(maxsize=4096)
+def _date(days: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(days * _DAY_SECONDS))
 
 
 @lru_cache(maxsize=4096)
@@ -114,9 +120,12 @@ def _chart_over_time(series: Series, change: Change | None) -> RateChart | None:
     ranks = [sample.job.column.rank for _, sample, _ in runs]
     placed = change is not None and (change.before.column is change.after.column or ranks == sorted(ranks))
     at = next((at for at, run in enumerate(runs) if change and placed and run[1] is change.after.samples[0]), None)
-    pattern = "%H:%M" if day(runs[0][0]) == day(runs[-1][0]) else "%Y-%m-%d"
-    points = [(time.strftime(pattern, time.gmtime(when)), rate_of(*count, fixed=False)) for when, _, count in runs]
-    return rate_chart(points, at)
+    label = _time_of_day if day(runs[0][0]) == day(runs[-1][0]) else day
+    return rate_chart([(label(when), rate_of(*count, fixed=False)) for when, _, count in runs], at)
+
+
+def _time_of_day(moment: float) -> str:
+    return time.strftime("%H:%M", time.gmtime(moment))
 
 
 def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
