@@ -1,3 +1,6 @@
+import os
+import shlex
+import shutil
 from typing import Any
 
 import click
@@ -5,6 +8,7 @@ import click
 from regress.cli import options
 from regress.cli.output import Output, watched_session
 from regress.engine.settings import Settings
+from regress.errors import InputError
 from regress.rates.stopping import StoppingRule
 
 
@@ -34,6 +38,10 @@ def command(
     from regress.reports.rates import run_report
     from regress.suite.adhoc import command_case
 
+    if len(words) == 1 and " " in words[0] and shutil.which(words[0]) is None and not os.path.exists(words[0]):
+        raise InputError(
+            f"the program {words[0]!r} was not found; for a shell line, write -- sh -c {shlex.quote(words[0])}"
+        )
     case = command_case(words, **command_keys)
     with watched_session("repeat", settings) as session:
         summary = measure(session, [case], toolchains, rule, max_runs)

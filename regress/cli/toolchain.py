@@ -1,3 +1,5 @@
+import os
+
 import click
 
 from regress.cli import options
@@ -29,7 +31,9 @@ def add(specs: tuple[str, ...], output: Output) -> None:
     from regress.toolchains.managing import listing_of
     from regress.toolchains.resolve import resolve_toolchain
 
-    output.deliver(toolchains_report([listing_of(resolve_toolchain(spec)) for spec in specs]))
+    report = toolchains_report([listing_of(resolve_toolchain(spec)) for spec in specs])
+    note = Text("A path needs no adding: give it to --toolchain, or name it in regress.toml.", "warning")
+    output.deliver(Report(report.data, report.blocks + [note] * any(map(os.path.exists, specs)), report.exit_code))
 
 
 @command.command("remove")

@@ -29,15 +29,16 @@ def needs_calibration(job: Job) -> bool:
 
 
 def commonest_outputs(job: Job, attempts: Sequence[Attempt], needed: int) -> str | None:
-    """The blob that holds them, or NO_MAJORITY. None where the runs gave no outputs to compare."""
+    """The blob that holds them, or NO_MAJORITY. None where too few runs gave outputs, and those agree."""
     from regress.suite.data import read_workload
     from regress.suite.judging import commonest
 
     samples = [attempt.results[0].outputs for attempt in attempts if attempt.results[0].outputs]
-    outputs = commonest(read_workload(job.request.blobs["workload"]), samples, needed)
+    workload = read_workload(job.request.blobs["workload"])
+    outputs = commonest(workload, samples, needed)
     if outputs is not None:
         return store_blob(msgspec.msgpack.encode(outputs))
-    return NO_MAJORITY if len(samples) > 1 else None
+    return NO_MAJORITY if samples and commonest(workload, samples, len(samples)) is None else None
 
 
 def expecting_outputs(job: Job, outputs: str) -> Job:

@@ -1,6 +1,6 @@
 """Finds the run that `--resume` means, and refuses it if its inputs have changed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -9,7 +9,7 @@ from regress.db.reading import runs_of_kind
 from regress.engine.settings import LATEST_RUN, Settings
 from regress.errors import InputError
 from regress.inputs import as_stored
-from regress.model import Job
+from regress.model import Attempt, Job
 
 _CURE = "put them back, or start afresh without --resume"
 
@@ -49,4 +49,13 @@ def check_unchanged(earlier: Job, job: Job, run: int) -> None:
     if changed := [name for name, differs in parts.items() if differs]:
         raise InputError(
             f"run {run} cannot be resumed, as the inputs of {now.case.id} have changed ({', '.join(changed)}); {_CURE}"
+        )
+
+
+def check_never_ran(job: Job, stored: Iterable[Attempt], run: int) -> None:
+    """For a job that now skips or does not build: its earlier passes must not stand for the whole answer."""
+    if job.settled and any(attempt.seconds for attempt in stored):
+        raise InputError(
+            f"run {run} cannot be resumed, as {job.request.case.id} ran before and now cannot "
+            f"({job.settled.message}); mend that, or start afresh without --resume"
         )

@@ -19,7 +19,7 @@ from regress.engine.executor import Executor
 from regress.engine.local import LocalExecutor
 from regress.engine.planning import Planner
 from regress.engine.policy import Listed, Policy
-from regress.engine.resuming import check_unchanged, run_to_resume
+from regress.engine.resuming import check_never_ran, check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Settings
 from regress.model import Attempt, Case, Job, JobKey, Step, Toolchain, digest_of
@@ -147,7 +147,9 @@ class Session:
                 if ending is Ending.NO_DEVICE:
                     return job
                 attempts += policy.attempts
-                if (outputs := calibration.commonest_outputs(job, attempts, needed)) != calibration.NO_MAJORITY:
+                outputs = calibration.commonest_outputs(job, attempts, needed)
+                gave_outputs = any(attempt.results[0].outputs for attempt in attempts)
+                if outputs not in (None, calibration.NO_MAJORITY) or not gave_outputs:
                     break
             if outputs is None:
                 return calibration.without_outputs(job, attempts)
@@ -223,6 +225,9 @@ class Session:
             if job.key in self._earlier_jobs and job.key not in self._writer.job_ids:
                 job_id, earlier = self._earlier_jobs[job.key]
                 check_unchanged(earlier, job, self.run)
+                if job.settled:
+                    with self.database.reading() as connection:
+                        check_never_ran(job, reading.attempts_of(connection, job_id, job.key), self.run)
                 self._writer.job_ids[job.key] = job_id
             elif job.key not in self._writer.job_ids:
                 new.append(job)

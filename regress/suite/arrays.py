@@ -37,6 +37,8 @@ def read_array(path: str, dtype: str | None) -> np.ndarray:
             array: np.ndarray = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, EOFError) as error:
         raise InputError(f"{path} is not a whole .npy file ({error}); write it with numpy.save") from error
+    if array.size == 0:
+        raise InputError(f"{path} holds no elements; save the array again")
     if array.dtype.kind == "V" and dtype is not None and array.itemsize == ITEM_BYTES[dtype]:
         return array.view(dtype)  # numpy.save keeps no name for ml_dtypes' types.
     if array.dtype.name not in ITEM_BYTES:
@@ -87,8 +89,11 @@ def _random(rng: np.random.Generator, dtype: str, shape: tuple[int, ...]) -> np.
 
 
 def shaped(value: Any, shape: tuple[int, ...], origin: str) -> np.ndarray:
-    array = np.asarray(value)
-    if array.dtype.kind in "OUSc":
+    try:
+        array = np.asarray(value)
+    except Exception as error:  # Ragged lists, or a tensor that is still on a GPU.
+        raise InputError(f"{origin} gives no array ({error}); return a NumPy one") from error
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise InputError(f"{origin} gives {type(value).__name__}, where an array of real numbers is needed")
     if array.size != math.prod(shape):
         raise InputError(f"{origin} gives the shape {list(array.shape)}, but the buffer's is {list(shape)}")

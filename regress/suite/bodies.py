@@ -19,6 +19,7 @@ from regress.suite.templates import is_filecheck_text, spelled
 
 MAX_BUFFER_BYTES = 2 << 30  # For one case. Each worker holds a copy, and the expected outputs beside it.
 MAX_BLOCK = 1024
+MAX_AXES = 32  # NumPy's own limit, before its version 2.
 SOURCE_SUFFIXES = (".hip", ".cpp", ".cc", ".cu", ".ll", ".bc", ".s")
 BUILT_IN_INITS = ("zeros", "ones", "random", "arange")
 
@@ -138,7 +139,7 @@ def _launch(table: CaseTable, kernel: Kernel, files: SuiteFiles) -> Launch:
         args,
         table.entry,
         table.shared_bytes,
-        table.reference and files.function(table.reference, "reference"),
+        None if table.reference is None else files.function(table.reference, "reference"),
         table.vary_inputs,
         table.isolate,
     )
@@ -178,6 +179,8 @@ def _argument(argument: Argument, files: SuiteFiles) -> Argument:
 def _argument_fault(argument: Argument) -> str | None:
     if argument.dtype is not None and argument.dtype not in ITEM_BYTES:
         return f"there is no dtype {argument.dtype!r}; {suggestion(argument.dtype, ITEM_BYTES)}"
+    if "" in (argument.file, argument.expect):
+        return "a file's name is empty; give one, or remove the key"
     if argument.fields:
         bare = argument == Argument(argument.name, fields=argument.fields)
         return None if bare else "a struct has only `name` and `fields`"
@@ -186,8 +189,8 @@ def _argument_fault(argument: Argument) -> str | None:
         return None if bare else "a scalar has `name`, `dtype` and `value`, and nothing else"
     if not (argument.file or argument.expect or (argument.dtype and argument.shape is not None)):
         return "give `dtype` and `value` for a scalar; `dtype` and `shape`, or `file`, for a buffer; or `fields`"
-    if argument.shape is not None and min(argument.shape, default=0) < 1:
-        return "`shape` lists one or more sizes, each at least 1"
+    if argument.shape is not None and (min(argument.shape, default=0) < 1 or len(argument.shape) > MAX_AXES):
+        return f"`shape` lists 1 to {MAX_AXES} sizes, each at least 1"
     if argument.file and argument.init:
         return "give `file` or `init`, not both"
     tolerances = [each for each in (argument.rtol, argument.atol) if each is not None]

@@ -25,7 +25,9 @@ def call(target: str, given: Mapping[str, Any], offered: Mapping[str, Any]) -> A
         raise InputError(f"{file} has no function {name!r}; {suggestion(name, known)}")
     available = {**offered, **given}
     arguments: dict[str, Any] = {}
-    for parameter in inspect.signature(function).parameters.values():
+    with _users_code(file):
+        parameters = inspect.signature(function).parameters
+    for parameter in parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
             arguments |= given
         elif parameter.name in available:

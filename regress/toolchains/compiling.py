@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,6 +13,12 @@ from regress.model import Kernel, Record, Toolchain
 HEADERS = Path(__file__).parent / "include"
 _COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
 _DIAGNOSTIC_CHARACTERS = 16_000
+# These say nothing of the compiler, so they must not read as a kernel that no longer builds.
+_MACHINE_FAULT = re.compile(
+    r"(?:No space left on device|Disk quota exceeded|unable to execute command: Killed)'?$"
+    r"|error while loading shared libraries: .*",
+    re.MULTILINE,
+)
 
 
 class BuildError(RegressError):
@@ -102,6 +109,10 @@ def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain) -> str:
     except subprocess.TimeoutExpired as error:
         raise BuildError(f"{tool} did not finish in {_COMPILE_SECONDS} s", "") from error
     if done.returncode != 0:
+        if done.returncode == -signal.SIGKILL:
+            raise MachineError(f"{tool} was killed, perhaps for want of memory; try a smaller -j")
+        if fault := _MACHINE_FAULT.search(done.stdout):
+            raise MachineError(f"{tool} could not do its work on {kernel.path}: {fault[0]}")
         first_error = re.search(r"^.*\berror\b.*$", done.stdout, re.MULTILINE | re.IGNORECASE)
         message = first_error[0] if first_error else f"{tool} ended with status {done.returncode}"
         raise BuildError(message, done.stdout[:_DIAGNOSTIC_CHARACTERS])

@@ -74,6 +74,7 @@ def test_a_budget_alone_runs_until_it_ends_and_one_that_cuts_a_count_short_is_no
     ("args", "said"),
     [
         (["repeat", "--json", "--", "no-such-program"], "no-such-program"),
+        (["repeat", "--json", "--", "make && ./test"], "-- sh -c 'make && ./test'"),
         (["repeat", "--json", "-n", "0", "--", "true"], "--repeat"),
         (["repeat", "--json", "--rule-out", "1", "--", "true"], "such as 10%"),
         (["repeat", "--json", "--budget", "soon", "--", "true"], "30m"),

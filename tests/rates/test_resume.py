@@ -99,3 +99,13 @@ def test_a_changed_helper_of_the_reference_is_refused_and_an_infinite_scalar_is_
     with pytest.raises(api.InputError, match=r"have changed \(data\)"):
         api.run("s.toml", resume=True, **options)
     assert sqlite3.connect(".regress/history.db").execute("SELECT status FROM runs").fetchall() == [("finished",)]
+
+
+def test_passes_do_not_stand_for_a_case_that_no_longer_builds(monkeypatch, tmp_path):
+    monkeypatch.setenv("REGRESS_CACHE", str(tmp_path / "cache"))
+    Path("s.toml").write_text('[[cases]]\nname = "c"\nbuild = "test ! -e broken"\ncommand = "true"')
+    Path("regress.toml").write_text("[toolchains.plain]")
+    assert api.run("s.toml", toolchains=["plain"], max_runs=2).exit_code == 3
+    Path("broken").touch()
+    with pytest.raises(api.InputError, match="ran before and now cannot"):
+        api.run("s.toml", toolchains=["plain"], resume=True)

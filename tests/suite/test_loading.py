@@ -95,6 +95,8 @@ def test_xfail_applies_to_the_params_that_it_names(load):
         ("[[cases]\n", "line 1"),
         (COMMAND + "repeat\u00a0= 2", r"in 'repeat\xa0= 2'"),
         (LAUNCH.replace("k.hip", "~nobody-has-this-name/k.hip"), "source: there is no file"),
+        (LAUNCH + 'args = [{ name = "a", dtype = "int32", shape = [1], expect = "" }]', "a file's name is empty"),
+        (LAUNCH + 'reference = ""', "names no function"),
         (COMMAND + "timeout = inf", "timeout: inf and nan cannot be stored"),
         (COMMAND + "params = { x = [nan] }", "{{ name | float }}"),
         (COMMAND + f"params = {{ x = [{2**64}] }}", "more than 64 bits"),

@@ -4,10 +4,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from regress.engine.calibration import NO_MAJORITY, commonest_outputs
 from regress.errors import InputError
 from regress.isa.code_object import read_code_object
-from regress.model import Outcome
-from regress.suite.data import make_workload
+from regress.model import NO_TOOLCHAIN, Attempt, Job, Outcome, Request, Result
+from regress.suite.data import make_workload, store_workload
 from regress.suite.judging import commonest, expecting, judge
 from regress.suite.loading import load_cases
 
@@ -126,6 +127,23 @@ def test_calibration_takes_the_majority_and_still_sees_unwritten_elements(worklo
     assert judge(idle, {"y": idle.buffers[1].initial}).outcome is Outcome.FAIL
 
 
+def test_calibration_runs_that_gave_no_output_do_not_make_it_unsteady(workload):
+    request = Request(None, NO_TOOLCHAIN, "sim", {"workload": store_workload(workload(pair("int32")))})
+
+    def found(*values):
+        results = [Result(Outcome.PASS, outputs={"y": np.full(4, value, "int32").tobytes()}) for value in values]
+        attempts = [Attempt(("c", ""), 0, 0, None, 0, 1, (each,)) for each in [*results, Result(Outcome.ERROR)]]
+        return commonest_outputs(Job(request, ""), attempts, 3)
+
+    assert (found(1, 1), found(1, 2)) == (None, NO_MAJORITY)
+
+
+def test_an_empty_npy_file_is_refused(workload, tmp_path):
+    np.save(tmp_path / "y.npy", np.zeros(0, "float32"))
+    with pytest.raises(InputError, match="holds no elements"):
+        workload('[{ name = "x", dtype = "int8", shape = [4] }, { name = "y", expect = "y.npy" }]')
+
+
 def test_npy_files_give_type_shape_and_answer(workload, tmp_path):
     values = np.array([[1, 2], [3, 4]], ml_dtypes.bfloat16)
     np.save(tmp_path / "x.npy", np.asfortranarray(values.astype(">f4")))
@@ -155,6 +173,8 @@ def test_random_inputs_follow_the_seed(workload):
         ("def f(xx): pass", "asks for 'xx', which the case lacks; did you mean 'x'?"),
         ("def f(x): pass", "must return a dict"),
         ("def f(x): return {'z': x}", "returns 'z', which is no output"),
+        ("def f(x): return [[1], [1, 2]]", "gives no array"),
+        ("def f(x): return x * 1j", "an array of real numbers is needed"),
         ("def f(x): return {}", "returns nothing for the output 'y'"),
         ("def f(x): return {'y': x[:2]}", "gives the shape [2], but the buffer's is [4]"),
     ],

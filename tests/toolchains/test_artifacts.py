@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from regress.cache import blob_path, read_blob
-from regress.errors import InputError
+from regress.errors import InputError, MachineError
 from regress.isa.code_object import read_code_object
 from regress.model import Kernel
 from regress.toolchains.artifacts import build_artifact
@@ -67,6 +67,13 @@ def test_a_borrowed_linker_is_given_no_bitcode(project):
     project.toolchain = replace(project.toolchain, borrowed=("linker",))
     with pytest.raises(InputError, match="makes no machine code"):
         project.build("-emit-llvm")
+
+
+@pytest.mark.parametrize("script", ["kill -9 $$", "echo 'LLVM ERROR: IO failure: No space left on device'; exit 1"])
+def test_the_machines_fault_is_no_build_error(project, tmp_path, script):
+    (tmp_path / "clang").write_text(f"#!/bin/sh\n{script}")
+    with pytest.raises(MachineError):
+        project.build()
 
 
 def test_a_damaged_cache_is_mended_and_concurrent_builders_agree(project):
