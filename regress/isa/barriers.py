@@ -1,16 +1,22 @@
 """Which barriers belong to one round, and what other waves may do between that round and the next."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import or_
 
 from regress.isa.effects import EXEC_REGISTERS, TTMP
 from regress.isa.exec_mask import ExecMasks
-from regress.isa.graph import Block, Graph, Point, solve
+from regress.isa.graph import Block, Graph, solve
 
 _IDENTITY = 1 | 2 | 4 | 1 << TTMP + 8  # The work-item's ids in v0 to v2, and the wave's number.
 _OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_signal_isfirst", "ds_", "scratch_", "flat_")
+
+# Where many barriers can be skipped, each one's window is most of the kernel. Past this many blocks in all,
+# the whole kernel stands in for the rest of the windows, which keeps the analysis linear.
+_WORK_FOR_EACH_BLOCK, _LEAST_WORK = 4, 5_000
+
+Window = tuple[int, ...] | None  # Blocks. None is all of them.
 
 
 class Barriers:
@@ -18,33 +24,29 @@ class Barriers:
         self.graph = graph
         self._masks = masks
         self._edges = edges
+        self._work = 0
         self._waits: dict[tuple[str, int], list[int]] = defaultdict(list)
         for number in sorted(edges):
             block = graph.blocks[number]
             if kind := block.last.effects.awaits:
                 self._waits[kind, self._phase_after(block) if kind == "workgroup" else 0].append(number)
 
-    def waits_for(self, signal: int) -> tuple[list[int], list[int]]:
-        """The blocks that end in this wave's own wait for that signal, and those where only other waves wait."""
+    def windows(self, signal: int) -> Iterator[tuple[Window, bool]]:
+        """Where other waves may be between that signal's round and the next, and whether a path leads there from it."""
         block = self.graph.blocks[signal]
         kind = block.last.effects.signals
-        if kind != "workgroup":  # Waves may signal such a barrier without waiting, and wait without signalling.
-            return [], self._waits[kind, 0]
-        own = [signal] if block.last.effects.awaits else self._until_wait(signal, kind)[1]
-        if not (ours := self._guards[signal]):
-            return own, []
-        same_round = self._waits[kind, self._phase_after(block)]
-        return own, [wait for wait in same_round if ours & ~self._guards[wait] and self._guards[wait] & ~ours]
-
-    def accesses_after(self, wait: int) -> list[Point]:
-        """The LDS accesses between that wait and the next for the same barrier."""
-        blocks = self.graph.blocks
-        return [
-            (number, position)
-            for number in self._until_wait(wait, blocks[wait].last.effects.awaits)[0]
-            for position, step in enumerate(blocks[number].steps)
-            if step.effects.lds
-        ]
+        if self._work > _WORK_FOR_EACH_BLOCK * len(self.graph.blocks) + _LEAST_WORK:
+            yield None, False
+        elif kind != "workgroup":  # Waves may signal such a barrier without waiting, and wait without signalling.
+            yield self._until_wait(self._waits[kind, 0], kind), False
+        else:
+            own = [signal] if block.last.effects.awaits else self._until_wait([signal], kind)
+            yield self._until_wait([at for at in own if self.graph.blocks[at].last.effects.awaits == kind], kind), True
+            if ours := self._guards[signal]:
+                same_round = self._waits[kind, self._phase_after(block)]
+                self._work += len(same_round)
+                others = [wait for wait in same_round if ours & ~self._guards[wait] and self._guards[wait] & ~ours]
+                yield self._until_wait(others, kind), False
 
     def guards(self, ignored: Collection[int]) -> list[int]:
         """For each block, the sides of the branches that only some waves may have taken to get there."""
@@ -89,16 +91,14 @@ class Barriers:
     def _phase_after(self, block: Block) -> int:
         return self.graph.blocks[block.successors[0]].phase if block.successors else block.phase
 
-    def _until_wait(self, start: int, kind: str) -> tuple[list[int], list[int]]:
-        """The blocks that follow `start` up to the next waits of that kind, and the blocks of those waits."""
-        blocks = list(dict.fromkeys(self._edges[start]))
+    def _until_wait(self, starts: Iterable[int], kind: str) -> tuple[int, ...]:
+        """The blocks that follow `starts`, up to and with those that end in a wait of that kind."""
+        blocks = sorted({after for start in starts for after in self._edges[start]})
         seen = set(blocks)
-        waits = []
         for number in blocks:
-            if self.graph.blocks[number].last.effects.awaits == kind:
-                waits.append(number)
-            else:
+            if self.graph.blocks[number].last.effects.awaits != kind:
                 fresh = sorted(set(self._edges[number]) - seen)
                 seen.update(fresh)
                 blocks += fresh
-        return blocks, waits
+        self._work += len(blocks)
+        return tuple(blocks)

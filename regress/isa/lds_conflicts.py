@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from regress.isa.barriers import Barriers
+from regress.isa.barriers import Barriers, Window
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import Counter, Slot
 from regress.isa.disassembly import Instruction
@@ -85,6 +85,7 @@ class _Look:
         self._masks = masks
         self._with_addresses = with_addresses
         self._footprints: dict[Point, Footprint] = {}
+        self._in_windows: dict[tuple[Window, Lds], tuple[list[Point], Footprint | None]] = {}
         self._rivals: dict[tuple[Queue, Lds], tuple[list[Point], Footprint | None]] = {}
 
     def pairs(self) -> Iterator[Conflict]:
@@ -131,7 +132,9 @@ class _Look:
     def _counters_waited(self) -> set[Counter]:
         return {counter for _, step in self.graph.steps() for counter in step.effects.waits}
 
-    def _footprint(self, points: Iterable[Point]) -> Footprint:
+    def _footprint(self, points: list[Point]) -> Footprint | None:
+        if not points or not self._with_addresses:
+            return None
         return reduce(lambda one, other: one.union(other), map(self._footprint_of, points))
 
     def _footprint_of(self, point: Point) -> Footprint:
@@ -167,34 +170,38 @@ class _Look:
             alone = kind == "workgroup" and self.kernel.max_block <= self.kernel.wave_size
             if not kind or alone or not (queues := dict(self._in_flight(self._pending.at_end(number)))):
                 continue
-            own, others = (
-                sorted({point for wait in waits for point in self._barriers.accesses_after(wait)})
-                for waits in self._barriers.waits_for(number)
-            )
-            for later, best in ((own, Grade.CERTAIN), (others, Grade.POSSIBLE)):
-                signal = self.graph.end_of(number)
-                yield from self._across(signal, queues, Lds.READ, self._having(Lds.WRITE, later), best)
-                yield from self._across(signal, queues, Lds.WRITE, self._having(Lds.READ, later), best)
+            for window, own_path in self._barriers.windows(number):
+                best = Grade.CERTAIN if own_path else Grade.POSSIBLE
+                for use in (Lds.READ, Lds.WRITE):
+                    yield from self._across(self.graph.end_of(number), queues, use, window, best)
 
-    def _across(self, signal: Point, queues: Queues, use: Lds, later: list[Point], best: Grade) -> Iterator[Conflict]:
+    def _accesses(self, window: Window, use: Lds) -> tuple[list[Point], Footprint | None]:
+        if (window, use) not in self._in_windows:
+            points = [
+                (number, position)
+                for number in (sorted(self._edges) if window is None else window)
+                for position, step in enumerate(self.graph.blocks[number].steps)
+                if step.effects.lds and use in step.effects.lds
+            ]
+            self._in_windows[window, use] = points, self._footprint(points)
+        return self._in_windows[window, use]
+
+    def _across(self, signal: Point, queues: Queues, use: Lds, window: Window, best: Grade) -> Iterator[Conflict]:
         kind: Kind = "read at barrier" if use is Lds.READ else "write at barrier"
         pending = [(slot, point) for slot, queue in queues.items() for point in self._having(use, operations(queue))]
-        if not pending or not later:
+        if not pending:
             return
-        # Across a cluster's barrier the other wave is in another workgroup, and may have the same number.
-        by_address = self._with_addresses and self.graph[signal].effects.signals != "cluster"
-        everything = self._footprint(later) if by_address else None
-        for slot, point in pending:
+        later, everything = self._accesses(window, Lds.WRITE if use is Lds.READ else Lds.READ)
+        if self.graph[signal].effects.signals == "cluster":
+            everything = None  # The other wave is in another workgroup, and may have the same number.
+        for slot, point in pending if later else ():
             grade, other = Grade.POSSIBLE, later[0]
             if everything:
                 ours = self._footprint_of(point)
                 if not everything.maybe.meets(ours.maybe, same_wave=False):
                     continue
                 sure = everything.surely.meets(ours.surely, same_wave=False)
-                grade, other = (
-                    best if sure else grade,
-                    self._first_to_meet(later, ours, sure, same_wave=False),
-                )
+                grade, other = best if sure else grade, self._first_to_meet(later, ours, sure, same_wave=False)
             yield self._conflict(kind, grade, signal, point, slot, queues[slot], other)
 
     def _first_to_meet(self, points: list[Point], ours: Footprint, sure: bool, same_wave: bool) -> Point:
@@ -216,10 +223,7 @@ class _Look:
         """The operation in the queue that the access at `point` clashes with, among those of that use."""
         if (queue, use) not in self._rivals:
             points = self._having(use, operations(queue))
-            self._rivals[queue, use] = (
-                points,
-                self._footprint(points) if points and self._with_addresses else None,
-            )
+            self._rivals[queue, use] = points, self._footprint(points)
         pending, theirs = self._rivals[queue, use]
         if theirs is None:
             return (Grade.UNPROVED, pending[0]) if pending else None

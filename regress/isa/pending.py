@@ -11,7 +11,7 @@ from regress.isa.graph import Graph, Point, solve
 Queue = tuple[frozenset[Point], ...]
 Queues = dict[Slot, Queue]
 
-MAX_WITNESS_BLOCKS = 2_000  # Keeps the search for a waiting path local, and so the analysis linear.
+MAX_WITNESS_BLOCKS = 256  # Keeps the search for a waiting path local, and so the analysis linear.
 _NOTHING: frozenset[Point] = frozenset()
 
 
@@ -45,7 +45,7 @@ class Pending:
     def never_waited(self, operation: Point, slot: Slot, goal: Point) -> bool:
         """Whether every path from the operation to the goal leaves it in flight, and not only some."""
         work: list[tuple[int, int, int | None]] = [(operation[0], operation[1] + 1, 0)]
-        seen = set(work)
+        seen, reached = set(work), False
         for number, start, younger in work:
             steps = self.graph.blocks[number].steps
             stops = [point[1] for point in (goal, operation) if point[0] == number and point[1] >= start]
@@ -54,13 +54,15 @@ class Pending:
                     younger = None
                 elif slot.stream and slot in effects.slots:
                     younger += 1
-            if stops and younger is None and (number, min(stops)) == goal:
-                return False
+            if stops and (number, min(stops)) == goal:
+                if younger is None:
+                    return False
+                reached = True
             if not stops and len(seen) < MAX_WITNESS_BLOCKS:
                 fresh = {(after, 0, younger) for after in self._edges[number]} - seen
                 seen |= fresh
-                work += fresh
-        return True
+                work += sorted(fresh, key=str)
+        return reached
 
     def _leave(self, number: int, queues: Queues) -> dict[int, Queues]:
         for position, (_, effects) in enumerate(self.graph.blocks[number].steps):

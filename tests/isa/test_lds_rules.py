@@ -155,3 +155,13 @@ def test_named_and_cluster_barriers_are_checked(found):
     for number in (1, -3):
         body = f"{START} {READ} s_barrier_signal {number}; s_barrier_wait {number}; ds_store_b32 v1, v0"
         assert found(body) == [("lds-read-at-barrier", "possible")]
+
+
+def test_a_long_chain_of_barriers_that_can_be_skipped_is_still_sifted_by_address(found):
+    def chain(offset):
+        link = f"{READ} s_cbranch_scc1 .L{{0}}; {BARRIER} .L{{0}}: ds_store_b32 v1, v0 offset:2048;"
+        links = "".join(map(link.format, range(70)))
+        return f"{START} {links} s_wait_dscnt 0; {READ} {BARRIER} ds_store_b32 v1, v0 offset:{offset}"
+
+    assert found(chain(2048)) == []
+    assert ("lds-read-at-barrier", "possible") in found(chain(0))
