@@ -33,12 +33,13 @@ _LOG_LINES = 200
 
 
 def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
-    """pytest hears of the test once: of its first hit, or else of its last attempt."""
+    """pytest hears of the test once: of its first failure, or else its first xfail, pass or skip."""
     session, job = session_of(item.config), _job(item.config, item.nodeid)
     session.register([job])
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     count, tally = _count(item), Tally()
     shown: list[pytest.TestReport] = []
+    shown_gravity: tuple[int, ...] = ()
     for number in range(count):
         seed, started = seed_of(session.seed, job.key, number), time.monotonic()
         # Naming its own parent as what comes next keeps the fixtures of wider scope alive.
@@ -47,8 +48,8 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         result = _result([*(report for report in subtests if report.failed), *reports])
         session.store([Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))])
         tally.add(result)
-        if not any(report.failed for report in shown):
-            shown = reports
+        if (gravity := (any(report.failed for report in reports), result.hits, result.runs)) > shown_gravity:
+            shown, shown_gravity = reports, gravity
     line = one_line(f"{job.request.case.id}: {tally.verdict}, {describe(rate_of(tally.hits, tally.runs, fixed=True))}")
     for report in shown:
         report.user_properties.append((PROPERTY, line))
@@ -126,6 +127,8 @@ def _subtests_of(config: pytest.Config) -> _Subtests:
 def _result(reports: list[pytest.TestReport]) -> Result:
     """A fixture that fails is an `error`: the test itself showed nothing. An xfail that fails is still a hit."""
     for report in reports:
+        if isinstance(report.longrepr, str) and report.longrepr.startswith("[XPASS(strict)]"):
+            continue  # pytest fails it for passing.
         if report.failed or (report.skipped and report.when == "call" and hasattr(report, "wasxfail")):
             outcome = Outcome.FAIL if report.when == "call" else Outcome.ERROR
             message = printable(getattr(getattr(report.longrepr, "reprcrash", None), "message", str(report.longrepr)))

@@ -41,7 +41,9 @@ def replay(session: Session, original: StoredAttempt) -> Replay:
         raise MachineError("no device is left to replay it on")
     again = policy.attempts[0]
     same_test = (result for result in again.results if result.test == before.test)
-    result = next(same_test, None) if before.test else again.leftover
+    result = next(same_test, None)
+    if result is None and not before.test:  # The tests inside it now speak for it, as with a pytest test's command.
+        result = max(again.results, key=lambda each: (each.hits, each.outcome is Outcome.ERROR, each.runs))
     return Replay(original, result or Result(Outcome.ERROR, before.test, "the test did not run this time"))
 
 

@@ -37,6 +37,10 @@ def test_subtest(subtests):
     with subtests.test():
         assert tick("subtest") != 2
 
+@pytest.mark.xfail(strict=True)
+def test_known():
+    assert tick("known") > 3
+
 def test_skipped():
     pytest.skip("no GPU")
 
@@ -91,13 +95,15 @@ def test_suites_are_collected_and_xdist_writes_one_run(run_pytest, tmp_path):
 def test_each_python_test_gets_a_hit_rate(run_pytest, tmp_path):
     (tmp_path / "test_it.py").write_text(TESTS)
     done = run_pytest("--regress-repeat", 7)
-    assert "3 failed, 1 passed, 1 skipped, 1 error" in done.stdout  # pytest counts the subtest and its test.
+    assert "4 failed, 1 passed, 1 skipped, 1 error" in done.stdout  # pytest counts the subtest and its test.
     assert "test_third: flaky, 2/7" in done.stdout
     assert (tmp_path / "module set-ups").read_text() == "."
     assert outcomes(tmp_path) == {
         ("test_third", "pass"): 5,
         ("test_third", "fail"): 2,
         ("test_fresh_instance", "pass"): 7,
+        ("test_known", "pass"): 4,
+        ("test_known", "fail"): 3,
         ("test_subtest", "pass"): 6,
         ("test_subtest", "fail"): 1,
         ("test_skipped", "skip"): 7,
@@ -109,6 +115,13 @@ def test_the_marker_repeats_one_test_and_a_dead_worker_is_its_crash(run_pytest, 
     (tmp_path / "test_it.py").write_text(MARKED)
     assert "1 failed, 1 passed" in run_pytest("-n", 1).stdout
     assert outcomes(tmp_path) == {("test_aborts", "pass"): 2, ("test_aborts", "crash"): 1}
+
+
+def test_the_replay_of_a_failed_python_test_fails(run_pytest, regress, tmp_path):
+    (tmp_path / "test_it.py").write_text("def test_wrong():\n    assert 1 == 2")
+    run_pytest("--regress-repeat", 1, "--regress-db", "history.db")
+    done = regress("replay", 1, "--json")
+    assert (done.code, done.json["outcome"]) == (1, "fail")
 
 
 def test_unasked_it_loads_nothing_and_writes_nothing(run_pytest, tmp_path):
