@@ -17,6 +17,7 @@ class OutputReader:
 
     name: str
     markers: tuple[str | re.Pattern[str], ...] = ()  # `read_line` gets only the lines that hold one.
+    per_test = False  # Whether each test of another framework, such as ctest, gets a copy of its own too.
 
     def read_line(self, line: str, reading: Reading) -> bool | None:
         """Reads a line, which may carry a prefix. Returning True asks for the next one, marked or not."""

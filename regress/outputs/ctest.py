@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from regress.model import Outcome
 from regress.outputs.base import Invocation, OutputReader, Reading
+from regress.outputs.prefixes import LABELLED
 
 FILTER_CHARACTERS = 8000  # Well under the size at which CMake gives up on a regular expression.
 
@@ -39,14 +40,15 @@ class CtestReader(OutputReader):
 
     def __init__(self) -> None:
         self._testing = False
+        self._own_labels = 0  # On every line, as under `srun --label`.
         self._names: dict[str, str] = {}  # By number.
         self._running: set[str] = set()
 
     def read_line(self, line: str, reading: Reading) -> None:
-        if self._names and re.match(r"\d+: ", line):  # A test's own output, under -V.
+        if self._names and _labels(line) > self._own_labels:  # A test's own output, under -V.
             return
         if re.search(r"(^|\s)Test project \S", line):
-            self._testing = True
+            self._testing, self._own_labels = True, _labels(line)
         elif self._testing and (start := _START.search(line)):
             reading.begin_tests()
             reading.begin_test(self._names.setdefault(start[1], start[2]), label=start[1])
@@ -81,6 +83,10 @@ class CtestReader(OutputReader):
     def _end(self, reading: Reading) -> None:
         reading.end_tests()
         self._testing, self._names = False, {}
+
+
+def _labels(line: str) -> int:
+    return found["labels"].count(":") if (found := re.search(LABELLED, line)) else 0
 
 
 def _runs_tests(invocation: Invocation) -> bool:

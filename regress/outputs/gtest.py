@@ -11,10 +11,11 @@ from regress.outputs.base import Invocation, OutputReader, Reading
 from regress.outputs.formats import json_as
 
 FAILURE_LINES = 12  # Of an assertion's text, kept in the message.
+MINGLED = "several googletest programs printed at once; run them one at a time, or let only one of them print"
 
 _EVENT = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED | DISABLED )\] ([^\s,]+)")
 _TIMED = re.compile(r"\(\d+ ms\)\s*$")
-_FAILURE = re.compile(r"(\S+:\d+|unknown file): Failure\s*$")
+_FAILURE = re.compile(r"((?<!\S)\S+:\d+|unknown file): Failure\s*$")
 _RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test (?:suite|case)s? ran")
 _PASSED = re.compile(r"\[  PASSED  \] (\d+) test")
 _OUTCOMES = {"OK": Outcome.PASS, "FAILED": Outcome.FAIL, "SKIPPED": Outcome.SKIP}
@@ -33,9 +34,12 @@ def failure_message(text: str) -> str:
 class GtestReader(OutputReader):
     name = "googletest"
     markers = ("[==========] ", " ] ", ": Failure")
+    per_test = True
 
     def __init__(self) -> None:
         self._unfinished = False
+        self._unsummed = 0  # Runs that began, less those that reached their summary.
+        self._abandoned = False
         self._test = ""
         self._begun = 0
         self._only_failures_named = False
@@ -51,6 +55,7 @@ class GtestReader(OutputReader):
             self._abandon_test(reading)
             reading.begin_tests()
             self._unfinished, self._begun = True, 0
+            self._unsummed += 1
         elif ran := _RAN.search(line):
             self._read_summary(int(ran[1]), reading)
         elif self._only_failures_named and (passed := _PASSED.search(line)):
@@ -66,7 +71,10 @@ class GtestReader(OutputReader):
         return self._collecting
 
     def finish(self, reading: Reading) -> None:
-        if self._test and self._failure:
+        if self._abandoned and not self._unsummed and not self._test:  # So none of them died after all.
+            reading.fold_tests()
+            reading.report(Outcome.ERROR, MINGLED)
+        elif self._test and self._failure:
             reading.explain(self._take_failure())
         elif self._unfinished and not self._test:
             reading.cut_short("googletest's output ends before its summary")
@@ -110,12 +118,13 @@ class GtestReader(OutputReader):
             reading.fold_tests()
         reading.end_tests()
         self._unfinished, self._begun = False, 0
+        self._unsummed -= 1
 
     def _abandon_test(self, reading: Reading) -> None:
         """In the output of a loop, the next run starts where the last one died."""
         if self._test:
             reading.end_test(self._test, Outcome.CRASH, "the program ended in the middle of a test")
-            self._test, self._failure = "", []
+            self._test, self._failure, self._abandoned = "", [], True
 
     def _report_stray_failure(self, reading: Reading) -> None:
         if self._failure:

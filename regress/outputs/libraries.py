@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from regress.model import Outcome
 from regress.outputs.base import OutputReader, Reading
+from regress.outputs.prefixes import LINE_START
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|inf|nan)"
 _LOWER_IS_BETTER = {"ms", "us"}
@@ -31,9 +32,11 @@ class CkReader(OutputReader):
         "not support this problem",
     )
 
-    _WRONG = re.compile(r"Incorrect results|\bvalid:n\b|fication result is: ?fail")
+    _WRONG = re.compile(
+        r"(?<!\b0 )(?<!No )Incorrect results(?! ?[:=] ?0\b(?!\.))|\bvalid:n\b|fication result is: ?fail"
+    )
     # Other programs print a largest error when all is well, so CK's must have its line to itself.
-    _LARGEST_ERROR = re.compile(rf"(?:^|\d: |[Z\]] )\s*max err: ({_NUMBER})(\s*$|, number of errors: [1-9])")
+    _LARGEST_ERROR = re.compile(rf"{LINE_START}\s*max err: ({_NUMBER})(\s*$|, number of errors: [1-9])")
     _RIGHT = re.compile(r"\bvalid:y\b|fication result is: ?correct")
     _FIGURE = re.compile(rf"(?<![\w.])({_NUMBER}) (ms|TFlops|GB/s)")
 
@@ -54,6 +57,7 @@ class CkReader(OutputReader):
 class HipblasltReader(OutputReader):
     name = "hipblaslt-bench"
     markers = ("transA,transB,", "NO solution found")
+    per_test = True
 
     _METRICS = (("hipblaslt-Gflops", "gflops"), ("hipblaslt-GB/s", "gb_per_s"), ("us", "us"))
 

@@ -55,6 +55,7 @@ def _tell(name: str, code: str, output: str, attempts: int, reading: Reading) ->
 class LitReader(OutputReader):
     name = "lit"
     markers = ("-- Testing: ", " :: ", "any tests", "Total Discovered Tests", "fatal: unable to")
+    per_test = True
 
     def __init__(self) -> None:
         self._testing = False

@@ -28,9 +28,9 @@ _FROM_WORKER = re.compile(rf"\[gw\d+\] (?:\[[^\]]*\] )?(?P<word>{_WORDS}) .*?(?P
 _ENDED = re.compile(_VERDICT)
 _SECTION = re.compile(r"={3,} (FAILURES|ERRORS|PASSES|warnings summary|short test summary|slowest)")
 _TITLE = re.compile(r"(?:^|\s)_+ (?:ERROR at \w+ of )?([^_\s].*?) _+$")
-_EXPLANATION = re.compile(r"(?:^|[:Z] )E {3,}(\S.*)")
+_EXPLANATION = re.compile(r"(?:^|[:Z\]] )E {3,}(\S.*)")
 _LISTED = re.compile(rf"\b(?P<word>FAILED|ERROR) .*?(?P<id>{_NAME}(?:\[.*?\])?)(?: - (?P<why>.*))?$")
-_TOTALS = re.compile(r"(?:^|[=:Z] )((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in \d+\.\d\ds")
+_TOTALS = re.compile(r"(?:^|[=:Z\]] )((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in \d+\.\d\ds")
 _KINDS = {
     "passed",
     "failed",
@@ -54,6 +54,7 @@ class PytestReader(OutputReader):
         *("test session starts", "bringing up nodes", ".py::", "= FAILURES =", "= ERRORS ="),
         *("ERROR: ", "INTERNALERROR>", "while loading conftest", re.compile(r" in \d+\.\d\ds")),
     )
+    per_test = True
 
     def __init__(self) -> None:
         self._session: _Session | None = None

@@ -7,11 +7,12 @@ from typing import Any
 
 from regress.model import Outcome, Result
 from regress.outputs.account import MESSAGE_CHARACTERS, Account, combined
+from regress.outputs.prefixes import LABELLED
 from regress.processes import Capture
 
 LOG_BYTES = 16 * 1024 * 1024  # Of all the tests' own logs in one attempt, however many of them fail.
 
-_LABEL = re.compile(r"(?:^|\s)(\d+): ")
+_LABELLED = re.compile(LABELLED)
 
 
 class Reading:
@@ -77,7 +78,7 @@ class Reading:
             self.report(Outcome.ERROR, message)
 
     def begin_test(self, name: str, label: str = "") -> None:
-        """Makes it current. If it never ends, it crashed. Lines that start `LABEL: ` belong to it."""
+        """Makes it current. If it never ends, it crashed. Until then, lines that start `LABEL: ` are its."""
         if not self._nested:
             self._ledger.begin(name, self._reader, label)
 
@@ -168,9 +169,16 @@ class Ledger:
                 left.log = None
 
     def account_for_line(self) -> Account:
-        if self._labelled and (label := _LABEL.search(self.line)) and label[1] in self._labelled:
-            return self._labelled[label[1]]
+        if self._labelled and (line := _LABELLED.search(self.line)):
+            for label in line["labels"].replace(":", "").split():
+                if (account := self._labelled.get(label)) and account.test in self.running:
+                    return account
         return self.current or self.case
+
+    def outer_test(self, reader: str) -> Account | None:
+        """The test of another framework whose output this line is."""
+        account = self.account_for_line()
+        return account if account.test and self.framework not in ("", reader) else None
 
     def keep_log(self, text: str) -> None:
         if self.current and text:

@@ -8,16 +8,18 @@ from pathlib import Path
 from regress.errors import InputError
 from regress.model import Outcome
 from regress.outputs.base import OutputReader, Reading
+from regress.outputs.prefixes import LINE_START
 
 REPORT_LINES = 40  # Kept in the message.
 
 _HEADER = re.compile(r"(?:^|\s)(RACE|HAZARD) (\w+=.*)")
-_OWN_FAILURE = re.compile(r"(?:^|\d: |[Z\]] )(rocjitsu: .*)")
+_OWN_FAILURE = re.compile(rf"{LINE_START}(rocjitsu: .*)")
 
 
 class RocjitsuReader(OutputReader):
     name = "rocjitsu"
     markers = ("RACE ", "HAZARD ", "rocjitsu")
+    per_test = True
 
     def __init__(self) -> None:
         self._report: list[str] = []

@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TypeVar, cast
 
+from regress.outputs.account import Account
 from regress.outputs.base import OutputReader
+from regress.outputs.prefixes import LINE_START
 from regress.outputs.reading import Ledger, Reading
 
 LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each around a marker.
@@ -17,9 +19,11 @@ _LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
 
 _LETTERS = string.ascii_letters + "[]=:,*%"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_QUOTED_COMMAND = re.compile(r"\d+: Test command: ")  # ctest's, which may hold the very words of a failure.
+# By ctest, or by a shell under `set -x`. It may hold the very words of a failure, as in a grep for them.
+_QUOTED_COMMAND = re.compile(rf"{LINE_START}(?:Test command: |\++ [ef]?grep )")
 
 Reader = TypeVar("Reader", bound=OutputReader)
+CopyKey = tuple[int, Account | None]  # A reader's index and, for one that is `per_test`, the test.
 
 
 class Scanner:
@@ -31,8 +35,8 @@ class Scanner:
     ) -> None:
         self.ledger = ledger or Ledger(self._scan_apart, metric_owners or {})
         self._readers = readers
-        self._copies: dict[int, tuple[OutputReader, Reading]] = {}
-        self._following: set[int] = set()  # The readers that asked for the next line.
+        self._copies: dict[CopyKey, tuple[OutputReader, Reading]] = {}
+        self._following: set[CopyKey] = set()  # The copies that asked for the next line.
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         self._pending = ""
         self._searched = 0  # How much of the pending text is only there as the lead of a long line.
@@ -61,6 +65,7 @@ class Scanner:
     def finish(self, exit_status: int | None = None) -> Ledger:
         if self._pending:
             self.feed_text("\n")
+        self._leave({test for _, test in self._copies if test})
         self.ledger.line, self.ledger.exit_status = "", exit_status
         for _, (reader, reading) in sorted(self._copies.items()):
             reader.finish(reading)
@@ -68,7 +73,7 @@ class Scanner:
 
     def state_of(self, reader: Reader) -> Reader:
         """That reader, as this output has left it."""
-        copies = self._copies.get(self._readers.index(reader))
+        copies = self._copies.get((self._readers.index(reader), None))
         return cast(Reader, copies[0]) if copies else reader
 
     def _scan_apart(self, output: str) -> None:
@@ -92,25 +97,46 @@ class Scanner:
         while upcoming or (self._following and position < end):
             follows = self._following and position < end and not (upcoming and upcoming[0] <= position)
             start, stop = _line_around(text, position) if follows or not upcoming else upcoming[:2]
-            indexes = set(self._following)
+            indexes = set()
             while upcoming and upcoming[:2] == (start, stop):
                 indexes.add(upcoming[2])
                 upcoming = next(marked, None)
             self.ledger.keep_log(text[position : stop + 1])
-            if not _QUOTED_COMMAND.match(text, start):
-                self._dispatch(text[start:stop], indexes)
+            self._dispatch(text[start:stop], indexes)
             position = max(position, stop + 1)
         self.ledger.keep_log(text[position:end])
 
-    def _dispatch(self, line: str, indexes: set[int]) -> None:
-        self.ledger.line, self._following = line, set()
-        for index in sorted(indexes):
-            if index not in self._copies:
-                reader = self._readers[index]
-                self._copies[index] = copy.deepcopy(reader), Reading(self.ledger, reader.name)
-            reader, reading = self._copies[index]
+    def _dispatch(self, line: str, marked: set[int]) -> None:
+        if ("grep " in line or "Test command: " in line) and _QUOTED_COMMAND.search(line):
+            return
+        ledger = self.ledger
+        ledger.line = line
+        for index in sorted(marked.union(index for index, _ in self._following)):
+            reader = self._readers[index]
+            key = index, ledger.outer_test(reader.name) if reader.per_test else None
+            if index not in marked and key not in self._following:
+                continue
+            if key not in self._copies:
+                self._copies[key] = copy.deepcopy(reader), Reading(ledger, reader.name)
+            reader, reading = self._copies[key]
+            self._following.discard(key)
             if reader.read_line(line, reading):
-                self._following.add(index)
+                self._following.add(key)
+        self._leave({t for _, t in self._copies if t and t is not ledger.current and t.test not in ledger.running})
+
+    def _leave(self, tests: set[Account]) -> None:
+        """Finishes those tests' own copies, so that what one test left open is never charged to the next."""
+        if not tests:
+            return
+        ledger, current, framework = self.ledger, self.ledger.current, self.ledger.framework
+        for key in [key for key in self._copies if key[1] in tests]:
+            reader, reading = self._copies.pop(key)
+            self._following.discard(key)
+            test = cast(Account, key[1])
+            ledger.line, ledger.current, ledger.exit_status = "", test, int(test.went_wrong)
+            ledger.framework = ledger.found_by.get(test.test, framework)
+            reader.finish(reading)
+        ledger.current, ledger.framework, ledger.exit_status = current, framework, None
 
 
 def _marked_lines(

@@ -135,6 +135,8 @@ class _Plan:
 
     def _narrowed(self, tests: tuple[str, ...]) -> _Start:
         """Only the reader that found these tests may filter: another framework would run none."""
+        if self._command.pass_on or self._command.count:  # A test left out may be the one that prints the line.
+            return self._start
         # The tests after a crash have never been seen, and are most likely the same framework's.
         finders = {self._found_by[test] for test in tests if test in self._found_by} or set(self._found_by.values())
         for reader in self._readers:

@@ -80,3 +80,39 @@ def test_narrowing_leaves_the_programs_inside_the_tests_alone(ctest):
         "fails (fp8)": "fail",
         "googletest": "pass",
     }
+
+
+def test_a_crash_is_not_charged_to_the_next_googletest_program(reproducer, tmp_path, gtest_program):
+    (tmp_path / "CTestTestfile.cmake").write_text(
+        f'add_test(dies env MISHAP=abort "{gtest_program}")\nadd_test(healthy "{gtest_program}")\n'
+    )
+    assert reproducer("ctest").outcomes() == {"dies": "crash", "healthy": "pass"}
+
+
+PARALLEL = """Test project /b
+    Start 1: a
+    Start 2: b
+1: [==========] Running 1 test from 1 test suite.
+1: [ RUN      ] A.Slow
+2: [==========] Running 1 test from 1 test suite.
+2: [ RUN      ] B.Slow
+1: RACE type=LDS reg=3
+2: [       OK ] B.Slow (9 ms)
+1: [       OK ] A.Slow (9 ms)
+2: [==========] 1 test from 1 test suite ran. (9 ms total)
+1: [==========] 1 test from 1 test suite ran. (9 ms total)
+1/2 Test #2: b ................................   Passed    0.01 sec
+2/2 Test #1: a ................................   Passed    0.01 sec
+100% tests passed, 0 tests failed out of 2
+"""
+
+
+@pytest.mark.parametrize("prefix", ["", "0: ", "[2026-03-01T10:00:00.123Z] "])
+def test_parallel_tests_whose_lines_mingle_are_read_apart(printing, prefix):
+    lines = PARALLEL.splitlines(keepends=True)
+    assert printing("".join(prefix + line for line in lines)).outcomes() == {"a": "fail", "b": "pass"}
+
+
+def test_a_number_in_a_later_line_is_not_a_tests_label(printing):
+    outcomes = printing(PARALLEL + "2: Error: Incorrect results!\n").outcomes()
+    assert outcomes == {"a": "fail", "b": "pass", "": "fail"}

@@ -109,3 +109,14 @@ def test_lines_may_carry_a_prefix(reproducer, gtest_program):
     results = reproducer(f"'{gtest_program}' | sed 's/^/2: /'", env={"MISHAP": "wrong"})()
     assert {test: each.outcome for test, each in results.items()} == HEALTHY | {"Typed/0.Large": "fail"}
     assert results["Typed/0.Large"].message.startswith("gemm_test.cpp: Value of")
+
+
+def test_narrowing_never_leaves_out_the_line_that_pass_on_needs(gtest):
+    program = gtest("", pass_on=("needs gfx1250",))
+    assert program.outcomes() == program.outcomes(tests=("Gemm.After",)) == HEALTHY
+
+
+def test_programs_that_print_at_once_are_no_crash(reproducer, gtest_program):
+    result = reproducer(f"'{gtest_program}' | sed p").only()
+    assert (result.test, result.outcome) == ("", "error")
+    assert "printed at once" in result.message

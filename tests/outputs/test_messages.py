@@ -66,6 +66,12 @@ def test_what_a_line_means(printing, prefix, text, status, outcome, reader):
         "max err: 0",
         "all good, max err: 1e-07",
         "max err: 1e-07 (tolerance 1e-05)",
+        "gemm 128x128: max err: 1e-07",
+        "[INFO] max err: 1e-07",
+        "Incorrect results: 0",
+        "+ grep -c 'Incorrect results' log\n0",
+        "./run.sh: line 2: rocm-smi: command not found\nall done",
+        "Aborted transactions: 0",
         "invalid:none",
         "TRACE id=4",
     ],
@@ -139,3 +145,19 @@ def test_a_run_is_clean_of_races_only_if_the_detector_saw_it(printing, emulator)
 def test_race_reports_that_would_go_unseen_are_refused(printing, emulator):
     with pytest.raises(InputError, match="stderr"):
         printing("", toolchain=emulator(plugins={"race": {}}, sinks={"types": ["file"], "dir": "logs"}))
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "outcome"),
+    [
+        ("bash: line 1: gemm: command not found\n", 0, "error"),
+        ("./run.sh: line 3: ./bin/gemm: No such file or directory\n\n", 1, "error"),
+        ("./gemm: error while loading shared libraries: libx.so: cannot open shared object file\n", 0, "error"),
+        ("make: ./gemm: No such file or directory\nmake: *** [Makefile:2: check] Error 127\n", 2, "error"),
+        ("make: *** [Makefile:2: check] Error 1\n", 2, "fail"),
+        (PERF + "Segmentation fault (core dumped)\n", 0, "crash"),
+        ("./run.sh: line 3:  4242 Aborted                 ./gemm\n", 0, "crash"),
+    ],
+)
+def test_an_ending_that_a_pipe_or_a_wrapper_hides(printing, text, status, outcome):
+    assert printing(text, status).only().outcome == outcome
