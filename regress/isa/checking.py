@@ -102,7 +102,8 @@ def check_kernel(
 
 
 def _finding(program: Program, kernel: KernelCode, rule: Rule, hazard: Hazard) -> Finding:
-    sources = (each.source for each in (hazard.at, *hazard.involved))
+    sources = [each.source for each in (hazard.at, *hazard.involved) if each.source]
+    sources.sort(key=lambda source: "/include/hip/" in source)  # The inside of __syncthreads() tells the user nothing.
     return Finding(
         rule=rule.name,
         certainty="certain" if hazard.certain else "possible",
@@ -112,7 +113,7 @@ def _finding(program: Program, kernel: KernelCode, rule: Rule, hazard: Hazard) -
         key=f"{rule.name}:{kernel.name}:{hazard.subject}",
         summary=rule.summary,
         cure=rule.cure,
-        source=next(filter(None, sources), ""),
+        source=sources[0] if sources else "",
         context=_context(program, hazard),
     )
 

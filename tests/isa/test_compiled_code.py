@@ -43,6 +43,12 @@ def test_the_racy_pipeline_is_flagged_at_its_source_line_and_its_twin_is_clean(c
     assert mended.status == "clean"
 
 
+def test_a_fence_that_the_compiler_dropped_is_flagged_in_the_users_own_file(compile_kernel, llvm):
+    [report] = reports_of(compile_kernel(shipped("kernels") / "loop_carried_fence.hip", "-g"), llvm(22).objdump)
+    assert {finding.rule for finding in report.findings} == {"lds-read-at-barrier", "lds-write-at-barrier"}
+    assert all("loop_carried_fence.hip:" in finding.source for finding in report.findings)
+
+
 def test_vgpr_banks_agree_with_the_disassembler(compile_kernel, llvm):
     source = """
         using Quad = float __attribute__((ext_vector_type(4)));
