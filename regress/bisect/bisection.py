@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from regress.bisect.belief import Counts
 from regress.bisect.bench import Bench
@@ -43,9 +44,13 @@ class Bisection:
             return trail
         return survey.closest()
 
-    def trail(self, history: History, subject: Subject, known: tuple[Counts, Counts] | None = None) -> Trail:
+    def trail(
+        self, history: History, subject: Subject, known: tuple[Counts, Counts] | None = None, depth: int = 0
+    ) -> Trail:
         """With all that this run already knows of the history's points."""
-        trail = Trail(self.bench, history, subject, self.question, known)
+        # The doubts of a descent's levels add up, so each is allowed half of the one before.
+        question = replace(self.question, confidence=1 - (1 - self.question.confidence) / 2**depth)
+        trail = Trail(self.bench, history, subject, question, known)
         sides = {*self.bench.sides_of(subject.case), *self.bench.untestable}
         for point in range(history.size):
             if history.side(point) in sides:

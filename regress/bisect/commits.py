@@ -19,7 +19,7 @@ from regress.bisect.trail import Trail
 from regress.engine.session import Session
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Case, Job, Toolchain
-from regress.rates.measuring import toolchain_by_default
+from regress.rates.measuring import is_built, toolchain_by_default
 from regress.runners.command import SKIP_STATUS
 
 DEFAULT_DISK = 200 << 30  # About a dozen release builds of LLVM; never more than half of what is free.
@@ -88,7 +88,7 @@ def _descend(bisection: Bisection, trails: list[Trail], plan: GitBisect, yard: "
         yard.needed = {outer.history.line.revision(point).key for point in (answer.first - 1, answer.first)}
         for line in _lines_to_try(descent, trails):
             bisection.bench.session.listener.announce(f"Going on inside {line.title}")
-            trails.append(bisection.trail(Commits(line, yard, f"#{len(trails)}"), outer.subject, known))
+            trails.append(bisection.trail(Commits(line, yard, f"#{len(trails)}"), outer.subject, known, len(path)))
             bisection.follow(trails[-1])
             if bisection.stopped or trails[-1].search.ends_differ:
                 break
@@ -152,7 +152,12 @@ class _Yard:
     def _toolchain_for(self, revision: Revision, cases: list[Case]) -> Toolchain:
         """The first commit decides whether builds make a compiler, so that no commit is judged by another one."""
         makes_one = self._session.note("makes a compiler")
-        built = self._builder.compiler_of(revision) if makes_one is not False else None
+        try:
+            built = self._builder.compiler_of(revision) if makes_one is not False else None
+        except InputError:
+            if makes_one or self._plan.recipe.compiler or any(map(is_built, cases)):
+                raise
+            built = None  # A file that is only named like a compiler, where the test needs none.
         if makes_one is None:
             self._session.set_note("makes a compiler", built is not None)
         elif makes_one and built is None:

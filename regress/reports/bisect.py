@@ -17,10 +17,10 @@ from regress.reports.text import counted, excerpt
 
 _NOUNS = {"git": "commit", "toolchains": "toolchain", "passes": "pass"}
 _STOPS = {
-    "budget": "The --budget ended first.",
-    "max_runs": "The --max-runs were spent first.",
-    "interrupted": "Interrupted.",
-    "no_device": "No device is left to run on.",
+    "budget": "The --budget ended first. The same command with --resume goes on.",
+    "max_runs": "The --max-runs were spent first. To go on, raise them and add --resume.",
+    "interrupted": "Interrupted. The same command with --resume goes on.",
+    "no_device": "No device is left to run on. The same command with --resume goes on.",
 }
 _STOP_CODES = {"interrupted": ExitCode.INTERRUPTED, "no_device": ExitCode.BROKEN}
 _LOG_LINES = 20
@@ -107,7 +107,8 @@ def _answer(summary: Summary) -> Iterator[Block]:
         if unnamed := len(summary.culprits) - len(names):
             names.insert(len(names) // 2, f"... {unnamed:,} more ...")
         yield Code("\n".join(names))
-    yield Bullets(list(_facts(summary, level)))
+    if facts := list(_facts(summary, level)):
+        yield Bullets(facts)
     if summary.status == "found" and level.after.hits < level.after.runs and not summary.question.find_fix:
         yield Text("The hits begin there. It may only have exposed an older fault.", "quiet")
     if summary.status == "range":
@@ -218,8 +219,8 @@ def _closing(summary: Summary) -> Iterator[Block]:
         yield Code(summary.next_command, "sh")
     for note in summary.notes:
         yield Text(note)
-    if summary.stopped and summary.status != "found":
-        yield Text(f"{_STOPS[summary.stopped]} The same command with --resume goes on.", "warning")
+    if summary.stopped and summary.status == "inconclusive":
+        yield Text(_STOPS[summary.stopped], "warning")
     if summary.simulated:
         yield Text(SIMULATOR_NOTE, "quiet")
     headline, spent = _headline(summary), f"{counted(summary.runs, 'run')}, {counted(summary.builds, 'build')}"

@@ -82,6 +82,13 @@ def test_disk_use_is_bounded_and_nothing_is_built_twice(bisect, tmp_path, log, p
     assert len(set(log.read_text().split())) == len(log.read_text().split()) == 8
 
 
+def test_a_command_is_not_held_up_by_a_file_that_is_only_named_clang(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 2, {0: {"bin/clang": "#!/bin/sh\n"}, 1: {"bug": ""}})
+    assert bisect(*repo.ends("c0"), *SOUND).status == "found"
+    with pytest.raises(InputError, match="is not a clang"):
+        bisect(*repo.ends("c0"), "--compiler", "bin/clang", *SOUND)
+
+
 def test_kernel_caches_are_kept_apart(bisect, tmp_path):
     repo = linear(tmp_path / "repo", 5, {0: {"kernel": "ok"}, 3: {"kernel": "bad"}})
     cached = 'mkdir -p "$TRITON_CACHE_DIR"; cp -n kernel "$TRITON_CACHE_DIR"; grep -q ok "$TRITON_CACHE_DIR/kernel"'
