@@ -14,7 +14,7 @@ from regress.engine.settings import Settings
 from regress.engine.slot import Slot
 from regress.model import Attempt, Command, Device, Job, JobKey, Launch, Request
 from regress.plugins.manager import runners
-from regress.runners.gpus import survey
+from regress.runners.gpus import counted, survey
 
 QUIET_WAITS = 4  # Batches that come back for want of a free GPU, before the user is told.
 
@@ -37,9 +37,12 @@ class LocalExecutor(Executor):
         self._stranded = False
         self._waits = 0
         running = [job for job in jobs if not job.settled]
-        gpus = [{gpu.device.id for gpu in self._place(job.key, job.request).gpus} for job in running]
-        self._gpus: set[str] = set().union(*gpus) if all(gpus) else set()  # Where they limit the slots.
-        count = settings.slots or _default_slots(running, len(set().union(*gpus)))
+        places = [self._place(job.key, job.request) for job in running]
+        gpus = {gpu.device.id: gpu for place in places for gpu in place.gpus}
+        if gpus:
+            self._listener.announce(f"Using {counted(gpus.values())}")
+        self._gpus = set(gpus) if all(place.gpus for place in places) else set()  # Where they limit the slots.
+        count = settings.slots or _default_slots(running, len(gpus))
         self._slots = [Slot(this_host(), self._hear) for _ in range(count)]
         self._usable = min(count, len(self._gpus) or count)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -191,6 +192,11 @@ def probe(gpu: Gpu) -> str:
         return process.trouble(process.ask(Probe(), PROBE_SECONDS))
     finally:
         process.close()
+
+
+def counted(gpus: Iterable[Gpu]) -> str:
+    kinds = Counter(f"{gpu.device.model} ({gpu.arch})" for gpu in gpus)
+    return " and ".join(f"{count} x {kind}" for kind, count in kinds.items())
 
 
 def describe_gpus(toolchain: Toolchain = NO_TOOLCHAIN) -> list[str]:

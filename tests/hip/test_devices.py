@@ -134,8 +134,8 @@ def test_waiting_for_a_gpu_is_no_timeout(gpus, execute, tmp_path):
 
     class Releaser(Listener):
         def announce(self, line):
-            assert "Waiting for a GPU" in line, "which is said after more than a second"
-            other.release()
+            if "Waiting for a GPU" in line:  # That is said after more than a second.
+                other.release()
 
     _, (attempt,) = execute(replace(command_case("true", cwd=tmp_path), timeout=0.9), 1, heard=Releaser(), budget=60)
     assert attempt.results[0].outcome is Outcome.PASS

@@ -50,6 +50,7 @@ def test_a_matching_gpu_is_chosen_and_recorded(regress, gpu_host, suite, stored,
     done = regress("run", suite, "-n", 6, "--toolchain", "llvm@22", env=host.env | {"HSA_HOTSWAP_DISABLE": "1"})
     assert done.code == 0
     assert " hip " in done.out
+    assert "Using 1 x Stand-in GPU, no silicon (gfx1250:xnack-)" in done.err
     assert len(host.launches) == 6
     assert len(set(host.launches)) == 1, "one child serves them all"
     assert host.launches[0][0] == 1

@@ -27,6 +27,12 @@ class WorkerLost(Exception):
     """The worker, or the way to it, has failed."""
 
 
+def _first_cause(error: BaseException) -> BaseException:
+    while cause := error.__cause__ or getattr(error, "real_error", None):
+        error = cause
+    return error
+
+
 class Connection:
     def __init__(self, given: str) -> None:
         self.address = checked_address(given)
@@ -38,14 +44,15 @@ class Connection:
             raise InputError("--scheduler needs Dask: pip install 'gpu-regress[dask]'") from error
         # How long to wait for the scheduler, and for a worker where there is none.
         self.patience: float = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Each failure gets a message of ours.
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)  # Each failure gets a message of ours.
         library: Any = distributed
         try:
             self._client = library.Client(self.address, security=self._security(library), set_as_default=False)
             self.workers: dict[str, int] = self._client.nthreads()  # The threads of each, by address.
         except (OSError, RuntimeError) as error:
             raise MachineError(
-                f"cannot reach the scheduler at {self.address}: {error.__cause__ or error}; "
+                f"cannot reach the scheduler at {self.address}: {_first_cause(error)}; "
                 "check that it runs there, and with the same TLS files"
             ) from error
         self._closed = threading.Event()
@@ -64,7 +71,9 @@ class Connection:
         try:
             security.get_connection_args("client")
         except OSError as error:
-            raise InputError(f"--scheduler: cannot read the TLS files: {error}; {cure}") from error
+            files = dict.fromkeys([security.tls_ca_file, security.tls_client_cert, security.tls_client_key])
+            named = ", ".join(filter(None, files))
+            raise InputError(f"--scheduler: cannot read the TLS files {named}: {error.strerror}; {cure}") from error
         return security
 
     def _follow_roster(self) -> None:

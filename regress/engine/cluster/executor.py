@@ -18,7 +18,7 @@ from regress.engine.planning import place_of
 from regress.engine.slot import EXIT_SECONDS
 from regress.errors import InputError, RegressError
 from regress.model import Attempt, Device, Job, JobKey, Outcome, Request, Result, StaticCheck
-from regress.runners.gpus import Setup, Survey
+from regress.runners.gpus import Setup, Survey, counted
 
 MOST_LOSSES = 2  # An attempt that was under way on this many workers as they died may be what kills them.
 
@@ -30,7 +30,7 @@ class ClusterExecutor(Executor):
         self._listener = listener
         self._most_slots = most_slots
         # Static checks need no device, and do need the toolchain's FileCheck, so they stay on this host.
-        self._home = Member("home", this_host().host, cores(), lambda function, *values: function(*values))
+        self._home = Member("home", this_host().host, cores(), lambda function, *values: function(*values), {})
         self._static: set[JobKey] = set()
         self._requests: dict[JobKey, Request] = {}
         self._backlog: list[list[Tasks]] = []
@@ -42,7 +42,10 @@ class ClusterExecutor(Executor):
         self._stranded = False
 
     def survey(self, setup: Setup) -> Survey:
-        return self._roster.survey(setup)
+        found = self._roster.survey(setup)
+        if found.gpus:
+            self._listener.announce(f"The workers have {counted(found.gpus)}")
+        return found
 
     def admit(self, jobs: Iterable[Job]) -> None:
         """Raises `InputError` for a job that no worker can run."""
@@ -99,7 +102,7 @@ class ClusterExecutor(Executor):
 
     def _start(self, member: Member, batch: list[Tasks]) -> None:
         requests = {task.step.job: self._requests[task.step.job] for order in batch for task in order}
-        errand = Errand(member, batch, requests, dict(self._roster.retired[member.host]), self._updates.put)
+        errand = Errand(member, batch, requests, self._updates.put)
         self._errands[errand.station] = errand
         errand.start()
 
@@ -128,7 +131,7 @@ class ClusterExecutor(Executor):
 
     def _apply(self, update: Update) -> list[Attempt]:
         member, report = update.member, update.report
-        self._roster.retired[member.host] |= report.retired
+        member.retired |= report.retired
         for line in report.announcements:
             self._listener.announce(line)
         if report.batch_over:

@@ -18,10 +18,13 @@ PART_BYTES = 8 << 20  # A large blob must not keep the scheduler from passing on
 
 
 class Member:
-    def __init__(self, address: str, host: str, threads: int, call: Callable[..., Any]) -> None:
+    def __init__(
+        self, address: str, host: str, threads: int, call: Callable[..., Any], retired: dict[str, str]
+    ) -> None:
         self.address = address
         self.host = host
         self.call = call
+        self.retired = retired  # What is wrong with each GPU, shared by the workers of one host.
         self.fits: dict[JobKey, Fit] = {}
         self.gpus: set[str] = set()  # That any job so far would use.
         self.stations: list[str] = []  # Those that have been used.
@@ -35,7 +38,7 @@ class Member:
 
     @property
     def slots(self) -> int:
-        return min(self._threads, len(self.gpus) or self._threads)
+        return min(self._threads, max(1, len(self.gpus - self.retired.keys()))) if self.gpus else self._threads
 
     def assess(self, requests: Mapping[JobKey, Request]) -> None:
         if new := [key for key in requests if key not in self.fits]:
@@ -79,13 +82,13 @@ class Errand(threading.Thread):
         member: Member,
         batch: list[Tasks],
         requests: Mapping[JobKey, Request],
-        retired: dict[str, str],
         tell: Callable[[Update], None],
     ) -> None:
         super().__init__(daemon=True)
         self.stop = threading.Event()
         self._member, self.station = member, member.take_station()
-        self._orders, self._requests, self._retired, self._tell = deque(batch), requests, retired, tell
+        self._orders, self._requests, self._tell = deque(batch), requests, tell
+        self._retired = dict(member.retired)
         self._held: list[Attempt] = []
         self._under_way = False
 

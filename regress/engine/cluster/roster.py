@@ -26,7 +26,7 @@ Answer = TypeVar("Answer")
 class Roster:
     def __init__(self, connection: Connection, listener: Listener) -> None:
         self.members: dict[str, Member] = {}
-        self.retired: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By host, and then by GPU.
+        self._retired: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By host, and then by GPU.
         self._connection = connection
         self._listener = listener
         self._version = version("gpu-regress")
@@ -66,7 +66,7 @@ class Roster:
         host, theirs = self._connection.call(address, station.introduce)
         if theirs != self._version:
             raise InputError(f"it has regress {theirs}, and this is {self._version}; install the same")
-        member = Member(address, host, threads, call)
+        member = Member(address, host, threads, call, self._retired[host])
         member.assess(self._requests)
         return member
 
@@ -113,4 +113,4 @@ class Roster:
             self._on_gpus.add(job)
         if job not in self._on_gpus:
             return able
-        return [member for member in able if member.fits[job].gpus - self.retired[member.host].keys()]
+        return [member for member in able if member.fits[job].gpus - member.retired.keys()]
