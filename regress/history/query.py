@@ -9,6 +9,7 @@ from regress.history.commands import Commands
 from regress.history.findings import Findings, News
 from regress.history.samples import Sample, is_excused
 from regress.history.series import Key, Series, all_series
+from regress.history.toolchains import DIGEST_IN_LABEL
 from regress.model import Outcome, Record, Verdict
 from regress.rates.expectations import known_failures
 
@@ -54,7 +55,7 @@ class History(Record):
     database: str
     rows: list[HistoryRow]
     findings: Findings
-    is_empty: bool  # The database is, whatever was selected.
+    is_empty: bool  # The database is, and nothing was selected.
     change_points: list[ChangePoint]  # Of the cases that -k picks.
     reports: list[tuple[Run, dict[str, Any] | None]]  # Of the latest gates and bisects, where nothing is picked.
 
@@ -83,8 +84,9 @@ def read_history(
             if toolchain is None:
                 findings.add(chosen)
                 changed += _change_points(chosen, Commands(database.path)) if select else []
-        reports = [] if select or toolchain or runner else list(catalog.reports(LATEST_REPORTS))
-    return History(str(database.path), rows, findings, not catalog.runs, changed, reports)
+        picked = bool(select or toolchain or runner)
+        reports = [] if picked else list(catalog.reports(LATEST_REPORTS))
+    return History(str(database.path), rows, findings, not (catalog.runs or picked), changed, reports)
 
 
 def _change_points(chosen: list[Series], commands: Commands) -> list[ChangePoint]:
@@ -95,7 +97,8 @@ def _change_points(chosen: list[Series], commands: Commands) -> list[ChangePoint
 def _goes_by(sample: Sample, name: str) -> bool:
     column = sample.job.column
     release = f"llvm@{column.toolchain.version}.".startswith(f"{name}.")
-    return name in (*column.names, column.label) or release or column.toolchain.digest.startswith(name)
+    by_digest = len(name) >= DIGEST_IN_LABEL and column.toolchain.digest.startswith(name)  # `22` is no digest.
+    return name in (*column.names, column.label) or release or by_digest
 
 
 def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> HistoryRow:

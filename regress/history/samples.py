@@ -5,8 +5,9 @@ with each simulator seed counted once. Any other job stands alone.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any, Literal
 
@@ -25,10 +26,17 @@ KEPT_OUTCOMES = 240  # The latest, in order: about what a page can draw in two l
 KEPT_HITS = 5
 _ROWS_AT_ONCE = 10_000  # One job may have millions.
 
-# Plain SQL, as this is the one loop that sees every attempt.
+# Plain SQL, as these see every attempt.
 _ATTEMPTS = (
     "SELECT id, number, test, outcome, runs, hits, seed, device_id, finished, signature, metrics "
     "FROM attempts WHERE job_id = ? ORDER BY number, position"
+)
+# Most jobs are a few plain passes, which SQLite adds up in half the time that it takes to hand them over.
+_PLAIN_PASSES = (
+    f"SELECT count(*) < {_ROWS_AT_ONCE} AND min(outcome = 'pass' AND test = '' AND runs = 1), "
+    "min(finished), max(finished), max(id), group_concat(device_id), group_concat(metrics) FROM ("
+    "SELECT id, test, outcome, runs, device_id, finished, metrics "
+    f"FROM attempts WHERE job_id = ? LIMIT {_ROWS_AT_ONCE})"
 )
 _Place = tuple[str, str]  # An inner test, and a model of device.
 Obstacle = Literal["no build", "skipped", "no answer"]
@@ -47,6 +55,17 @@ class Sighting(msgspec.Struct):
     count: int = 0
 
 
+class _Passes(msgspec.Struct):
+    """A whole job, on one model of device."""
+
+    model: str
+    first: float
+    last: float
+    attempt: int
+    devices: Counter[int]
+    metrics: str | None
+
+
 class Sample(Tally):
     """The attempts of a case, or of a test inside it, that make one rate."""
 
@@ -62,7 +81,7 @@ class Sample(Tally):
         self.sequence: list[str] = []
         self.hit_ids: list[int] = []
         self.sightings: dict[str, Sighting] = {}
-        self.by_device: dict[int, list[int]] = {}  # Hits and runs.
+        self.by_device: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
         self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
 
     @property
@@ -89,38 +108,56 @@ class Sample(Tally):
         return [each for each in self.sightings.values() if each.outcome in COUNTED]
 
     @property
-    def by_job(self) -> Iterator[tuple[StoredJob, Count]]:
-        """What each job added."""
+    def by_run(self) -> list["Sample"]:
+        """What each job added: its counts, when it began, and for the last one its latest hit."""
+        if len(self.jobs) < 2:
+            return [self]
+        parts = [Sample(job, self.test, self.model) for job in self.jobs]
         counts = pairwise([*self._counts_before, (self.hits, self.runs)])
-        for job, (before, after) in zip(self.jobs, counts, strict=True):
-            yield job, (after[0] - before[0], after[1] - before[1])
+        for part, (before, after) in zip(parts, counts, strict=True):
+            part.hits, part.runs = after[0] - before[0], after[1] - before[1]
+            part.first = part.last = part.job.run.started
+        parts[-1].hit_ids = self.hit_ids[-1:] if parts[-1].hits else []
+        return parts
 
     def count(self, job: StoredJob, rows: list[_Row]) -> None:
         """Column by column, which is several times quicker than row by row."""
+        ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics = zip(*rows, strict=True)
+        self._extend(job, outcomes, sum(runs), min(times), max(times), max(ids))
+        for device, hit, run in zip(devices, hits, runs, strict=True):
+            counts = self.by_device[device]
+            counts[0] += hit
+            counts[1] += run
+        for row in rows:
+            if row[_OUTCOME] != "pass":
+                self._sight(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])
+        self._measure(",".join(filter(None, metrics)))
+
+    def count_passes(self, job: StoredJob, passes: _Passes) -> None:
+        runs = passes.devices.total()
+        self._extend(job, ["pass"] * runs, runs, passes.first, passes.last, passes.attempt)
+        for device, count in passes.devices.items():
+            self.by_device[device][1] += count
+        self._measure(passes.metrics)
+
+    def _extend(
+        self, job: StoredJob, outcomes: Sequence[str], runs: int, first: float, last: float, attempt: int
+    ) -> None:
         if not self.jobs or self.jobs[-1] is not job:
             self.jobs.append(job)
             self._counts_before.append((self.hits, self.runs))
         self.job = job
-        ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics = zip(*rows, strict=True)
-        self.runs += sum(runs)
+        self.runs += runs
         self.sequence += outcomes
         del self.sequence[:-KEPT_OUTCOMES]
-        self.first, self.last = min(self.first, min(times)), max(self.last, max(times))
-        self.latest_attempt = max(ids) or self.latest_attempt
-        for device, hit, run in zip(devices, hits, runs, strict=True):
-            counts = self.by_device.get(device) or self.by_device.setdefault(device, [0, 0])
-            counts[0] += hit
-            counts[1] += run
+        self.first, self.last = min(self.first, first), max(self.last, last)
+        self.latest_attempt = attempt or self.latest_attempt
         if passes := outcomes.count("pass"):
-            self.outcomes[Outcome.PASS] += passes
-        for row in rows if passes < len(rows) else ():
-            if row[_OUTCOME] != "pass":
-                self._sight(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])
-        if any(metrics):
-            self._measure(msgspec.json.decode(f"[{','.join(filter(None, metrics))}]"))
+            self.outcomes[Outcome.PASS] = self.outcomes.get(Outcome.PASS, 0) + passes
 
-    def _measure(self, measured: list[dict[str, float | None]]) -> None:
-        for metrics in measured:
+    def _measure(self, objects: str | None) -> None:
+        """`objects` are JSON, joined by commas."""
+        for metrics in msgspec.json.decode(f"[{objects}]") if objects else ():
             for name, value in metrics.items():
                 if value is not None:
                     self.metrics[name].add(value)
@@ -156,7 +193,8 @@ def samples_of(catalog: Catalog, case: str) -> Iterator[Sample]:
     pools: defaultdict[object, list[StoredJob]] = defaultdict(list)
     for job in catalog.jobs[case]:
         # The simulator is part of regress, so another version of regress is another runner.
-        pools[(job.pool, job.simulated and job.run.version, job.aside) if job.pool else job.id].append(job)
+        pool = job.pool, job.simulated and job.run.version, job.aside and job.side
+        pools[pool if job.pool else job.id].append(job)
     for jobs in pools.values():
         yield from _pooled(catalog, jobs)
 
@@ -164,17 +202,39 @@ def samples_of(catalog: Catalog, case: str) -> Iterator[Sample]:
 def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterable[Sample]:
     samples: dict[_Place, Sample] = {}
     seen: set[object] = set()
+
+    def sample_at(place: _Place, job: StoredJob) -> Sample:
+        return samples.get(place) or samples.setdefault(place, Sample(job, *place))
+
     for job in jobs:
+        may_repeat_seeds = job.simulated and len(jobs) > 1
+        if not may_repeat_seeds and (passes := _plain_passes(catalog, job)):
+            sample_at(("", passes.model), job).count_passes(job, passes)
+            continue
         stored: Iterator[_Row] = catalog.cursor.execute(_ATTEMPTS, (job.id,))
-        if job.simulated and jobs[1:]:
+        if may_repeat_seeds:
             stored = _with_new_seeds(stored, seen)
+            for sample in samples.values():  # Old seeds add nothing, but say that this version is the one in use.
+                sample.job, sample.last = job, max(sample.last, job.run.started)
         results = stored if job.pool else _with_leftovers(stored)
         while batch := list(islice(results, _ROWS_AT_ONCE)):
             for place, rows in _by_place(catalog, batch).items():
-                if place not in samples:
-                    samples[place] = Sample(job, *place)
-                samples[place].count(job, rows)
+                sample_at(place, job).count(job, rows)
     return samples.values()
+
+
+def _plain_passes(catalog: Catalog, job: StoredJob) -> _Passes | None:
+    [(plain, first, last, attempt, devices, metrics)] = catalog.cursor.execute(_PLAIN_PASSES, (job.id,)).fetchall()
+    if not plain:
+        return None
+    counts = _counted_ids(devices)
+    models = {catalog.models[device] for device in counts}
+    return _Passes(models.pop(), first, last, attempt, counts, metrics) if len(models) == 1 else None
+
+
+@lru_cache(maxsize=256)
+def _counted_ids(ids: str) -> Counter[int]:
+    return Counter(map(int, ids.split(",")))
 
 
 def _by_place(catalog: Catalog, batch: list[_Row]) -> dict[_Place, list[_Row]]:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Literal
 
 import msgspec
@@ -20,6 +20,7 @@ from regress.model import Case, Record, StaticCheck, Verdict
 from regress.suite.selection import selected
 
 RECENT_RUNS = 10  # With no toolchain to go by, a change is news for this many runs.
+IN_USE_SECONDS = 7 * 86_400  # A family of toolchains is retired once a case has gone this long without it.
 HINT_ALPHA = 0.005  # Of 200 steady flakes, one may be called a suspect.
 
 Direction = Literal["worse", "better", "suspect"]  # A suspect looks worse, but the runs are too few to be sure.
@@ -104,17 +105,19 @@ class Series:
 
     @cached_property
     def news(self) -> Change | None:
-        """What differs from the previous toolchain or, failing that, from the runs before the last few."""
+        """What differs from the previous toolchain, or from the runs before the last few. Worse comes first."""
         cells = [cell for cell in self.cells if not cell.column.is_none]
         pair = cells[-2:] if cells[1:] and not self.newest.column.is_none else []
-        if change := self._last_change(pair):
-            return change
         # Two toolchains alone can be too little evidence where the clean ones before them are enough.
-        change = self.change_point
-        if change and change.span and pair and change.after is pair[1]:
-            return change
-        if (change := self._change_in_time(self.newest)) and len(change.after.samples) <= RECENT_RUNS:
-            return change
+        point = self.change_point
+        is_new = point and point.span and pair and point.after is pair[1]
+        across = self._last_change(pair) or (point if is_new else None)
+        changes = [change for change in (across, self._news_in_time(self.newest)) if change]
+        for change in *changes, *self._changes_in_families():
+            if change.direction == "worse":
+                return change
+        if changes:
+            return changes[0]
         if pair and pair[0].latest.runs and _stands_out(pair[1], self._recent[:-1]):
             return Change("suspect", pair[0], pair[1], [cell.column for cell in pair])
         return None
@@ -150,12 +153,28 @@ class Series:
         cells = (cell for cell in self.cells if cell.latest.runs and not cell.column.is_none)
         return [cell for cell in cells if cell.column.rank >= since][-RECENT_RUNS:]
 
+    def _changes_in_families(self) -> Iterator[Change]:
+        """One run on a later release must not hide what a project's nightlies do from then on."""
+        families: defaultdict[str, list[Cell]] = defaultdict(list)
+        for cell in self.cells:
+            families[cell.column.family].append(cell)
+        in_use = max(cells[-1].latest.last for cells in families.values()) - IN_USE_SECONDS
+        for cells in families.values():
+            if cells[-1].latest.last >= in_use:
+                yield from filter(None, [self._last_change(cells[-2:]), self._news_in_time(cells[-1])])
+
+    def _news_in_time(self, cell: Cell) -> Change | None:
+        change = self._change_in_time(cell)
+        return change if change and len(change.after.samples) <= RECENT_RUNS else None
+
     def _current(self, samples: list[Sample]) -> list[Sample]:
         if len(samples) == 1 or samples[-1].verdict is Verdict.ERROR:
             return samples[-1:]
         counted = [each for each in samples if each.runs]
-        if not counted or counted[-1].job.pool:
-            return (counted or samples)[-1:]
+        if not counted or (samples[-1].obstacle and not counted[-1].hits):  # A skip hides no hit, and a pass no skip.
+            return samples[-1:]
+        if counted[-1].job.pool:
+            return counted[-1:]
         split = self._split_of(counted)
         return counted[split.at :] if split else counted
 
@@ -163,18 +182,20 @@ class Series:
         return last_split([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
 
     def _change_in_time(self, cell: Cell) -> Change | None:
-        if len(cell.samples) < 2:
+        """A GPU's pool is taken run by run, as a driver or a firmware may change under it."""
+        runs = cell.samples
+        if not self.key.simulated:
+            parts = (run for sample in runs for run in sample.by_run if run.runs or run is sample)
+            runs = sorted(parts, key=lambda run: run.last)
+        if len(runs) < 2:
             return None
-        if direction := _change_of_obstacle(*cell.samples[-2:]):
-            before, after = cell.samples[-2:-1], cell.samples[-1:]
-        elif split := self._split_of(counted := [each for each in cell.samples if each.runs]):
+        alike = len(list(takewhile(lambda run: bool(run.runs) == bool(runs[-1].runs), reversed(runs))))
+        before, after = runs[:-alike][-1:], runs[-alike:]
+        direction = _change_of_obstacle(before[0], after[-1]) if before else None
+        if not direction and (split := self._split_of(counted := [run for run in runs if run.runs])):
             direction = "worse" if split.worse else "better"
             before, after = counted[split.start : split.at], counted[split.at :]
-        else:
-            return None
-        pooled = after[-1].job.pool is not None
-        sides = (Cell(cell.column, each, each[-1:] if pooled else each) for each in (before, after))
-        return Change(direction, next(sides), next(sides), [])
+        return direction and Change(direction, _stretch(cell, before), _stretch(cell, after), [])
 
     def _last_change(self, cells: Sequence[Cell]) -> Change | None:
         if len(cells) < 2:
@@ -190,6 +211,11 @@ class Series:
         return Change("worse" if split.worse else "better", cells[split.at - 1], cells[split.at], span)
 
 
+def _stretch(cell: Cell, runs: list[Sample]) -> Cell:
+    """Some of a cell's runs, which stand as those of the kernel's last version among them do."""
+    return Cell(cell.column, runs, [run for run in runs if run.job.pool == runs[-1].job.pool])
+
+
 def _stands_out(cell: Cell, earlier: list[Cell]) -> bool:
     """Its hits are the first, or more than the earlier ones make likely. That is a hint, and no more."""
     hits, runs = sum(each.count[0] for each in earlier), sum(each.count[1] for each in earlier)
@@ -200,7 +226,7 @@ def _change_of_obstacle(before: Sample, after: Sample) -> Direction | None:
     """A case that no longer runs has lost its cover, and must not look as if nothing had happened."""
     if after.obstacle and before.runs:
         return "worse"
-    return "better" if before.obstacle == "no build" and after.verdict is Verdict.PASS else None
+    return "better" if before.obstacle == "no build" and after.runs and not after.hits else None
 
 
 def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list[Series]]:

@@ -12,7 +12,7 @@ from regress.errors import MachineError
 from regress.model import NO_TOOLCHAIN, Record, Toolchain
 from regress.toolchains.install import version_key
 
-_DIGEST_IN_LABEL = 6  # Tells apart the builds that one name, such as "nightly", has stood for.
+DIGEST_IN_LABEL = 6  # Tells apart the builds that one name, such as "nightly", has stood for.
 
 
 class Column(Record):
@@ -21,10 +21,8 @@ class Column(Record):
     names: tuple[str, ...]
     toolchain: Toolchain
     spelling: str | None  # What leads back to it on a command line. None: a later build took its place.
-
-    @property
-    def is_none(self) -> bool:
-        return self.toolchain.digest == NO_TOOLCHAIN.digest
+    family: str  # The same for names that differ only in their numbers, such as one project's nightlies.
+    is_none: bool
 
 
 def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str, Column]:
@@ -41,10 +39,12 @@ def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str
     return {
         toolchain.digest: Column(
             rank,
-            toolchain.name + f" ({toolchain.digest[:_DIGEST_IN_LABEL]})" * (names[toolchain.name] > 1),
+            toolchain.name + f" ({toolchain.digest[:DIGEST_IN_LABEL]})" * (names[toolchain.name] > 1),
             tuple(dict.fromkeys(each.name for each in records[toolchain.digest])),
             toolchain,
             _spelling(records[toolchain.digest], uses) if toolchain.digest in mainline else None,
+            _family(toolchain),
+            toolchain.digest == NO_TOOLCHAIN.digest,
         )
         for rank, toolchain in enumerate(ordered)
     }

@@ -102,8 +102,8 @@ def standing_text(standing: Standing) -> str:
     count = f"{standing.rate.hits}/{standing.rate.runs}"
     if standing.runs == 1:
         return count
-    last = f" (last {count})" if standing.rate.runs > 1 else ""
-    return f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs{last}"
+    runs = f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs"
+    return f"last {count} ({runs})" if standing.rate.runs > 1 else runs
 
 
 def _day(moment: float) -> str:

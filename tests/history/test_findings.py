@@ -119,3 +119,47 @@ def test_the_range_to_bisect_holds_the_true_change():
 def test_the_latest_of_two_changes_is_named():
     split = last_split([(0, 20)] * 5 + [(20, 20)] * 5 + [(0, 20)] * 2)
     assert (split.start, split.at, split.worse) == (5, 10, False)
+
+
+def test_one_run_on_a_later_release_does_not_hide_what_the_nightlies_do(store):
+    store.run(kernel_case(), hits(0), NEW)
+    store.run(kernel_case(), hits(0), toolchain(22, "nightly-1"))
+    store.run(kernel_case(), hits(15), toolchain(22, "nightly-2"))
+    assert news(store) == {"k": ("worse", "0/20", "15/20")}
+    store.now += 30 * 86_400
+    store.run(kernel_case(), hits(0), NEW)
+    assert news(store)["k"][0] == "better"
+
+
+def test_a_run_without_a_toolchain_hides_no_regression(store):
+    store.run(command_case(), hits(0), OLD)
+    store.run(command_case(), hits(15), NEW)
+    store.run(command_case(), hits(0))
+    assert news(store) == {"c": ("worse", "0/20", "15/20")}
+
+
+def test_a_gain_on_the_previous_toolchain_hides_no_later_loss(store):
+    store.run(command_case(), hits(100, 100), OLD)
+    store.run(command_case(), hits(0, 100), NEW)
+    store.run(command_case(), hits(30, 100), NEW)
+    assert news(store) == {"c": ("worse", "0/100", "30/100")}
+
+
+def test_a_gpu_that_starts_to_fail_is_not_drowned_in_its_pool(store):
+    for count in 0, 0, 0, 20:
+        store.run(kernel_case(), hits(count), OLD, runner="hip")
+    assert news(store) == {"k": ("worse", "last 0/20 (hit in 0 of 3 runs)", "20/20")}
+    assert [(row.hits, row.runs) for row in read_history(store.path).rows] == [(20, 80)]
+
+
+def test_a_case_that_stopped_running_is_still_news_the_next_day(store):
+    for letter in "se":
+        for attempts in hits(0), letter, letter:
+            store.run(command_case(letter), attempts)
+    assert news(store) == {"s": ("worse", "0/20", "skipped"), "e": ("worse", "0/20", "no answer")}
+
+
+def test_a_kernel_put_back_and_run_on_the_same_seeds_is_the_latest_version(store):
+    for artifact, count in ("broken", 20), ("mended", 0), ("broken", 20):
+        store.run(kernel_case(), hits(count), OLD, artifact=artifact, seeds=range(20))
+    assert news(store) == {"k": ("worse", "0/20", "20/20")}

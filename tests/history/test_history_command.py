@@ -26,6 +26,7 @@ def test_an_empty_database_says_what_to_run_and_is_not_made(regress, tmp_path):
 
 
 def test_a_selection_that_matches_nothing_is_no_answer(store):
+    assert history_report(read_history(store.path, "other")).exit_code == 3
     store.run(command_case(), ".")
     assert history_report(read_history(store.path, "other")).exit_code == 3
 

@@ -122,3 +122,19 @@ def test_a_name_that_moved_on_no_longer_leads_to_its_old_build():
         ("nightly (aaaaaa)", None),
         ("nightly (bbbbbb)", "nightly"),
     ]
+
+
+def test_a_version_number_is_not_taken_for_a_digest(store):
+    store.run(command_case(), "x", toolchain(23, digest="22" + "a" * 62))
+    assert counts(store, toolchain="22") == []
+
+
+def test_each_step_of_a_bisect_keeps_its_own_counts(store):
+    for commit in "ab":
+        store.run(kernel_case(), "x.", OLD, kind="bisect", side=commit * 40)
+    assert [(row.step[0], row.runs) for row in read_history(store.path).rows] == [("a", 2), ("b", 2)]
+
+
+def test_plain_passes_on_two_models_of_gpu_are_kept_apart(store):
+    store.run(kernel_case(), ".....", OLD, runner="hip", devices=[A0, B0])
+    assert counts(store) == [(0, 3), (0, 2)]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from sqlalchemy import bindparam, select
 
 from regress.db.schema import attempts
@@ -19,7 +19,7 @@ from regress.history.series import Change, Series
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
-from regress.reports.text import excerpt
+from regress.reports.text import excerpt, printable
 
 MOST_SAMPLES = 60  # In the table and in each chart. `regress history -k` has them all.
 MOST_SIGNATURES = 8
@@ -70,13 +70,15 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
         "static": series.key.runner == "isa",
         "latest": latest,
         "standing": Standing.of(series.unsteady or series.newest) if mainline else None,
+        "on_one_toolchain": not latest.job.column.is_none
+        and (not mainline or series.unsteady in (None, series.newest)),
         "xfail": known[0].reason if known else None,
         "change": change and News.of(series.key, change),
         "span": change.span if change else [],
         "bisect": change and commands.bisect(series, change),
         "rerun": commands.rerun(series),
         "charts": {title: chart for title, chart in charts.items() if chart},
-        "samples": [_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1]],
+        "samples": Markup("".join(_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1])),
         "unlisted": len(series.samples) - len(samples[-MOST_SAMPLES:]),
         "metrics": _metrics(samples[-MOST_SAMPLES:]),
         "troubles": _troubles(samples, catalog, commands),
@@ -106,41 +108,42 @@ def _chart_across_toolchains(series: Series, change: Change | None) -> RateChart
 
 
 def _chart_over_time(series: Series, change: Change | None) -> RateChart | None:
-    runs = [
-        (job.run.started if sample.jobs[1:] else sample.first, sample, count)
-        for cell in series.cells
-        for sample in cell.samples
-        for job, count in sample.by_job
-        if count[1]
-    ]
-    runs = sorted(runs, key=lambda run: run[0])[-MOST_SAMPLES:]
-    if len(runs) < 2:
+    runs = [run for cell in series.cells for sample in cell.samples for run in sample.by_run if run.runs]
+    runs = sorted(runs, key=lambda run: run.first)[-MOST_SAMPLES:]
+    if len({run.job.run.id for run in runs}) < 2:
         return None
     # A change between toolchains has a place in time only if they were run in their order.
-    ranks = [sample.job.column.rank for _, sample, _ in runs]
-    placed = change is not None and (change.before.column is change.after.column or ranks == sorted(ranks))
-    at = next((at for at, run in enumerate(runs) if change and placed and run[1] is change.after.samples[0]), None)
-    label = _time_of_day if day(runs[0][0]) == day(runs[-1][0]) else day
-    return rate_chart([(label(when), rate_of(*count, fixed=False)) for when, _, count in runs], at)
+    ranks, at = [run.job.column.rank for run in runs], None
+    if change and (change.before.column is change.after.column or ranks == sorted(ranks)):
+        first = change.after.samples[0].by_run[0].job
+        at = next((at for at, run in enumerate(runs) if run.job is first), None)
+    label = _time_of_day if day(runs[0].first) == day(runs[-1].first) else day
+    return rate_chart([(label(run.first), run.rate) for run in runs], at)
 
 
 def _time_of_day(moment: float) -> str:
     return time.strftime("%H:%M", time.gmtime(moment))
 
 
-def _sample_row(sample: Sample, series: Series) -> tuple[object, ...]:
+def _sample_row(sample: Sample, series: Series) -> str:
+    """HTML, as a template takes several times as long over these. The toolchain is the only text of a user's."""
     job = sample.job
-    uncounted = [f"{count} {outcome}" for outcome, count in sample.outcomes.items() if outcome not in COUNTED]
+    source = f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{_escaped(job.run.kind)} {job.run.id}"
+    count = f"{sample.hits}/{sample.runs}" if sample.runs else ""
+    notes = [_escaped(interval_text(sample.rate))] if sample.runs and not series.deterministic else []
+    notes += [f"{number} {outcome}" for outcome, number in sample.outcomes.items() if outcome not in COUNTED]
+    ticks = "".join(map(_TICKS.__getitem__, sample.sequence))
     return (
-        job.side if job.aside else job.column.label,
-        f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{job.run.kind} {job.run.id}",
-        day(sample.last),
-        f"{sample.hits}/{sample.runs}" if sample.runs else "",
-        sample.hits > 0,
-        ", ".join([interval_text(sample.rate)] * bool(sample.runs and not series.deterministic) + uncounted),
-        Markup("".join(map(_TICKS.__getitem__, sample.sequence))),
-        ", ".join(map(str, sample.hit_ids[-3:])),
+        f"<tr><th>{_escaped(job.side if job.aside else job.column.label)}<td class=muted>{source}"
+        f'<td class="muted nowrap">{day(sample.last)}<td{" class=hits" if sample.hits else ""}>{count}'
+        f"<td>{', '.join(notes)}<td class=whole><span class=ticks aria-hidden=true>{ticks}</span>"
+        f'<td class="muted ids">{", ".join(map(str, sample.hit_ids[-3:]))}\n'
     )
+
+
+@lru_cache(maxsize=4096)
+def _escaped(text: str) -> str:
+    return str(escape(printable(text)))
 
 
 def _devices(sample: Sample, catalog: Catalog) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from regress.bisect.summary import Level
 from regress.flaky.intervals import Rate, percent
@@ -35,17 +36,11 @@ class BeliefChart(Record):
 
 
 def rate_chart(points: Sequence[tuple[str, Rate]], change_at: int | None) -> RateChart:
-    top = _round_up(max(rate.high for _, rate in points))
-    step, scale = 100 / len(points), 100 / top
-    lows, highs, line, dots = [], [], [], ["", ""]
-    for index, (_, rate) in enumerate(points):
-        # Each interval is flat around its own point: nothing is known of what lies between two.
-        left, right = f"{(index + 0.15) * step:.1f}", f"{(index + 0.85) * step:.1f}"
-        low, high = f"{100 - rate.low * scale:.1f}", f"{100 - rate.high * scale:.1f}"
-        highs.append(f"{left} {high} {right} {high}")
-        lows.append(f"{right} {low} {left} {low}")
-        line.append(f"{(index + 0.5) * step:.1f} {100 - rate.hits / rate.runs * scale:.1f}")
-        dots[rate.hits > 0] += f"M{line[-1]}h0"
+    top, step = _round_up(max(rate.high for _, rate in points)), 100 / len(points)
+    highs, lows, line = zip(*(_corners(index, step, rate, top) for index, (_, rate) in enumerate(points)), strict=True)
+    dots = ["", ""]
+    for place, (_, rate) in zip(line, points, strict=True):
+        dots[rate.hits > 0] += f"M{place}h0"
     labelled = range(len(points) - 1, -1, -math.ceil(len(points) / _MOST_LABELS))
     return RateChart(
         f"M{' '.join(highs + lows[::-1])}z",
@@ -56,6 +51,14 @@ def rate_chart(points: Sequence[tuple[str, Rate]], change_at: int | None) -> Rat
         _y_ticks(top),
         None if change_at is None else f"{change_at * step:.1f}%",
     )
+
+
+@lru_cache(maxsize=4096)
+def _corners(index: int, step: float, rate: Rate, top: float) -> tuple[str, str, str]:
+    """The interval's two edges, flat as nothing is known of what lies between two points, and the point."""
+    left, middle, right = (f"{(index + part) * step:.1f}" for part in (0.15, 0.5, 0.85))
+    low, point, high = (f"{100 - 100 * each / top:.1f}" for each in (rate.low, rate.hits / rate.runs, rate.high))
+    return f"{left} {high} {right} {high}", f"{right} {low} {left} {low}", f"{middle} {point}"
 
 
 def sparkline(values: Sequence[float]) -> str:

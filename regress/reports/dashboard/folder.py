@@ -56,7 +56,7 @@ class SiteFolder:
         return len(stale)
 
     def _claim(self, name: str) -> None:
-        if os.path.lexists(self.path / name) and not self._is_ours(name):
+        if os.path.lexists(os.path.join(self.path, name)) and not self._is_ours(name):
             raise InputError(
                 f"{self.path / name} was not written by regress, and was left as it is; "
                 "move it away, or name another folder with --out"
