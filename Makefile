@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Without cached bytecode, each of the tests' many processes would compile regress again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint compilers browser
 
 demo: $(VENV)/.product

@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (teaches NumPy the names of bfloat16 and the 8-bit floats)
 import numpy as np
 
 from regress.errors import InputError
 from regress.model import Argument, Param, digest_of
-from regress.suite.dtypes import ITEM_BYTES, is_float
+from regress.suite.dtypes import ITEM_BYTES, is_float, numpy_name
 from regress.suite.functions import call
 
 _RANDOM_INTEGERS = 256  # Few enough that a reference's sums and products do not overflow.
@@ -24,7 +23,7 @@ def scalar_of(argument: Argument) -> Any:
         if not all(low <= value <= high and value == int(value) for value in given.flat):
             raise InputError(f"{place}: {argument.value} does not fit {argument.dtype}; change one of them")
         return given.astype(argument.dtype)[()]
-    return given.astype(np.float64).astype(argument.dtype)[()]
+    return given.astype(np.float64).astype(numpy_name(argument.dtype))[()]
 
 
 def _range_of(dtype: str) -> tuple[int, int]:
@@ -40,7 +39,7 @@ def read_array(path: str, dtype: str | None) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{path} holds no elements; save the array again")
     if array.dtype.kind == "V" and dtype is not None and array.itemsize == ITEM_BYTES[dtype]:
-        return array.view(dtype)  # numpy.save keeps no name for ml_dtypes' types.
+        return array.view(numpy_name(dtype))  # numpy.save keeps no name for ml_dtypes' types.
     if array.dtype.name not in ITEM_BYTES:
         raise InputError(f"{path} holds {array.dtype}; give the argument a `dtype`, or save plain numbers")
     return array.astype(array.dtype.name, order="C")
@@ -49,9 +48,9 @@ def read_array(path: str, dtype: str | None) -> np.ndarray:
 def type_of(buffer: Argument) -> tuple[str, tuple[int, ...]]:
     """Its dtype and shape: as given, or else its file's."""
     if buffer.dtype is not None and buffer.shape is not None:
-        return buffer.dtype, buffer.shape
+        return numpy_name(buffer.dtype), buffer.shape
     array = read_array(buffer.file or buffer.expect or "", buffer.dtype)
-    return buffer.dtype or array.dtype.name, buffer.shape or array.shape
+    return numpy_name(buffer.dtype or array.dtype.name), buffer.shape or array.shape
 
 
 def contents_of(buffer: Argument, params: Mapping[str, Param], seed: int) -> np.ndarray | None:

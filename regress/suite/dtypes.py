@@ -9,5 +9,12 @@ ITEM_BYTES = {
 }
 
 
+def numpy_name(dtype: str) -> str:
+    """The same name, once NumPy knows it. ml_dtypes can take a second to import, so it waits until it is needed."""
+    if dtype.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401
+    return dtype
+
+
 def is_float(dtype: str) -> bool:
     return "float" in dtype

@@ -4,12 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ml_dtypes  # noqa: F401 (teaches NumPy the names of bfloat16 and the 8-bit floats)
 import numpy as np
 from msgspec.structs import replace
 
 from regress.model import Outcome, Result
-from regress.suite.dtypes import ITEM_BYTES, is_float
+from regress.suite.dtypes import ITEM_BYTES, is_float, numpy_name
 from regress.suite.workload import Buffer, Workload
 
 SHOWN_ELEMENTS = 8
@@ -76,7 +75,7 @@ def _bits(buffer: Buffer, data: bytes) -> np.ndarray:
 
 def _values(buffer: Buffer, data: bytes) -> tuple[np.ndarray, np.ndarray]:
     assert buffer.expected is not None
-    actual = np.frombuffer(data, "uint8" if buffer.dtype == "bool" else buffer.dtype)
+    actual = np.frombuffer(data, "uint8" if buffer.dtype == "bool" else numpy_name(buffer.dtype))
     return actual, np.frombuffer(buffer.expected, buffer.expected_dtype or buffer.dtype)
 
 
