@@ -1,4 +1,4 @@
-"""Accuracy and cost of the bisect search, beside git-bayesect's own code and `git bisect run`.
+"""Accuracy and cost of the bisect search, beside git-bayesect's own code and a model of `git bisect run`.
 
     python benchmarks/bisect_search.py [--trials 300] [--only accuracy|null|calibration|planning]
 
