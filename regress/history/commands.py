@@ -24,17 +24,21 @@ class Commands:
         return shlex.join(["regress", verb, str(attempt), "--db", str(self._database)])
 
     def rerun(self, series: Series) -> str | None:
-        job = (series.newest.latest if series.cells else series.samples[-1]).job
+        sample = series.newest.latest if series.cells else series.samples[-1]
+        job = sample.job
         case, column = series.case, job.column
         if (job.aside and job.run.kind == "bisect") or not (column.is_none or column.spelling):
             return None
         toolchain = [] if column.is_none else ["--toolchain", str(column.spelling)]
+        # Fewer attempts than last time would make a rare flake look mended.
+        attempts = min(sample.outcomes.total(), sample.by_run[-1].runs)
+        given = [*toolchain, "-n", str(attempts)] if attempts > case.repeat and not series.deterministic else toolchain
         if case.source:
-            return self._line(job.run, ["run", *_selection(series, job.run), *toolchain])
+            return self._line(job.run, ["run", *_selection(series, job.run), *given])
         if isinstance(case.body, Command) and case.suite == "repeat":
             line = case.body.line
             words = ["sh", "-c", line] if isinstance(line, str) else line
-            return self._line(job.run, ["repeat", *_command_options(case, case.body), *toolchain], words)
+            return self._line(job.run, ["repeat", *_command_options(case, case.body), *given], words)
         if isinstance(case.body, Command) and case.suite == "pytest":
             options = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
             options += [f"--regress-toolchain={name}" for name in toolchain[1:]]

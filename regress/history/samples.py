@@ -24,6 +24,7 @@ from regress.rates.expectations import excuses, known_failures
 
 KEPT_OUTCOMES = 240  # The latest, in order: about what a page can draw in two lines.
 KEPT_HITS = 5
+_CASES_AT_ONCE = 32  # Neighbours share the pages of the file, and are read sooner together.
 _ROWS_AT_ONCE = 10_000  # One job may have millions.
 
 # Plain SQL, as these see every attempt.
@@ -33,10 +34,9 @@ _ATTEMPTS = (
 )
 # Most jobs are a few plain passes, which SQLite adds up in half the time that it takes to hand them over.
 _PLAIN_PASSES = (
-    f"SELECT count(*) < {_ROWS_AT_ONCE} AND min(outcome = 'pass' AND test = '' AND runs = 1), "
-    "min(finished), max(finished), max(id), group_concat(device_id), group_concat(metrics) FROM ("
-    "SELECT id, test, outcome, runs, device_id, finished, metrics "
-    f"FROM attempts WHERE job_id = ? LIMIT {_ROWS_AT_ONCE})"
+    "SELECT min(outcome = 'pass' AND test = '' AND runs = 1), min(finished), max(finished), max(id), "
+    "group_concat(device_id), group_concat(metrics) FROM attempts WHERE job_id = :job "
+    f"AND (SELECT max(number) FROM attempts WHERE job_id = :job) < {_ROWS_AT_ONCE}"
 )
 _Place = tuple[str, str]  # An inner test, and a model of device.
 Obstacle = Literal["no build", "skipped", "no answer"]
@@ -189,17 +189,25 @@ def _hit(catalog: Catalog, seen: Sighting) -> Result:
     return Result(seen.outcome, message=message, signature=seen.signature)
 
 
-def samples_of(catalog: Catalog, case: str) -> Iterator[Sample]:
+def samples_by_case(catalog: Catalog, cases: list[str]) -> Iterator[tuple[str, Iterator[Sample]]]:
+    for start in range(0, len(cases), _CASES_AT_ONCE):
+        batch = cases[start : start + _CASES_AT_ONCE]
+        jobs = sorted(job.id for case in batch for job in catalog.jobs[case])
+        plain = {job: passes for job in jobs if (passes := _plain_passes(catalog, job))}
+        yield from ((case, _samples_of(catalog, case, plain)) for case in batch)
+
+
+def _samples_of(catalog: Catalog, case: str, plain: dict[int, _Passes]) -> Iterator[Sample]:
     pools: defaultdict[object, list[StoredJob]] = defaultdict(list)
     for job in catalog.jobs[case]:
         # The simulator is part of regress, so another version of regress is another runner.
         pool = job.pool, job.simulated and job.run.version, job.aside and job.side
         pools[pool if job.pool else job.id].append(job)
     for jobs in pools.values():
-        yield from _pooled(catalog, jobs)
+        yield from _pooled(catalog, jobs, plain)
 
 
-def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterable[Sample]:
+def _pooled(catalog: Catalog, jobs: list[StoredJob], plain: dict[int, _Passes]) -> Iterable[Sample]:
     samples: dict[_Place, Sample] = {}
     seen: set[object] = set()
 
@@ -208,7 +216,7 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterable[Sample]:
 
     for job in jobs:
         may_repeat_seeds = job.simulated and len(jobs) > 1
-        if not may_repeat_seeds and (passes := _plain_passes(catalog, job)):
+        if not may_repeat_seeds and (passes := plain.get(job.id)):
             sample_at(("", passes.model), job).count_passes(job, passes)
             continue
         stored: Iterator[_Row] = catalog.cursor.execute(_ATTEMPTS, (job.id,))
@@ -223,8 +231,9 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob]) -> Iterable[Sample]:
     return samples.values()
 
 
-def _plain_passes(catalog: Catalog, job: StoredJob) -> _Passes | None:
-    [(plain, first, last, attempt, devices, metrics)] = catalog.cursor.execute(_PLAIN_PASSES, (job.id,)).fetchall()
+def _plain_passes(catalog: Catalog, job: int) -> _Passes | None:
+    catalog.cursor.execute(_PLAIN_PASSES, {"job": job})
+    [(plain, first, last, attempt, devices, metrics)] = catalog.cursor.fetchall()
     if not plain:
         return None
     counts = _counted_ids(devices)

@@ -14,7 +14,7 @@ from regress.db import schema
 from regress.flaky.fisher import Count, chance_of_excess
 from regress.history.catalog import Catalog
 from regress.history.changes import Split, last_split
-from regress.history.samples import Sample, samples_of
+from regress.history.samples import Sample, samples_by_case
 from regress.history.toolchains import Column
 from regress.model import Case, Record, StaticCheck, Verdict
 from regress.suite.selection import selected
@@ -230,11 +230,12 @@ def _change_of_obstacle(before: Sample, after: Sample) -> Direction | None:
 
 
 def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list[Series]]:
-    """The series of one case after another, so that only one case's attempts are in memory at a time."""
+    """The series of one case after another, so that little of the database is in memory at a time."""
     wanted = _wanted(catalog, expression)
-    for case in sorted(catalog.jobs if wanted is None else {case for case, _ in wanted}, key=_natural):
+    cases = sorted(catalog.jobs if wanted is None else {case for case, _ in wanted}, key=_natural)
+    for case, samples in samples_by_case(catalog, cases):
         by_key: defaultdict[Key, list[Sample]] = defaultdict(list)
-        for sample in samples_of(catalog, case):
+        for sample in samples:
             if wanted is None or (case, sample.test) in wanted:
                 job = sample.job
                 launched = bool(job.toolchain.launcher) and job.runner != "isa" and not job.simulated

@@ -40,7 +40,7 @@ def _of_gate(run: Run, report: dict[str, Any]) -> Decision:
 
 
 def _of_bisect(run: Run, report: dict[str, Any]) -> Decision:
-    title = f"{report['case'] or report['kind']} {report['test'] or ''}".strip()
+    title = f"{report['case'] or 'bisect ' + report['kind']} {report['test'] or ''}".strip()
     detail = f"{counted(report['runs'], 'run')}, {counted(report['builds'], 'build')}"
     answered = report["status"] in ("found", "range")
     if answered:

@@ -67,3 +67,10 @@ def test_every_link_leads_to_a_file_of_the_site(store, tmp_path):
         for link in re.findall(r'(?:href|src)="(?!data:)([^"?#]+)', page.read_text())
     }
     assert links == {(tmp_path / "site" / name).resolve() for name in files_in(tmp_path / "site")}
+
+
+def test_a_rerun_makes_as_many_attempts_as_the_last_run(store, tmp_path):
+    store.run(kernel_case(), "." * 299 + "x", toolchain(22))
+    build_site(store.path, tmp_path / "site")
+    [page] = (tmp_path / "site/cases").iterdir()
+    assert "--toolchain llvm@22 -n 300" in page.read_text()
