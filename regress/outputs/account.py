@@ -26,6 +26,7 @@ class Account:
         self.metrics: dict[str, float] = {}
         self.evidence: dict[str, Any] = {}
         self.log: Capture | None = None
+        self.inner_tests: dict[str, Outcome | None] = {}  # Of a framework inside this test. None: not ended.
 
     def note(self, outcome: Outcome, message: str = "", machine_fault: bool = False) -> None:
         """The gravest outcome stands, with the first message given for it."""
@@ -37,6 +38,15 @@ class Account:
         ):
             self.outcome, self.machine_fault = outcome, machine_fault
             self.message = message.strip()[:MESSAGE_CHARACTERS]
+
+    def note_ending(self, outcome: Outcome, message: str) -> None:
+        """An outer framework goes by the exit status, which is 0 also after an early exit or only skips."""
+        unended = [name for name, ending in self.inner_tests.items() if ending is None]
+        if outcome is Outcome.PASS and unended:
+            outcome, message = Outcome.CRASH, f"exited with status 0 during {unended[-1]}"
+        elif outcome is Outcome.PASS and set(self.inner_tests.values()) == {Outcome.SKIP}:
+            outcome, message = Outcome.SKIP, "every test inside it was skipped"
+        self.note(outcome, message)
 
     @property
     def went_wrong(self) -> bool:

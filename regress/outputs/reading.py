@@ -79,18 +79,21 @@ class Reading:
 
     def begin_test(self, name: str, label: str = "") -> None:
         """Makes it current. If it never ends, it crashed. Until then, lines that start `LABEL: ` are its."""
-        if not self._nested:
+        if self._nested:
+            self._ledger.note_inner_test(name, None)
+        else:
             self._ledger.begin(name, self._reader, label)
 
     def end_test(self, name: str, outcome: Outcome, message: str = "") -> None:
         """The framework's word on a test, begun or not. It cannot undo a graver report."""
         if self._nested:
+            self._ledger.note_inner_test(name, outcome)
             if outcome not in (Outcome.PASS, Outcome.SKIP):
                 self.report(outcome, message or f"{name} failed")
             return
         if name not in self._ledger.running:
             self._ledger.begin(name, self._reader)
-        self._ledger.running.pop(name).note(outcome, message)
+        self._ledger.running.pop(name).note_ending(outcome, message)
         self._ledger.turn_to(None)
 
     def revisit_test(self, name: str | None) -> None:
@@ -174,6 +177,11 @@ class Ledger:
                 if (account := self._labelled.get(label)) and account.test in self.running:
                     return account
         return self.current or self.case
+
+    def note_inner_test(self, name: str, outcome: Outcome | None) -> None:
+        """Only from labelled lines, which are whole: a result file may have cut a test's output short."""
+        if self._labelled:
+            self.account_for_line().inner_tests[name] = outcome
 
     def outer_test(self, reader: str) -> Account | None:
         """The test of another framework whose output this line is."""

@@ -65,6 +65,11 @@ def test_a_crash_midway_through_a_test_is_that_tests_alone(ctest):
     assert outcomes == {"passes": "pass", "googletest": "crash"}
 
 
+@pytest.mark.parametrize(("env", "outcome"), [({"MISHAP": "exit"}, "crash"), ({"GTEST_FILTER": "*.Skipped"}, "skip")])
+def test_a_program_that_ctest_passes_for_its_status_alone_is_no_pass(ctest, env, outcome):
+    assert ctest("-R googletest", env=env).outcomes() == {"googletest": outcome}
+
+
 def test_an_empty_filter_is_an_error(ctest):
     assert ctest("-R nothing").outcomes() == {"": "error"}
 
