@@ -76,6 +76,12 @@ def racy(number, chance):
     ]
 
 
+def unwaited(number, chance):
+    """Loads that can each be skipped, and no wait: any of them may be the youngest."""
+    load = f"global_load_b32 v{chance.randrange(8, 256)}, v1, s[0:1]"
+    return [f"s_cbranch_scc1 .Lskip{number}", load, f".Lskip{number}:", *["s_nop 0"] * 8]
+
+
 def assemble(stage, size, toolchain):
     chance = random.Random(size)
     lines = ["v_lshlrev_b32 v1, 4, v0", "v_xor_b32 v4, 0x200, v1", "v_mov_b32 v2, v4"]
@@ -98,7 +104,7 @@ def analyse(data, objdump):
 
 def main():
     toolchain = resolve_toolchain("llvm@22")
-    for stage, expected in ((synchronised, "clean"), (pipelined, "clean"), (racy, "hazard")):
+    for stage, expected in ((synchronised, "clean"), (pipelined, "clean"), (racy, "hazard"), (unwaited, "hazard")):
         for size in SIZES:
             with multiprocessing.Pool(1) as fresh:
                 seconds, status, count = fresh.apply(analyse, (assemble(stage, size, toolchain), toolchain.objdump))

@@ -38,10 +38,12 @@ class Barriers:
         if self._work > _WORK_FOR_EACH_BLOCK * len(self.graph.blocks) + _LEAST_WORK:
             yield None, False
         elif kind != "workgroup":  # Waves may signal such a barrier without waiting, and wait without signalling.
-            yield self._until_wait(self._waits[kind, 0], kind), False
+            waits = self._waits[kind, 0]  # None of its kind: the signal took its id from M0.
+            yield self._until_wait(waits, kind) if waits else None, False
         else:
-            own = [signal] if block.last.effects.awaits else self._until_wait([signal], kind)
-            yield self._until_wait([at for at in own if self.graph.blocks[at].last.effects.awaits == kind], kind), True
+            split = () if block.last.effects.awaits else self._until_wait([signal], kind)
+            waits = [at for at in split or [signal] if self.graph.blocks[at].last.effects.awaits == kind]
+            yield (*self._until_wait(waits, kind), *split), True
             if ours := self._guards[signal]:
                 same_round = self._waits[kind, self._phase_after(block)]
                 self._work += len(same_round)

@@ -32,6 +32,8 @@ _LAST_IN_BLOCK = (
     ".",
 )
 _ABORT_TRAP = 2
+_PRELOAD_HEADER_BYTES = 256  # Only firmware that cannot preload arguments runs these. LLVM 19 puts a trap there.
+_MODE = 1  # The hardware register.
 _PADDING = {"s_nop", "s_code_end"}
 
 Addresses = dict[Place, int]  # The low dwords of code and data addresses, wherever they are held.
@@ -76,7 +78,8 @@ class Program:
         self._effects: dict[tuple[str, int], Effects] = {}
 
     def flow(self, kernel: KernelCode) -> Flow:
-        return _Explorer(self).explore(kernel.entry)
+        skips_header = kernel.descriptor.preload_count and self.code.arch.startswith("gfx9")
+        return _Explorer(self).explore(kernel.entry + (_PRELOAD_HEADER_BYTES if skips_header else 0))
 
     def run_at(self, address: int, banks: int) -> tuple[list[Step], int]:
         """The steps of the block that starts there, and the VGPR banks after it."""
@@ -89,8 +92,8 @@ class Program:
                     effects = effects_of(instruction, self.code.arch, self.wave_size, banks)
                     self._effects[instruction.text, banks] = effects
                 steps.append(Step(instruction, effects))
-                if instruction.opcode == "s_set_vgpr_msb":
-                    banks = int(instruction.operands[0].value) & 0xFF
+                if instruction.opcode.startswith("s_set"):
+                    banks = _banks_after(instruction, self.code.arch, banks)
                 address += instruction.size
                 ended = instruction.opcode.startswith(_LAST_IN_BLOCK)
                 if ended or address in self._targets or address not in self.positions:
@@ -111,6 +114,15 @@ class Program:
             while found and found[-1].opcode in _PADDING:
                 found.pop()
         return found
+
+
+def _banks_after(instruction: Instruction, arch: str, banks: int) -> int:
+    if instruction.opcode == "s_set_vgpr_msb":
+        return int(instruction.operands[0].value) & 0xFF
+    if instruction.opcode == "s_setreg_imm32_b32" and arch == "gfx1250" and instruction.words[0] & 63 == _MODE:
+        field = instruction.words[1] >> 12 & 0xFF  # Whichever bits of MODE it names. LLVM relies on that.
+        return (field >> 2 | field << 6) & 0xFF
+    return banks
 
 
 class _Explorer:

@@ -28,7 +28,9 @@ _NO_RESULT = re.compile(
 )
 _TWO_RESULTS = re.compile(r"v_(\w+_co_|mad_[ui]64_[ui]32|div_scale|swap|permlane\w+_swap)")
 _DS_RESULT = re.compile(r"ds_(load|read|\w*permute|swizzle|append|consume|\w+_rtn)")
-_READS_RESULT = re.compile(r"s_(addk|mulk|cmov|bitset|fmac)|v_(\w*mac_|dot\dc|writelane|\w*swap|swmmac)")
+_READS_RESULT = re.compile(
+    r"s_(addk|mulk|cmov|bitset|fmac)|v_(\w*mac_|dot\dc|writelane|\w*swap|swmmac)|\w*buffer_atomic"
+)
 _KEEPS_SCC = re.compile(
     r"s_(c?mov|cselect|mul|c?branch|set|get|swap|call|wait|delay|nop|clause|barrier_(wait|signal$)|barrier$"
     r"|\w*(load|store|atomic|cache)|mem|trap|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
@@ -69,7 +71,7 @@ class Effects(msgspec.Struct, frozen=True, gc=False):
     dual: "Effects | None" = None  # The second half by itself. `reads` and `writes` above cover both.
 
 
-def registers_in(mask: int) -> Iterator[int]:
+def bits_in(mask: int) -> Iterator[int]:
     while mask:
         lowest = mask & -mask
         yield lowest.bit_length() - 1
@@ -130,6 +132,8 @@ def _bank(name: str, position: int, results: int, banks: int) -> int:
         field = position - 1 if position else 3
     elif position < results:
         field = 0 if position and name.startswith("v_swap") else 3
+    elif "_store_addtid" in name:  # It has no address, and its data is the second source all the same.
+        field = 1
     elif (field := position - results) > 2:
         return 0
     return (banks >> 2 * field & 3) << 8

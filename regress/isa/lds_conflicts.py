@@ -6,9 +6,10 @@ the loops by the length of a ring of buffers. Each look is sound, so a pair that
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property, reduce
+from itertools import takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from regress.isa.barriers import Barriers, Window
@@ -18,7 +19,7 @@ from regress.isa.disassembly import Instruction
 from regress.isa.effects import Lds
 from regress.isa.exec_mask import ExecMasks
 from regress.isa.graph import Graph, Point
-from regress.isa.pending import Pending, Queue, Queues, operations
+from regress.isa.pending import Pending, Queue, Queues
 
 if TYPE_CHECKING:
     from regress.isa.footprints import Footprint
@@ -132,6 +133,12 @@ class _Look:
     def _counters_waited(self) -> set[Counter]:
         return {counter for _, step in self.graph.steps() for counter in step.effects.waits}
 
+    def _may_be_another_buffer(self, point: Point, slot: Slot, pending: list[Point]) -> bool:
+        """With its addresses unknown, a double buffer looks like a missing wait. But it has been filled before."""
+        earlier = takewhile(lambda each: each < point, self._pending.points)
+        filled = any(Lds.WRITE in self.graph[each].effects.lds and each not in pending for each in earlier)
+        return filled and slot.counter in self._counters_waited
+
     def _footprint(self, points: list[Point]) -> Footprint | None:
         if not points or not self._with_addresses:
             return None
@@ -150,8 +157,8 @@ class _Look:
             if slot.counter not in (Counter.LOAD, Counter.STORE) and slot != (Counter.VM, None):
                 yield slot, queue
 
-    def _having(self, use: Lds, points: Iterable[Point]) -> list[Point]:
-        return [point for point in points if use in self.graph[point].effects.lds]
+    def _having(self, use: Lds, queue: Queue) -> list[Point]:
+        return [point for point in self._pending.operations(queue) if use in self.graph[point].effects.lds]
 
     def _conflict(
         self, kind: Kind, grade: Grade, at: Point, pending: Point, slot: Slot, queue: Queue, other: Point
@@ -160,7 +167,7 @@ class _Look:
             some_waves_only = self._undecided_guards[pending[0]] or self._undecided_guards[other[0]]
             if some_waves_only or not self._pending.never_waited(pending, slot, at):
                 grade = Grade.POSSIBLE
-        younger = next(age for age, points in enumerate(queue) if pending in points)
+        younger = next(age for age, points in enumerate(queue) if points & self._pending.bit(pending))
         at_step, pending_step, other_step = (self.graph[point].instruction for point in (at, pending, other))
         return Conflict(kind, grade, at_step, pending_step, slot, younger, other_step)
 
@@ -188,7 +195,7 @@ class _Look:
 
     def _across(self, signal: Point, queues: Queues, use: Lds, window: Window, best: Grade) -> Iterator[Conflict]:
         kind: Kind = "read at barrier" if use is Lds.READ else "write at barrier"
-        pending = [(slot, point) for slot, queue in queues.items() for point in self._having(use, operations(queue))]
+        pending = [(slot, point) for slot, queue in queues.items() for point in self._having(use, queue)]
         if not pending:
             return
         later, everything = self._accesses(window, Lds.WRITE if use is Lds.READ else Lds.READ)
@@ -222,7 +229,7 @@ class _Look:
     def _rival(self, point: Point, slot: Slot, queue: Queue, use: Lds) -> tuple[Grade, Point] | None:
         """The operation in the queue that the access at `point` clashes with, among those of that use."""
         if (queue, use) not in self._rivals:
-            points = self._having(use, operations(queue))
+            points = self._having(use, queue)
             self._rivals[queue, use] = points, self._footprint(points)
         pending, theirs = self._rivals[queue, use]
         if theirs is None:
@@ -235,7 +242,7 @@ class _Look:
             grade = Grade.POSSIBLE if slot.counter in _DS_COUNTERS else Grade.CERTAIN
         elif use is Lds.WRITE and Lds.READ not in self.graph[point].effects.lds:
             return None  # Triton zeroes with a store just the lanes that it masks out of a copy.
-        elif slot.counter in self._counters_waited and theirs.maybe.meets(ours.maybe, same_wave=False):
+        elif self._may_be_another_buffer(point, slot, pending) and theirs.maybe.meets(ours.maybe, same_wave=False):
             return Grade.UNPROVED, pending[0]  # A buffer that waves share is left to the barriers' checks.
         else:
             grade = Grade.POSSIBLE

@@ -1,18 +1,20 @@
 """Which memory operations may still be in flight at each instruction, by the counters' rules."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from itertools import zip_longest
+from operator import or_
 
 from regress.isa.counters import LIMITS, Counter, Slot
-from regress.isa.effects import Effects
+from regress.isa.effects import Effects, bits_in
 from regress.isa.graph import Graph, Point, solve
 
 # For each stream, the operations by the fewest younger ones that it may have issued since: youngest first.
-Queue = tuple[frozenset[Point], ...]
+# A set of operations is an integer with a bit for each of `Pending.points`, since thousands can share one age.
+Queue = tuple[int, ...]
 Queues = dict[Slot, Queue]
 
 MAX_WITNESS_BLOCKS = 256  # Keeps the search for a waiting path local, and so the analysis linear.
-_NOTHING: frozenset[Point] = frozenset()
 
 
 class Pending:
@@ -25,13 +27,22 @@ class Pending:
         edges: Mapping[int, tuple[int, ...]] | None = None,
     ) -> None:
         self.graph = graph
-        self._follow = follow
+        self.points = [point for point, (_, effects) in graph.steps() if effects.slots and follow(effects)]
+        self._numbers = {point: number for number, point in enumerate(self.points)}
         self._edges = edges or {number: block.successors for number, block in enumerate(graph.blocks)}
         self._ends: dict[int, Queues] = {}
         self._starts = solve(Queues(), self._leave, _join)
 
     def at_end(self, number: int) -> Queues:
         return self._ends.get(number, {})
+
+    def bit(self, point: Point) -> int:
+        return 1 << self._numbers[point] if point in self._numbers else 0
+
+    def operations(self, queue: Queue, among: int = -1) -> list[Point]:
+        """Oldest first."""
+        numbers = (number for age in reversed(queue) for number in bits_in(age & among))
+        return [self.points[number] for number in dict.fromkeys(numbers)]
 
     def walk(self) -> Iterator[tuple[Point, Effects, Queues]]:
         """Each step before which something is in flight. Unchanged queues are the same object."""
@@ -75,7 +86,7 @@ class Pending:
         if effects.waits:
             left = ((slot, _after_wait(slot, queue, effects.waits)) for slot, queue in queues.items())
             return {slot: queue for slot, queue in left if any(queue)}
-        issued = frozenset([point]) if self._follow(effects) else _NOTHING
+        issued = self.bit(point)
         queues = dict(queues)
         for slot in effects.slots:
             if issued or slot in queues:
@@ -83,13 +94,8 @@ class Pending:
                 if slot.stream:
                     queues[slot] = (issued, *queue[: LIMITS[slot.counter] - 1])
                 else:
-                    queues[slot] = (issued.union(*queue),)
+                    queues[slot] = (reduce(or_, queue, issued),)
         return queues
-
-
-def operations(queue: Queue) -> list[Point]:
-    """Oldest first."""
-    return list(dict.fromkeys(point for age in reversed(queue) for point in sorted(age)))
 
 
 def _after_wait(slot: Slot, queue: Queue, waits: dict[Counter, int]) -> Queue:
@@ -102,9 +108,9 @@ def _join(old: Queues, new: Queues) -> Queues:
         if queue == old.get(slot):
             continue
         ages = []
-        seen: set[Point] = set()
-        for one, other in zip_longest(old.get(slot, ()), queue, fillvalue=_NOTHING):
-            ages.append((one | other) - seen)
+        seen = 0
+        for one, other in zip_longest(old.get(slot, ()), queue, fillvalue=0):
+            ages.append((one | other) & ~seen)
             seen |= ages[-1]
         while ages and not ages[-1]:
             ages.pop()

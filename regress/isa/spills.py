@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from regress.isa.effects import SGPR, VECTOR_REGISTERS, registers_in
+from regress.isa.effects import SGPR, VECTOR_REGISTERS, bits_in
 from regress.isa.graph import Step
 
 Holder = int | str  # A register, or a slot of scratch memory.
@@ -21,9 +21,9 @@ def moves(step: Step, known: Collection[Place]) -> tuple[list[tuple[Place, Place
     if name == "v_writelane_b32" and instruction.operands[2].kind == "int":
         lane = (operands[0][0], int(instruction.operands[2].value))
         return [(lane, (source, 0)) for source in operands[1]], [lane]
-    lost: list[Place] = [(register, 0) for register in registers_in(effects.writes) if (register, 0) in known]
+    lost: list[Place] = [(register, 0) for register in bits_in(effects.writes) if (register, 0) in known]
     if effects.writes & VECTOR_REGISTERS:
-        written = set(registers_in(effects.writes))
+        written = set(bits_in(effects.writes))
         lost = [place for place in known if place[0] in written]
     if name in ("s_mov_b32", "s_mov_b64"):
         return [((to, 0), (source, 0)) for to, source in zip(*operands, strict=False)], lost

@@ -49,6 +49,19 @@ def test_a_fence_that_the_compiler_dropped_is_flagged_in_the_users_own_file(comp
     assert all("loop_carried_fence.hip:" in finding.source for finding in report.findings)
 
 
+@pytest.mark.parametrize("version", [19, 22])
+def test_a_kernel_with_preloaded_arguments_starts_after_its_header(compile_kernel, llvm, version):
+    source = """
+        __global__ void k(float* data) {
+          float value;
+          asm volatile("global_load_dword %0, %1, off" : "=v"(value) : "v"(data));
+          data[1] = value;
+        }"""
+    data = compile_kernel(source, "-mllvm", "-amdgpu-kernarg-preload-count=2", arch="gfx942", version=version)
+    [report] = reports_of(data, llvm(22).objdump)
+    assert ([finding.rule for finding in report.findings], report.unknowns) == (["register-use-before-wait"], [])
+
+
 def test_vgpr_banks_agree_with_the_disassembler(compile_kernel, llvm):
     source = """
         using Quad = float __attribute__((ext_vector_type(4)));
@@ -63,7 +76,7 @@ def test_vgpr_banks_agree_with_the_disassembler(compile_kernel, llvm):
             }
           _Pragma("unroll") for (int i = 0; i < 150; ++i) data[i * 32 + threadIdx.x] = held[i];
         }"""
-    data = compile_kernel(source)
+    data = compile_kernel(source, version=23)  # Clang 22 also sets banks by writing MODE, which objdump overlooks.
     program = program_of(data, llvm(22).objdump)
     steps = [step for _, step in program.flow(program.code.kernel(None)).graph.steps()]
     assert max((step.effects.writes & VECTOR_REGISTERS).bit_length() for step in steps) > 512

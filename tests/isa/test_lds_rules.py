@@ -125,6 +125,9 @@ def test_waves_with_barriers_of_their_own_are_paired(found):
         (f"{COPY} s_wait_asynccnt 0; ds_load_b32 v4, v1", None),
         (f"{COPY} ds_load_b32 v4, v1 offset:2048", None),
         (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", "possible"),
+        (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3; s_wait_asynccnt 0", "possible"),
+        ("tensor_load_to_lds s[8:11], s[12:19]; ds_load_b32 v4, v1; s_wait_tensorcnt 0", "possible"),
+        (f"{COPY} s_wait_asynccnt 0; {BARRIER} {COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", None),
         (f"ds_load_b32 v4, v1; {COPY}", "possible"),
         ("global_store_async_from_lds_b128 v1, v1, s[0:1]; ds_store_b32 v1, v0", "certain"),
     ],
@@ -149,6 +152,15 @@ def test_gfx9_counts_lds_in_lgkmcnt_and_copies_in_vmcnt(found, arch):
 def test_gfx1201_has_split_barriers_too(found):
     body = f"{START} ds_store_b32 v1, v0; s_barrier_signal -1; s_wait_dscnt 0; s_barrier_wait -1; {READ}"
     assert found(body, "gfx1201") == WRITE_RACE
+
+
+def test_a_write_between_the_signal_and_the_wait_follows_the_signal(found):
+    assert found(f"{START} {READ} s_barrier_signal -1; ds_store_b32 v1, v0; s_barrier_wait -1") == READ_RACE
+
+
+def test_a_signal_may_take_its_id_from_m0(found):
+    body = f"{START} s_mov_b32 m0, -1; {READ} s_barrier_signal m0; s_barrier_wait -1; ds_store_b32 v1, v0"
+    assert found(body) == [("lds-read-at-barrier", "possible")]
 
 
 def test_named_and_cluster_barriers_are_checked(found):

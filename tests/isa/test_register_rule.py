@@ -34,6 +34,11 @@ def others(count):
         ("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1", "certain"),
         (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0; {USE}", None),
         (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; s_branch .Luse; .Luse: {USE}", "certain"),
+        (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; ds_store_addtid_b32 v1", "certain"),
+        (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; global_store_addtid_b32 v1, s[0:1]", "certain"),
+        (f"s_set_vgpr_msb 0x40; {LOAD} s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 0, 4), 0x4000; {USE}", "certain"),
+        (f"{LOAD} s_set_vgpr_msb 0x05; s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1; {USE}", "certain"),
+        (f"{LOAD} s_set_vgpr_msb 0x05; s_setreg_imm32_b32 hwreg(HW_REG_WAVE_STATUS, 0, 1), 1; {USE}", None),
     ],
 )
 def test_a_load_needs_its_wait(found, body, expected):
@@ -43,6 +48,11 @@ def test_a_load_needs_its_wait(found, body, expected):
 def test_the_message_names_the_real_register(check):
     [finding] = check(f"s_set_vgpr_msb 0x85; {LOAD} s_set_vgpr_msb 0x02; {USE}").findings
     assert finding.message.startswith("v_add_f32 reads v513 while global_load_b32 at")
+
+
+def test_a_buffer_atomic_reads_the_register_that_it_returns_in(found):
+    body = "global_load_dword v1, v0, s[0:1]; buffer_atomic_add v1, v0, s[4:7], 0 offen sc0"
+    assert found(body, "gfx950") == [("register-use-before-wait", "certain")]
 
 
 def test_gfx9_counts_stores_with_loads_and_loads_into_agprs(found):

@@ -1,13 +1,16 @@
 """A register that is used while the load into it may still be in flight."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, reduce
+from operator import or_
 
 from regress.isa.analysis import KernelAnalysis
 from regress.isa.counters import Counter, Slot
-from regress.isa.effects import Effects, register_name, registers_in
+from regress.isa.effects import Effects, bits_in, register_name
 from regress.isa.graph import Graph, Point, Step
-from regress.isa.pending import Pending, Queue, operations
+from regress.isa.pending import Pending
 from regress.isa.rules.base import Hazard, Rule
 from regress.isa.rules.lds import mention
 
@@ -25,34 +28,26 @@ class RegisterUseBeforeWait(Rule):
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:
         graph = analysis.graph
         pending = Pending(graph, lambda effects: bool(effects.writes))
-        loaded = _LoadedRegisters(graph)
-        reported: set[int] = set()  # Only the first use of each load: one wait cures the rest.
+        writers: dict[int, int] = defaultdict(int)
+        for load in pending.points:
+            for register in bits_in(graph[load].effects.writes):
+                writers[register] |= pending.bit(load)
+        loaded = sum(1 << register for register in writers)
+
+        @cache
+        def loads_into(registers: int) -> int:
+            return reduce(or_, map(writers.__getitem__, bits_in(registers)))
+
+        unreported = -1  # Only the first use of each load is reported: one wait cures the rest.
         for point, effects, queues in pending.walk():
             for slot, queue in queues.items():
-                if not (used := _exposed(effects, slot) & loaded.by(slot, queue)):
+                used = _exposed(effects, slot) & loaded
+                if not used or not (suspects := loads_into(used) & reduce(or_, queue) & unreported):
                     continue
-                loads = [load for load in operations(queue) if _clashes(graph[load], graph[point], used)]
-                addresses = {graph[load].instruction.address for load in loads}
-                if not addresses <= reported:
-                    reported |= addresses
+                loads = [at for at in pending.operations(queue, suspects) if _clashes(graph[at], graph[point], used)]
+                if loads:
+                    unreported &= ~sum(map(pending.bit, loads))
                     yield _hazard(graph, point, loads[-1], slot, pending.never_waited(loads[-1], slot, point))
-
-
-class _LoadedRegisters:
-    """The registers that a queue's loads write. A queue changes far less often than it is asked about."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        self._last: dict[Slot, tuple[Queue, int]] = {}
-
-    def by(self, slot: Slot, queue: Queue) -> int:
-        if slot not in self._last or self._last[slot][0] is not queue:
-            registers = 0
-            for loads in queue:
-                for number, position in loads:
-                    registers |= self._graph.blocks[number].steps[position].effects.writes
-            self._last[slot] = queue, registers
-        return self._last[slot][1]
 
 
 def _exposed(effects: Effects, slot: Slot) -> int:
@@ -86,7 +81,7 @@ def _halves(use: Step, register: int) -> str:
 def _hazard(graph: Graph, point: Point, load: Point, slot: Slot, certain: bool) -> Hazard:
     (instruction, effects), (loading, results) = graph[point], graph[load]
     read = effects.reads & results.writes
-    register = next(registers_in(read or effects.writes & results.writes))
+    register = next(bits_in(read or effects.writes & results.writes))
     message = (
         f"{instruction.opcode} {'reads' if read else 'overwrites'} "
         f"{register_name(register)} while {mention(loading)} may be pending on "
