@@ -9,14 +9,17 @@ from msgspec.structs import replace
 from regress.engine.executor import Task, Tasks
 from regress.engine.leases import HELD, Leases, lease_name
 from regress.engine.placing import ANYWHERE, Place
-from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
+from regress.errors import InputError
+from regress.model import Attempt, Command, Device, JobKey, Outcome, Request, Result
 from regress.plugins.manager import plugin_manager
 from regress.runners.gpus import Gpu, hotswap_settings, probe
 from regress.runners.waiting import off_the_clock
 
 # A worker that has waited this long gives its batch back, so that a budget or a retirement takes effect.
 WAIT_SECONDS = 0.25
-PROBE_PAUSES = (0.0, 0.5, 2.0)  # Seconds before each probe: the driver may be about to reset the GPU.
+RESET_VARIABLE = "REGRESS_GPU_RESET_SECONDS"
+RESET_SECONDS = 60  # The driver may be resetting this GPU or another, and lets no new process in meanwhile.
+_PROBE_PAUSE_SECONDS = 1.0
 _KEPT_REQUESTS = 256
 
 
@@ -51,10 +54,11 @@ class Devices:
     def attempt_on(self, gpu: Gpu, request: Request, task: Task) -> Attempt:
         pinned, device = self._pinned_to(gpu, request)
         attempt = self._attempt(pinned, task, device)
-        if not any(_casts_doubt(result) for result in attempt.results):
+        symptom = next((result for result in attempt.results if _casts_doubt(result, request)), None)
+        if symptom is None:
             return attempt
         with off_the_clock():
-            attempt, trouble = examined(attempt, gpu)
+            attempt, trouble = examined(attempt, symptom, gpu)
         if trouble:
             self.lost[gpu.device.id] = trouble
         return attempt
@@ -71,29 +75,41 @@ class Devices:
         return self._pinned[key][1:]
 
 
-def _casts_doubt(result: Result) -> bool:
+def _casts_doubt(result: Result, request: Request) -> bool:
+    """A kernel's wrong values were read back from its GPU. A command may fail just because the GPU is gone."""
+    if result.outcome is Outcome.FAIL:
+        return isinstance(request.case.body, Command)
     return result.machine_fault or result.outcome in (Outcome.CRASH, Outcome.TIMEOUT)
 
 
-def examined(attempt: Attempt, gpu: Gpu) -> tuple[Attempt, str]:
+def reset_seconds() -> int:
+    given = os.environ.get(RESET_VARIABLE) or str(RESET_SECONDS)
+    if not given.isdecimal():
+        raise InputError(f"{RESET_VARIABLE} is {given!r}; give a whole number of seconds")
+    return int(given)
+
+
+def examined(attempt: Attempt, symptom: Result, gpu: Gpu, may_recover: bool = True) -> tuple[Attempt, str]:
     """The attempt, as an error if its GPU has stopped answering; and what is still wrong with the GPU."""
-    if not (trouble := _steady_trouble(gpu)):
+    if not (first := probe(gpu)):
         return attempt, ""
-    symptom = next(result for result in attempt.results if _casts_doubt(result))
-    lines = [f"the GPU {gpu.device.id} stopped answering", trouble, f"after: {symptom.message}"]
+    trouble, end = _steady_trouble(gpu, first), "It came back by itself"
+    if not trouble and symptom.outcome is not Outcome.FAIL:
+        return attempt, ""  # The driver resets a GPU for a kernel that faults or hangs.
     try:
-        if plugin_manager().hook.regress_recover_device(device=gpu.device):
-            trouble = _steady_trouble(gpu)
+        if trouble and may_recover and plugin_manager().hook.regress_recover_device(device=gpu.device):
+            trouble, end = _steady_trouble(gpu, probe(gpu)), "regress_recover_device brought it back"
     except Exception as error:
         trouble += f"; regress_recover_device failed: {type(error).__name__}: {error}"
-    lines.append(f"It was retired: {trouble}" if trouble else "regress_recover_device brought it back")
+    lines = [f"the GPU {gpu.device.id} stopped answering", first, f"after: {symptom.message}"]
+    lines.append(f"It was retired: {trouble}" if trouble else end)
     result = Result(Outcome.ERROR, message="\n".join(lines), log=symptom.log, machine_fault=True)
     return replace(attempt, results=(result,)), trouble
 
 
-def _steady_trouble(gpu: Gpu) -> str:
-    for pause in PROBE_PAUSES:
-        time.sleep(pause)
-        if not (trouble := probe(gpu)):
-            break
+def _steady_trouble(gpu: Gpu, trouble: str) -> str:
+    deadline = time.monotonic() + reset_seconds()
+    while trouble and time.monotonic() < deadline:
+        time.sleep(_PROBE_PAUSE_SECONDS)
+        trouble = probe(gpu)
     return trouble

@@ -6,6 +6,7 @@ import socket
 from collections.abc import Collection, Mapping
 from functools import cache
 
+from regress.engine.devices import reset_seconds
 from regress.engine.events import Listener
 from regress.engine.executor import Collected, Executor, Tasks
 from regress.engine.messages import GpuNews
@@ -40,6 +41,7 @@ class LocalExecutor(Executor):
         places = [self._place(job.key, job.request) for job in running]
         gpus = {gpu.device.id: gpu for place in places for gpu in place.gpus}
         if gpus:
+            reset_seconds()  # A bad value is refused now, and not in the night.
             self._listener.announce(f"Using {counted(gpus.values())}")
         self._gpus = set(gpus) if all(place.gpus for place in places) else set()  # Where they limit the slots.
         count = settings.slots or _default_slots(running, len(gpus))

@@ -1,10 +1,11 @@
 """Which of a host's GPUs a request may run on."""
 
+import os
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from regress.model import Launch, Record, Request, StaticCheck
+from regress.model import Command, Launch, Record, Request, StaticCheck
 from regress.runners.base import Runner
 from regress.runners.gpus import Gpu, Setup, Survey, names_an_emulator, setup_of
 
@@ -18,8 +19,15 @@ ANYWHERE = Place()
 
 
 def under_emulator(request: Request) -> bool:
-    case = request.case
-    return not isinstance(case.body, StaticCheck) and names_an_emulator(setup_of(request.toolchain, case))
+    if isinstance(request.case.body, StaticCheck):
+        return False
+    return names_an_emulator(replace(setup_of(request.toolchain, request.case), launcher=_prefix(request)))
+
+
+def _prefix(request: Request) -> tuple[str, ...]:
+    """The launcher, and a command's first word, which may be one too."""
+    line = request.case.body.line if isinstance(request.case.body, Command) else ()
+    return (*request.toolchain.launcher, *(line.split(maxsplit=1) if isinstance(line, str) else line)[:1])
 
 
 def setup_for(request: Request) -> Setup:
@@ -33,6 +41,8 @@ def place_for(request: Request, runner: Runner | None, surveyor: Callable[[Setup
         return Place(emulated=True)
     if runner is None or not runner.uses_gpu(request.case):
         return ANYWHERE
+    if isinstance(request.case.body, Command) and "srun" in map(os.path.basename, _prefix(request)):
+        return ANYWHERE  # Slurm chooses its GPU, perhaps on another host.
     found = surveyor(setup_for(request))
     if not found.shared_out:
         return ANYWHERE

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -11,8 +12,9 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from regress.engine.devices import examined
+from regress.engine.devices import WAIT_SECONDS, examined
 from regress.engine.executor import Collected, Task, Tasks
+from regress.engine.leases import Leases
 from regress.engine.messages import Batch, Frames, GpuNews, News, frame
 from regress.engine.placing import Place
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
@@ -129,15 +131,27 @@ class Slot:
     def _abandon(self, result: Result) -> Collected:
         """Charges `result` to the task in hand, and returns the rest."""
         seconds = time.monotonic() - self._heard
+        session = self.start().pid
         attempts, gpu, self._gpu = self.close(), self._gpu, None
+        _kill_session(session)
         if self._orders and not attempts:
             task: Task = self._orders[0][0]
             step = task.step
             device = gpu.device if gpu else self.device
             attempt = Attempt(step.job, step.number, task.seed, device, time.time(), seconds, (result,))
             if gpu:
-                attempt, trouble = examined(attempt, gpu)
+                leases = Leases()  # The worker's ended with it, and a site's hook must not reset a GPU in use.
+                attempt, trouble = examined(attempt, result, gpu, bool(leases.take([device.id], WAIT_SECONDS)))
+                leases.release()
                 self._on_gpus(GpuNews(lost={device.id: trouble} if trouble else {}))
             attempts.append(attempt)
             self._strike_off(1)
         return Collected(attempts, self._release())
+
+
+def _kill_session(worker: int) -> None:
+    """Ends what a killed worker left running. No other process can get its id while any of those lives."""
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == worker:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)

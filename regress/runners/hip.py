@@ -8,9 +8,11 @@ from regress.errors import InputError, MachineError
 from regress.model import Case, Launch, Outcome, Request, Result, Toolchain, Turn
 from regress.runners.base import Runner
 from regress.runners.gpus import Setup, Survey, names_an_emulator, setup_of, survey
+from regress.runners.waiting import off_the_clock
 
 if TYPE_CHECKING:
     from regress.runners.hip_attempt import GpuClient
+    from regress.suite.workload import Workload
 
 KEPT_CHILDREN = 4  # A gate alternates between two environments. Each child holds memory on its GPU.
 
@@ -28,9 +30,12 @@ class HipRunner(Runner):
         return isinstance(case.body, Launch)
 
     def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
-        """A broken emulator must be an error: with `sim` in its place, a gate on it would always accept."""
+        """A toolchain's broken emulator or runtime is an error: with `sim` in its place, a gate would accept it."""
         setup = setup_of(toolchain, case)
-        return names_an_emulator(setup) or bool(self._survey(setup).of(case.arch))
+        if names_an_emulator(setup):
+            return True
+        found = self._survey(setup)
+        return bool((found if found.gpus else self._survey(Setup())).of(case.arch))
 
     def uses_gpu(self, case: Case) -> bool:
         return True
@@ -59,16 +64,22 @@ class HipRunner(Runner):
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
-        from regress.runners.hip_attempt import GpuClient
         from regress.suite.data import workload_for
+
+        workload = workload_for(request, turn.seed)
+        with off_the_clock():
+            return [self._attempt(request, workload, turn)]
+
+    def _attempt(self, request: Request, workload: "Workload", turn: Turn) -> Result:
+        from regress.runners.hip_attempt import GpuClient
 
         isolate = cast(Launch, request.case.body).isolate
         key = request.case.arch, request.toolchain.launcher, *request.env.items()
-        workload = workload_for(request, turn.seed)
         client = self._clients.pop(key, None)
         if client and (isolate or not client.alive):
             client.close()
             client = None
+        is_fresh = client is None
         if client is None:
             # A launcher such as srun may hold the only GPU for as long as its child lives.
             self._close_all_but(KEPT_CHILDREN - 1 if turn.device.id else 0)
@@ -80,7 +91,9 @@ class HipRunner(Runner):
             client.close()
             if result.outcome not in (Outcome.PASS, Outcome.FAIL):
                 self.close()  # The driver may have reset the GPU under the others.
-        return [result]
+        if result.machine_fault and not (client.launched or is_fresh):
+            return self._attempt(request, workload, turn)  # A reset spoilt the child as it waited. Nothing has run.
+        return result
 
     def close(self) -> None:
         self._close_all_but(0)

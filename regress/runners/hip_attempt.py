@@ -1,6 +1,7 @@
 """Attempts through one child that calls HIP, and what its answers and its output mean."""
 
 import os
+import signal
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -20,7 +21,6 @@ from regress.processes import Ending
 from regress.runners.gpus import device_of, hotswap_settings, names_an_emulator, runs_on, setup_of
 from regress.runners.hip_messages import Answer, Done, Failed, Load, Run
 from regress.runners.hip_process import START_SECONDS, HipProcess
-from regress.runners.waiting import off_the_clock
 from regress.suite.judging import judge
 from regress.suite.workload import Workload
 
@@ -28,16 +28,19 @@ KEPT_LAUNCHES = 8  # On the device, so that cases that take turns are not loaded
 KEPT_BYTES = 256 << 20  # Of their buffers, beside those of the launch in hand.
 
 _READERS = (RuntimeReader(), RocjitsuReader(), LastWordsReader())
-_MACHINE_STATUSES = {"hipErrorNoDevice", "hipErrorInvalidDevice", "hipErrorECCNotCorrectable"}
+# How a kernel can end its process, as a shell reports it. Any other way is a scheduler's doing, or lack of memory.
+_DEATHS = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
 _REFUSALS = {  # Of a kernel or its launch, by a GPU that is in order.
     *("hipErrorInvalidValue", "hipErrorInvalidConfiguration", "hipErrorLaunchOutOfResources"),
     *("hipErrorInvalidImage", "hipErrorInvalidKernelFile", "hipErrorNoBinaryForGpu", "hipErrorNotFound"),
     *("hipErrorSharedObjectInitFailed", "hipErrorSharedObjectSymbolNotFound"),
 }
-_FAULTS = {
+_FAULTS = {  # A kernel's own. Any other status is the machine's.
     "hipErrorIllegalAddress": (Outcome.CRASH, "GPU memory access fault"),
     "hipErrorAssert": (Outcome.CRASH, "an assertion failed in the kernel"),
     "hipErrorLaunchTimeOut": (Outcome.TIMEOUT, "the driver ended a kernel that ran too long"),
+    "hipErrorLaunchFailure": (Outcome.CRASH, "GPU fault: hipErrorLaunchFailure"),
+    "hipErrorUnknown": (Outcome.CRASH, "GPU fault: hipErrorUnknown"),
 }
 
 
@@ -51,8 +54,7 @@ class GpuClient:
         self._detects_races = asks_for_race_detector(toolchain.launcher, os.getcwd())
         self._process = HipProcess(os.environ | request.env, toolchain.launcher)
         self._process.on_output = self._feed
-        with off_the_clock():
-            description = self._process.describe()
+        description = self._process.describe()
         fitting = [
             (index, found)
             for index, found in enumerate(description.devices)
@@ -72,34 +74,39 @@ class GpuClient:
     def alive(self) -> bool:
         return self._process.alive
 
+    @property
+    def launched(self) -> bool:
+        """Whether the last attempt got as far as its kernel."""
+        return self._process.begun
+
     def close(self) -> None:
         self._process.close()
 
     def attempt(self, request: Request, workload: Workload, isolate: bool) -> Result:
         """The child lives on only after a launch that ran to its end."""
         key = request.blobs["artifact"] + request.blobs["workload"]
-        if trouble := self._load(key, request.blobs["artifact"], workload):
+        answer = self._load(key, request.blobs["artifact"], workload)
+        answer = answer or self._process.ask(Run(key), request.case.timeout, START_SECONDS)
+        if not self.launched:
             self.close()
-            return replace(trouble, log=self._process.take_output(), device=self._device)
-        answer = self._process.ask(Run(key), request.case.timeout)
+            return replace(self._no_verdict(answer, "was not launched"), device=self._device)
         # An emulator reports some things only once for a process, and others only as it ends.
         ending = self._process.close() if isolate or self._emulated or not isinstance(answer, Done) else None
         result = self._meaning(answer, workload, request.case.timeout)
-        if self._scanner is not None or isinstance(answer, Ending):
+        if result.outcome is not Outcome.ERROR and (self._scanner is not None or isinstance(answer, Ending)):
             result = self._with_output(result, answer, ending)
         if self._detects_races and result.outcome is Outcome.PASS and "race_detector" not in result.evidence:
             result = Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return replace(result, device=self._device)
 
-    def _load(self, key: str, artifact: str, workload: Workload) -> Result | None:
+    def _load(self, key: str, artifact: str, workload: Workload) -> Answer | Ending | None:
+        """Gives what went wrong, if anything did."""
         earlier = self._loaded.pop(key, None)
         if earlier != workload:
             unload = (*([key] if earlier else []), *self._make_room())
             load = Load(key, self._index, read_blob(artifact), workload, _has_variables(artifact), unload)
-            with off_the_clock():
-                answer = self._process.ask(load, START_SECONDS)
-            if not isinstance(answer, Done):
-                return _not_launched(answer, self._process.trouble(answer))
+            if not isinstance(answer := self._process.ask(load, START_SECONDS), Done):
+                return answer
         self._loaded[key] = workload
         return None
 
@@ -118,14 +125,17 @@ class GpuClient:
                 return result if self._emulated else replace(result, metrics={"kernel_ms": answer.milliseconds})
             case Ending(timed_out=True):
                 return Result(Outcome.TIMEOUT, message=f"the kernel did not end within {timeout:g} s")
-            case Ending():
+            case Ending() if exit_status(answer) in _DEATHS:
                 return Result(Outcome.CRASH, message="the process ended in the middle of a launch")
-            case Failed(launched=True) if answer.status not in _MACHINE_STATUSES:
-                outcome, name = _FAULTS.get(answer.status, (Outcome.CRASH, f"GPU fault: {answer.status}"))
+            case Failed() if answer.status in _FAULTS:
+                outcome, name = _FAULTS[answer.status]
                 return Result(outcome, message=f"{name}\n{answer}")
-            case Failed(launched=True):
-                return Result(Outcome.ERROR, message=f"the machine failed: {answer}", machine_fault=True)
-        return _not_launched(answer, str(answer))
+        return self._no_verdict(answer, "gave no result")
+
+    def _no_verdict(self, answer: Answer | Ending, what: str) -> Result:
+        refused = isinstance(answer, Failed) and answer.status in _REFUSALS
+        message = f"the kernel {what}: {self._process.trouble(answer)}"
+        return Result(Outcome.ERROR, message=message, log=self._process.take_output(), machine_fault=not refused)
 
     def _feed(self, chunk: bytes) -> None:
         if chunk:
@@ -141,14 +151,9 @@ class GpuClient:
         if said.outcome is Outcome.FAIL and own.outcome in (Outcome.PASS, Outcome.FAIL):
             message = f"{said.message}\n{own.message}".strip()
             own = replace(own, outcome=Outcome.FAIL, message=message, signature="")
-        elif said.outcome in (Outcome.CRASH, Outcome.ERROR) and not own.machine_fault:
+        elif said.outcome in (Outcome.CRASH, Outcome.ERROR):
             own = said
         return replace(own, evidence=said.evidence | own.evidence, log="" if own.outcome is Outcome.PASS else log)
-
-
-def _not_launched(answer: Answer | Ending, trouble: str) -> Result:
-    refused = isinstance(answer, Failed) and answer.status in _REFUSALS
-    return Result(Outcome.ERROR, message=f"the kernel was not launched: {trouble}", machine_fault=not refused)
 
 
 def _size(workloads: Mapping[str, Workload]) -> int:

@@ -7,6 +7,7 @@ import select
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import msgspec
 from rocm.bindings import hip
 
 from regress.runners import hip_messages as messages
-from regress.runners.hip_messages import Describe, Description, Done, Failed, Load, Probe, Properties, Run
+from regress.runners.hip_messages import Begun, Describe, Description, Done, Failed, Load, Probe, Properties, Run
 
 ORPHAN_SECONDS = 10  # For an orderly exit once regress has hung up. A launch that hangs would never notice.
 _PROBE_BYTES = 4096
@@ -51,24 +52,24 @@ class Loaded:
         self._module = call("hipModuleLoadData", self._load.image)
         self._function = call("hipModuleGetFunction", self._module, self._load.workload.entry)
 
-    def launch(self) -> None:
-        """Starts the kernel from the same state each time."""
-        workload = self._load.workload
+    def restore(self) -> None:
+        """Each launch starts from the same state."""
         if self._used and self._load.has_variables:
             call("hipModuleUnload", self._module)
             self._load_module()
         self._used = True
-        for buffer, pointer in zip(workload.buffers, self._pointers, strict=True):
+        for buffer, pointer in zip(self._load.workload.buffers, self._pointers, strict=True):
             call("hipMemcpy", pointer, buffer.initial, len(buffer.initial), _TO_DEVICE)
-        call("hipEventRecord", self._start, None)
-        shape = (*workload.grid, *workload.block, workload.shared_bytes)
-        call("hipModuleLaunchKernel", self._function, *shape, None, None, self._extra)
 
-    def finish(self) -> Done:
+    def launch(self) -> Done:
+        workload = self._load.workload
+        shape = (*workload.grid, *workload.block, workload.shared_bytes)
+        call("hipEventRecord", self._start, None)
+        call("hipModuleLaunchKernel", self._function, *shape, None, None, self._extra)
         call("hipEventRecord", self._stop, None)
         call("hipDeviceSynchronize")
         outputs = {}
-        for buffer, pointer in zip(self._load.workload.buffers, self._pointers, strict=True):
+        for buffer, pointer in zip(workload.buffers, self._pointers, strict=True):
             if buffer.output and (data := _read(pointer, len(buffer.initial))) != buffer.expected:
                 outputs[buffer.name] = data
         return Done(call("hipEventElapsedTime", self._start, self._stop), outputs)
@@ -127,11 +128,11 @@ def _probe() -> Done | Failed:
     return Done()
 
 
-def answer(question: messages.Question, loaded: dict[str, Loaded]) -> messages.Answer:
-    launched = False
+def answer(question: messages.Question, loaded: dict[str, Loaded], send: Callable[[Begun], None]) -> messages.Answer:
     try:
         match question:
             case Describe():
+                send(Begun())
                 return _describe()
             case Probe():
                 return _probe()
@@ -141,13 +142,13 @@ def answer(question: messages.Question, loaded: dict[str, Loaded]) -> messages.A
                 loaded[question.key] = Loaded(question)
                 return Done()
             case Run():
-                loaded[question.key].launch()
-                launched = True
-                return loaded[question.key].finish()
+                loaded[question.key].restore()
+                send(Begun())
+                return loaded[question.key].launch()
     except HipError as error:
-        return Failed(error.args[0], error.args[1], launched)
+        return Failed(*error.args)
     except (RuntimeError, ValueError) as error:  # A library or a symbol is missing, or a status is unknown.
-        return Failed(str(error), launched=launched)
+        return Failed(str(error))
 
 
 def _leave_when_orphaned(pipe: int) -> None:
@@ -166,11 +167,14 @@ def serve() -> None:
     flush_c_streams = ctypes.CDLL(None).fflush
     decoder = msgspec.msgpack.Decoder(messages.Question)
     loaded: dict[str, Loaded] = {}
-    while header := questions.read(messages.HEADER_BYTES):
-        reply = answer(decoder.decode(memoryview(questions.read(messages.length_in(header)))[:-1]), loaded)
+
+    def send(message: messages.Answer | Begun) -> None:
         flush_c_streams(None)
-        answers.write(messages.frame(reply))
+        answers.write(messages.frame(message))
         answers.flush()
+
+    while header := questions.read(messages.HEADER_BYTES):
+        send(answer(decoder.decode(memoryview(questions.read(messages.length_in(header)))[:-1]), loaded, send))
 
 
 if __name__ == "__main__":

@@ -52,6 +52,10 @@ class Description(Record, tag=True):
     emulated: bool
 
 
+class Begun(Record, tag=True):
+    """Comes before an answer, as the child turns to what was asked: starting the runtime, or the launch itself."""
+
+
 class Done(Record, tag=True):
     milliseconds: float = 0.0
     outputs: dict[str, bytes] = {}  # Less those that are exactly as expected.
@@ -60,7 +64,6 @@ class Done(Record, tag=True):
 class Failed(Record, tag=True):
     status: str  # HIP's name for it, or else the text of an exception.
     call: str = ""
-    launched: bool = False  # Whether the kernel had been started.
 
     def __str__(self) -> str:
         return f"{self.call} gave {self.status}" if self.call else self.status
@@ -70,7 +73,7 @@ Question = Describe | Probe | Load | Run
 Answer = Description | Done | Failed
 
 
-def frame(message: Question | Answer) -> bytes:
+def frame(message: Question | Answer | Begun) -> bytes:
     body = msgspec.msgpack.encode(message)
     return b"".join([MARK, (len(body) + 1).to_bytes(8, "little"), body, b"\n"])
 

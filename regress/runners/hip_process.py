@@ -12,19 +12,20 @@ from regress.errors import MachineError
 from regress.outputs.endings import meaning_of
 from regress.processes import KILL_GRACE_SECONDS, READ_BYTES, Capture, Ending, start_child
 from regress.runners import hip_messages as messages
-from regress.runners.hip_messages import Answer, Describe, Description, Failed, Question
+from regress.runners.hip_messages import Answer, Begun, Describe, Description, Failed, Question
 
 START_SECONDS = 120.0  # The runtime may have to wait for the driver to finish resetting a GPU.
 QUEUE_SECONDS = 24 * 3600.0  # A launcher such as srun waits for its turn.
 EXIT_SECONDS = 5.0  # For an emulator to write its last reports.
 _POLL_SECONDS = 0.1  # Between looks for a child that died while something else holds its pipes.
 
-_decode = msgspec.msgpack.Decoder(Answer).decode
+_decode = msgspec.msgpack.Decoder(Answer | Begun).decode
 
 
 class HipProcess:
     def __init__(self, env: Mapping[str, str], launcher: Sequence[str] = ()) -> None:
         self.on_output: Callable[[bytes], None] | None = None
+        self.begun = False  # Whether the child got as far as the work of the last question.
         self._launcher = launcher
         self._capture = Capture()
         self._incoming = bytearray()
@@ -50,7 +51,7 @@ class HipProcess:
 
     def describe(self) -> Description:
         """The first question. Raises `MachineError`, having ended the child."""
-        answer = self.ask(Describe(), QUEUE_SECONDS if self._launcher else START_SECONDS)
+        answer = self.ask(Describe(), START_SECONDS, QUEUE_SECONDS if self._launcher else START_SECONDS)
         if isinstance(answer, Description):
             return answer
         self.close()
@@ -61,7 +62,7 @@ class HipProcess:
         """What went wrong, where no kernel is to blame."""
         if not isinstance(answer, Ending):
             return str(answer) if isinstance(answer, Failed) else ""
-        last = self.take_output().rstrip().rpartition("\n")[2]
+        last = self._capture.text().rstrip().rpartition("\n")[2]
         return "; ".join(filter(None, [meaning_of(answer)[1] or "it ended early", last]))
 
     def take_output(self) -> str:
@@ -69,14 +70,18 @@ class HipProcess:
         text, self._capture = self._capture.text(), Capture()
         return text
 
-    def ask(self, question: Question, seconds: float) -> Answer | Ending:
-        """A child that gives no answer in that time is ended."""
-        deadline = time.monotonic() + seconds
-        unsent = memoryview(messages.frame(question))
-        while (answer := self._next_answer()) is None:
-            left = deadline - time.monotonic()
-            if left <= 0 or self._answers not in self._open:
-                return self._end(timed_out=left <= 0)
+    def ask(self, question: Question, seconds: float, until_begun: float | None = None) -> Answer | Ending:
+        """A child that gives no answer in that time is ended. `until_begun` is a limit for what comes before."""
+        deadline, late = time.monotonic() + (until_begun or seconds), False
+        unsent, self.begun = memoryview(messages.frame(question)), False
+        while not isinstance(answer := self._next_answer(), Answer):
+            if answer is not None:
+                deadline, late, self.begun = time.monotonic() + seconds, False, True
+                continue
+            if late or self._answers not in self._open:
+                return self._end(timed_out=late)
+            left = max(0.0, deadline - time.monotonic())
+            late = not left  # It gets one more look, as this process may be the one that was held up.
             unsent = self._send(unsent) if unsent else unsent
             if not self._pump(min(left, _POLL_SECONDS), writing=bool(unsent)) and not self.alive:
                 return self._end(timed_out=False)
@@ -112,7 +117,7 @@ class HipProcess:
                 self._printed(chunk)
         return bool(events)
 
-    def _next_answer(self) -> Answer | None:
+    def _next_answer(self) -> Answer | Begun | None:
         incoming = self._incoming
         start = incoming.find(messages.MARK)
         if stray := start if start >= 0 else max(0, len(incoming) - len(messages.MARK)):
@@ -120,7 +125,7 @@ class HipProcess:
             del incoming[:stray]
         if start < 0 or len(incoming) < (end := messages.HEADER_BYTES + messages.length_in(incoming)):
             return None
-        answer: Answer = _decode(incoming[messages.HEADER_BYTES : end - 1])
+        answer: Answer | Begun = _decode(incoming[messages.HEADER_BYTES : end - 1])
         del incoming[:end]
         return answer
 

@@ -1,4 +1,4 @@
-"""Time that a worker spends on no attempt's behalf, such as in a launcher's queue. It is never a timeout."""
+"""Time for which the coordinator must not take a worker for hung, such as in a launcher's queue."""
 
 import threading
 from collections.abc import Iterator

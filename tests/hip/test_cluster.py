@@ -9,12 +9,16 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from regress.engine.cluster.addresses import checked_address
+from regress.engine.cluster.roster import Roster
 from regress.engine.dispatch import Ending
+from regress.engine.events import Listener
 from regress.engine.policy import Listed
 from regress.engine.session import Session
 from regress.engine.settings import Settings
@@ -205,6 +209,25 @@ def test_an_attempt_that_kills_workers_is_an_error_and_with_none_left_the_run_en
         ending, (attempt,) = execute(session, jobs, 2)
     assert (ending, attempt.results[0].outcome) == (Ending.NO_DEVICE, Outcome.ERROR)
     assert "2 workers were lost during this attempt" in attempt.results[0].message
+
+
+def test_a_worker_that_fails_every_batch_is_given_up(monkeypatch):
+    monkeypatch.setattr("regress.engine.cluster.roster.RETRY_SECONDS", 0)
+    address = "tcp://127.0.0.1:1"
+    roster = Roster(Mock(workers={address: 1}, call=lambda *_: ("host", version("gpu-regress"))), Listener())
+    for _ in range(3):
+        roster.refresh()
+        assert address in roster.members
+        roster.drop(address, "its disk is full")
+    roster.refresh()
+    assert not roster.members
+
+
+def test_a_worker_in_the_open_is_never_called():
+    connection = Mock(workers={"tcp://gpu1:1": 1}, patience=0)
+    with pytest.raises(MachineError, match="listens beyond loopback without TLS"):
+        Roster(connection, Listener()).wait_for_a_member()
+    assert not connection.call.called
 
 
 def test_tls(regress, tmp_path, until):

@@ -10,16 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
+from regress.engine.devices import examined
 from regress.engine.dispatch import Ending
 from regress.engine.events import Listener
 from regress.engine.leases import HELD, Leases
+from regress.engine.placing import ANYWHERE, Place, place_for
 from regress.engine.policy import Listed
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN, Outcome, Step
+from regress.model import NO_TOOLCHAIN, Attempt, Device, Outcome, Request, Result, Step
 from regress.plugins.manager import plugin_manager
-from regress.runners.gpus import Setup, describe_gpus, survey
+from regress.runners.command import CommandRunner
+from regress.runners.gpus import Gpu, Setup, describe_gpus, survey
 from regress.suite.adhoc import command_case
 from regress.suite.loading import load_cases
 
@@ -195,9 +198,49 @@ def test_a_lost_gpu_is_retired_and_the_rest_go_on_elsewhere(regress, gpu_host, s
     assert [row["outcome"] for row in stored() if json.loads(row["device"])["id"] == lost] == ["error"]
 
 
+def test_a_comparison_that_lost_a_gpu_keeps_its_decision_and_exits_4(regress, gpu_host):
+    host = gpu_host("gfx1250", "gfx1250")
+    gpu = '$(printf %s "$ROCR_VISIBLE_DEVICES" | tail -c 1)'
+    lose = f'mkdir once || exit 0; touch "$STAND_IN_STATE/lost-{gpu}"; exit 1'
+    done = regress("compare", "--baseline", "true", "--candidate", lose, "--tolerance", "50%", env=host.env)
+    assert done.code == 4
+    assert "Accept" in done.out
+    assert "The machine failed in 1 attempt" in done.out
+
+
+def test_a_command_that_fails_during_a_reset_is_no_hit_and_the_gpu_is_kept(monkeypatch):
+    troubles = iter(["hipInit gave hipErrorNoDevice", ""] * 2)
+    monkeypatch.setattr("regress.engine.devices.probe", lambda gpu: next(troubles))
+    monkeypatch.setattr("regress.engine.devices._PROBE_PAUSE_SECONDS", 0)
+    gpu = Gpu(Device("here", FIRST), "gfx1250", Setup(), ())
+    for outcome, kept in [(Outcome.FAIL, Outcome.ERROR), (Outcome.CRASH, Outcome.CRASH)]:
+        symptom = Result(outcome)
+        attempt, trouble = examined(Attempt("job", 0, 0, gpu.device, 0, 0, (symptom,)), symptom, gpu)
+        assert (attempt.results[0].outcome, trouble) == (kept, "")
+
+
+def test_a_killed_worker_leaves_nothing_running(execute, tmp_path, until, is_gone):
+    _, (attempt,) = execute(command_case("echo $$ > pid; kill -KILL $PPID; sleep 30", cwd=tmp_path, gpu=False), 1)
+    assert attempt.results[0].outcome is Outcome.ERROR
+    until(lambda: is_gone(int((tmp_path / "pid").read_text())), 10)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "line", "place"),
+    [
+        (("/usr/bin/srun", "--gres=gpu:1"), "./test", ANYWHERE),
+        ((), "srun ./test", ANYWHERE),
+        ((), "bin/rocjitsu --config a.json -- ./test", Place(emulated=True)),
+    ],
+)
+def test_a_command_that_runs_elsewhere_takes_no_gpu_here(launcher, line, place, tmp_path):
+    request = Request(command_case(line, cwd=tmp_path), replace(NO_TOOLCHAIN, launcher=launcher), "command")
+    assert place_for(request, CommandRunner(), None) == place
+
+
 def test_with_no_gpu_left_the_run_ends(regress, gpu_host):
     host = gpu_host()
-    done = regress("repeat", "-n", 9, "--", "sh", "-c", 'touch "$STAND_IN_STATE/lost-0"; kill -ABRT $$', env=host.env)
+    done = regress("repeat", "-n", 9, "--", "sh", "-c", 'touch "$STAND_IN_STATE/lost-0"; exit 1', env=host.env)
     assert done.code == 4
     assert "No device is left" in done.out
     assert f"the GPU {FIRST} stopped answering" in done.out

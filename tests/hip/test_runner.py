@@ -83,11 +83,13 @@ def test_with_no_runtime_nothing_is_started_and_hip_says_why(plan, monkeypatch):
         plan("hip")
 
 
-def test_a_runtime_that_cannot_be_loaded_is_named(plan, tmp_path):
+def test_a_toolchains_broken_runtime_is_named_and_the_simulator_does_not_hide_it(gpu_host, plan, tmp_path, monkeypatch):
+    for name, value in gpu_host().env.items():
+        monkeypatch.setenv(name, value)
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib" / "libamdhip64.so").write_text("not a library")
     with pytest.raises(MachineError, match=r"did not start: .*dlopen"):
-        plan("hip", env={"ROCM_PATH": str(tmp_path)})
+        plan(env={"ROCM_PATH": str(tmp_path)})
 
 
 def test_settings_are_refused(plan):
@@ -98,18 +100,45 @@ def test_settings_are_refused(plan):
 def test_the_child_is_replaced_after_each_kind_of_fault(gpu_host, plan, run):
     host = gpu_host()
     job = plan(env=host.env)
-    job = replace(job, request=replace(job.request, case=replace(job.request.case, timeout=3)))
+    job = replace(job, request=replace(job.request, case=replace(job.request.case, timeout=1.5)))
     for launch, fault in [(0, "sticky"), (1, "abort"), (2, "hang")]:
         host.inject(launch, fault)
     results = run(job, 4)
     assert [(result.outcome, result.message.partition("\n")[0]) for result in results] == [
         (Outcome.CRASH, "GPU memory access fault"),
         (Outcome.CRASH, "GPU memory access fault: Page not present or supervisor privilege"),
-        (Outcome.TIMEOUT, "the kernel did not end within 3 s"),
+        (Outcome.TIMEOUT, "the kernel did not end within 1.5 s"),
         (Outcome.PASS, ""),
     ]
     assert "Memory access fault by GPU node-2" in results[1].log
     assert len(set(host.launches)) == 4
+
+
+def test_what_no_kernel_does_is_no_hit(gpu_host, plan, run):
+    host = gpu_host()
+    host.inject(0, "kill")
+    host.inject(1, "status 2")
+    assert [(result.outcome, result.machine_fault, result.message) for result in run(plan(env=host.env), 2)] == [
+        (Outcome.ERROR, True, "the kernel gave no result: killed by SIGKILL"),
+        (Outcome.ERROR, True, "the kernel gave no result: hipEventRecord gave hipErrorOutOfMemory"),
+    ]
+
+
+def test_a_child_spoilt_as_it_waits_is_replaced_before_the_kernel_is_blamed(gpu_host, plan, run):
+    host = gpu_host()
+    job = plan(env=host.env)
+    run(job)
+    host.spoil(host.launches[0][1])
+    assert run(job)[0].outcome is Outcome.PASS
+    assert len(host.launches) == len(set(host.launches)) == 2
+
+
+def test_a_launcher_may_queue_but_its_runtime_may_not_hang(gpu_host, plan, monkeypatch):
+    host = gpu_host()
+    (host.state / "stuck").touch()
+    monkeypatch.setattr("regress.runners.hip_process.START_SECONDS", 0.1)
+    with pytest.raises(MachineError, match="did not start under env: timed out"):
+        plan("hip", env=host.env, launcher=("env",))
 
 
 def test_isolate_gives_each_launch_a_process(gpu_host, plan, run):

@@ -11,7 +11,6 @@ from regress.engine.cluster import station
 from regress.engine.cluster.connection import WorkerLost
 from regress.engine.cluster.station import Fit, Report
 from regress.engine.executor import Tasks
-from regress.errors import RegressError
 from regress.model import Attempt, JobKey, Record, Request
 
 PART_BYTES = 8 << 20  # A large blob must not keep the scheduler from passing on other calls.
@@ -99,7 +98,7 @@ class Errand(threading.Thread):
             self._under_way = True
             while not self._pass_on(self._next_report()):
                 pass
-        except (WorkerLost, RegressError, OSError) as error:
+        except Exception as error:  # Whatever it is, the coordinator must not be left waiting.
             report = Report([], list(self._orders), True, {}, [])
             self._tell(Update(self._member, self.station, report, str(error), self._under_way))
 

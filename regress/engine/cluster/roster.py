@@ -1,7 +1,7 @@
 """The workers that a run can use, as they come and go, and which jobs suit each."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,6 +18,7 @@ from regress.model import JobKey, Request
 from regress.runners.gpus import Setup, Survey, survey
 
 RETRY_SECONDS = 5.0  # Before a worker that failed is tried again, if the scheduler still lists it.
+MOST_DROPS = 3  # One that answers and then fails each batch, as with a full disk, must not be tried for ever.
 _CALLS_AT_ONCE = 64
 
 Answer = TypeVar("Answer")
@@ -33,6 +34,7 @@ class Roster:
         self._requests: dict[JobKey, Request] = {}
         self._on_gpus: set[JobKey] = set()
         self._failures: dict[str, tuple[float, str]] = {}
+        self._drops: Counter[str] = Counter()
 
     def wait_for_a_member(self) -> None:
         connection = self._connection
@@ -56,7 +58,7 @@ class Roster:
             self.drop(address, "the scheduler no longer lists it")
         due = time.monotonic() - RETRY_SECONDS
         new = [a for a in listed.keys() - self.members.keys() if self._failures.get(a, (due,))[0] <= due]
-        if new:
+        if new := [address for address in new if self._drops[address] < MOST_DROPS]:
             self.members |= self._for_each(new, lambda address: self._enrol(address, listed[address]))
 
     def _enrol(self, address: str, threads: int) -> Member:
@@ -72,6 +74,7 @@ class Roster:
 
     def drop(self, address: str, reason: str) -> None:
         member = self.members.pop(address, None)
+        self._drops[address] += member is not None
         if member or address not in self._failures:
             verb = "Lost" if member else "Not using"
             self._listener.announce(f"{verb} the worker {member or address}: {reason}")

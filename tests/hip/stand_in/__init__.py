@@ -26,21 +26,21 @@ class Host:
         self.env = {
             "ROCM_PATH": str(root),
             "REGRESS_LOCK_DIR": str(state),
+            "REGRESS_GPU_RESET_SECONDS": "0",
             "STAND_IN_GPUS": ",".join(archs),
             "STAND_IN_STATE": str(state),
             "STAND_IN_OBJDUMP": objdump,
         }
 
     def inject(self, launch, fault):
-        """One of: sticky, abort, hang, lose, or "print TEXT"."""
+        """One of: sticky, abort, hang, lose, kill, "status NUMBER" or "print TEXT"."""
         (self.state / f"fault-{launch}").write_text(fault)
 
-    @property
-    def events(self):
-        """Each launch's start and end in order, as (event, GPU, process)."""
-        lines = map(str.split, (self.state / "log").read_text().splitlines())
-        return [(event, int(gpu), int(process)) for event, gpu, process in lines]
+    def spoil(self, process):
+        """It aborts in its next copy, as it may after a reset."""
+        (self.state / f"spoilt-{process}").touch()
 
     @property
     def launches(self):
-        return [(gpu, process) for event, gpu, process in self.events if event == "start"]
+        """The GPU and the process of each, in order."""
+        return [tuple(map(int, line.split())) for line in (self.state / "log").read_text().splitlines()]

@@ -6,6 +6,7 @@ Launches are numbered from 0 across all processes. $STAND_IN_STATE/fault-N makes
 import ctypes
 import fcntl
 import os
+import signal
 import struct
 import sys
 import time
@@ -74,20 +75,17 @@ def find_function(module, name, function):
 
 @exported(c_int, c_void_p, POINTER(c_uint), c_void_p, c_size_t)
 def launch(gpu, function, shape, kernarg, size):
-    number = record("start", gpu)
-    try:
-        return injected(number, gpu) or simulated(number, handles[function], shape[:7], ctypes.string_at(kernarg, size))
-    finally:
-        record("end", gpu)
+    number = record(gpu)
+    return injected(number, gpu) or simulated(number, handles[function], shape[:7], ctypes.string_at(kernarg, size))
 
 
-def record(event, gpu):
-    """Adds a line to the log that all processes share, and gives how many such events came before."""
-    with open(STATE / "log", "a") as log, open(STATE / f"{event}s", "ab") as counter:
+def record(gpu):
+    """Adds a line to the log that all processes share, and gives how many launches came before."""
+    with open(STATE / "log", "a") as log, open(STATE / "count", "ab") as counter:
         fcntl.flock(log, fcntl.LOCK_EX)
         number = counter.seek(0, os.SEEK_END)
         counter.write(b".")
-        log.write(f"{event} {gpu} {os.getpid()}\n")
+        log.write(f"{gpu} {os.getpid()}\n")
     return number
 
 
@@ -101,6 +99,10 @@ def injected(number, gpu):
     elif kind == "abort":
         print(MEMORY_FAULT, file=sys.stderr, flush=True)
         os.abort()
+    elif kind == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    elif kind == "status":
+        return int(text)
     elif kind == "hang":
         time.sleep(3600)
     elif kind == "lose":

@@ -2,7 +2,8 @@
  * Python process that loaded it.
  *
  *   STAND_IN_GPUS    the architecture of each GPU, with commas between
- *   STAND_IN_STATE   a folder. While it holds lost-N, GPU N is off the bus, and those after it move up
+ *   STAND_IN_STATE   a folder. While it holds lost-N, GPU N is off the bus, and those after it move up.
+ *                    With spoilt-PID that process aborts in a copy, and with stuck hipInit hangs
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -55,6 +56,8 @@ int hipInit(unsigned flags) {
   char copy[512], path[4096];
   int gpu = 0;
   count = 0;
+  snprintf(path, sizeof path, "%s/stuck", getenv("STAND_IN_STATE"));
+  if (!access(path, F_OK)) sleep(3600);
   snprintf(copy, sizeof copy, "%s", getenv("STAND_IN_GPUS"));
   for (char *arch = strtok(copy, ","); arch && gpu < MOST_GPUS; arch = strtok(NULL, ","), gpu++) {
     snprintf(archs[gpu], sizeof archs[gpu], "%s", arch);
@@ -112,6 +115,9 @@ int hipFree(uint64_t address) {
 }
 
 int hipMemcpy(void *to, void *from, size_t size, int kind) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/spoilt-%d", getenv("STAND_IN_STATE"), getpid());
+  if (!access(path, F_OK)) abort();
   UNLESS_SPOILT;
   if (kind == HOST_TO_DEVICE) to = held((uint64_t)to, size);
   else from = kind == DEVICE_TO_HOST ? held((uint64_t)from, size) : NULL;
