@@ -18,8 +18,8 @@ from regress.engine.executor import Task, Tasks
 from regress.engine.messages import Batch, Frames, GpuNews, News, frame
 from regress.engine.placing import ANYWHERE
 from regress.errors import MachineError, RegressError
-from regress.flaky.signatures import signature_of
-from regress.model import HITS, Attempt, Device, JobKey, Outcome, Request, Result, Turn
+from regress.flaky.signatures import signed
+from regress.model import Attempt, Device, JobKey, Outcome, Request, Result, Turn
 from regress.plugins.manager import runners
 from regress.processes import kill_children
 from regress.runners.base import Runner
@@ -83,7 +83,7 @@ def _request(encoded: bytes) -> Request:
 def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
     started = time.monotonic()
     try:
-        results = [_signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))]
+        results = [signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))]
     except RegressError as error:
         results = [Result(Outcome.ERROR, message=str(error), machine_fault=error.exit_code == 4)]
     except Exception as error:
@@ -93,12 +93,6 @@ def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Att
     seconds = time.monotonic() - started
     device = results[0].device or device
     return Attempt(task.step.job, task.step.number, task.seed, device, time.time(), seconds, tuple(results))
-
-
-def _signed(result: Result) -> Result:
-    if result.outcome not in HITS or result.signature:
-        return result
-    return replace(result, signature=signature_of(result.outcome, result.message))
 
 
 class _PlacedBatches:

@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-from regress.model import Outcome
+from msgspec.structs import replace
+
+from regress.model import HITS, Outcome, Result
 
 MAX_LINE = 1000  # Bounds the work on a runaway line. A fault is named well before this.
 MAX_SIGNATURE = 200
@@ -40,6 +42,13 @@ _VALUE = (
 _KEPT_OR_VALUE = re.compile(f"(?P<kept>{_KEPT})|{_VALUE}", re.IGNORECASE)
 _LIST = re.compile(r"\bN(?:,? ?N\b)+")
 _SINGULAR = re.compile(r"\b(N (?:\w+ )?(?:value|element|error|failure|byte|lane|read|time))\b")
+
+
+def signed(result: Result) -> Result:
+    """A hit gets a signature, unless its runner gave it one."""
+    if result.outcome not in HITS or result.signature:
+        return result
+    return replace(result, signature=signature_of(result.outcome, result.message))
 
 
 def signature_of(outcome: Outcome, message: str) -> str:

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from regress.db.database import Database
 from regress.db.merge import is_database, snapshot_of
 from regress.errors import InputError
-from regress.flaky.signatures import signature_of
+from regress.flaky.signatures import signed
 from regress.model import Record, Result
 from regress.outputs.base import OutputReader
 from regress.outputs.files import read_saved_file
@@ -52,10 +50,7 @@ def read_sources(
 
 
 def _read_file(path: Path, readers: Sequence[OutputReader]) -> SavedFile:
-    results = tuple(
-        replace(result, signature=signature_of(result.outcome, result.message)) if result.hits else result
-        for result in read_saved_file(path, readers)
-    )
+    results = tuple(map(signed, read_saved_file(path, readers)))
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return SavedFile(path, digest, path.stat().st_mtime, results)

@@ -6,14 +6,13 @@ from functools import cache
 
 import pytest
 from _pytest.runner import runtestprotocol
-from msgspec.structs import replace
 
 from regress.db import reading
 from regress.db.database import Database
 from regress.engine.local import this_host
 from regress.engine.seeds import seed_of
 from regress.flaky.intervals import describe, rate_of
-from regress.flaky.signatures import signature_of
+from regress.flaky.signatures import signed
 from regress.model import (
     Attempt,
     Case,
@@ -133,8 +132,7 @@ def _result(reports: list[pytest.TestReport]) -> Result:
             outcome = Outcome.FAIL if report.when == "call" else Outcome.ERROR
             message = printable(getattr(getattr(report.longrepr, "reprcrash", None), "message", str(report.longrepr)))
             log = printable(excerpt(f"{report.longreprtext}\n{report.capstdout}\n{report.capstderr}", _LOG_LINES))
-            result = Result(outcome, message=excerpt(message, _LOG_LINES), log=log)
-            return replace(result, signature=signature_of(outcome, message)) if result.hits else result
+            return signed(Result(outcome, message=excerpt(message, _LOG_LINES), log=log))
         if report.skipped:
             return Result(Outcome.SKIP, message=report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
     return Result(Outcome.PASS)
