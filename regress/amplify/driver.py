@@ -42,16 +42,15 @@ class Amplification(Record):
     standings: list[Standing]
     best: Reproducer | None
     ending: Ending
+    machine_faults: int = 0
 
     @property
     def exit_code(self) -> ExitCode:
         if self.ending is Ending.INTERRUPTED:
             return ExitCode.INTERRUPTED
-        if self.ending is Ending.NO_DEVICE:
+        if self.ending is Ending.NO_DEVICE or self.machine_faults:
             return ExitCode.BROKEN
-        if self.best and self.best.fresh.hits:
-            return ExitCode.OK
-        return ExitCode.BROKEN if any(each.machine_fault for each in self.standings) else ExitCode.NO_ANSWER
+        return ExitCode.OK if self.best and self.best.fresh.hits else ExitCode.NO_ANSWER
 
 
 def amplify(session: Session, jobs: Sequence[Job], max_runs: int) -> Amplification:
@@ -65,7 +64,8 @@ def amplify(session: Session, jobs: Sequence[Job], max_runs: int) -> Amplificati
     best = None
     if standings and standings[0].hits and session.ending in (Ending.DONE, Ending.BUDGET):
         best = _remeasured(session, by_case[standings[0].case], standings[0], max_runs)
-    return Amplification(any(job.simulated for job in jobs), standings, best, session.ending)
+    simulated = any(job.simulated for job in jobs)
+    return Amplification(simulated, standings, best, session.ending, session.machine_faults)
 
 
 def _raced(session: Session, jobs: list[Job], max_runs: int) -> list[Standing]:

@@ -24,7 +24,6 @@ class Standing(Record):
     seconds_each: float = 0.0
     signature: str = ""  # The commonest.
     obstacle: str = ""  # Why an attempt was no trial.
-    machine_fault: bool = False
     dropped_after: int | None = None  # A round.
 
     @property
@@ -41,14 +40,13 @@ class Entrant:
         self._attempts = self._attempts_hit = self._runs = self._hits = 0
         self._first_seconds = self._later_seconds = 0.0
         self._signatures: Counter[str] = Counter()
-        self._obstacle, self._machine_fault = "", False
+        self._obstacle = ""
 
     def add(self, attempt: Attempt) -> None:
         """Of the tests inside a program, the one that hit most stands for it."""
         result = max(attempt.results, key=lambda result: (result.hits, result.runs))
         if self.settled or not result.runs:
             self._obstacle = f"{result.outcome}: {result.message}".partition("\n")[0].removesuffix(": ")
-            self._machine_fault |= result.machine_fault
             return
         if self._attempts:
             self._later_seconds += attempt.seconds
@@ -74,7 +72,6 @@ class Entrant:
             seconds_each=max(seconds, 1e-9),
             signature=max(self._signatures, key=self._signatures.__getitem__, default=""),
             obstacle=self._obstacle,
-            machine_fault=self._machine_fault,
             dropped_after=self.dropped_after,
         )
 

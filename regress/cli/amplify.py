@@ -4,6 +4,7 @@ from regress.cli import options
 from regress.cli.output import Output, watched_session
 from regress.cli.values import COUNT
 from regress.engine.settings import Settings
+from regress.model import StaticCheck
 
 
 @click.command("amplify")
@@ -38,6 +39,8 @@ def command(
     from regress.suite.loading import load_cases
 
     cases = load_cases(suites, select)
+    # A static check hits at once and every time, but reproduces nothing.
+    cases = [case for case in cases if not isinstance(case.body, StaticCheck)] or cases
     with watched_session("amplify", settings) as session:
         jobs = plan_matrix(session, cases, [toolchain] if toolchain else [])
         report = amplify_report(amplify(session, jobs, max_runs), suites, settings.runner)

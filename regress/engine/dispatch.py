@@ -114,9 +114,7 @@ class Dispatch:
     def _next_tasks(self) -> Tasks:
         """The next order's steps, less those that are answered without running."""
         while order := self._policy.next_order():
-            tasks = [
-                Task(step, self._seed_of(step.job, step.number)) for step in order if not self._answered(step)
-            ]
+            tasks = [Task(step, self._seed_of(step.job, step.number)) for step in order if not self._answered(step)]
             if tasks:
                 return tuple(tasks)
         return ()
@@ -158,9 +156,7 @@ class Dispatch:
             self._store(self._unstored)
             self._unstored = []
         status = getattr(self._policy, "status", str)
-        self._listener.progress(
-            Progress(self._attempts, self._hits, getattr(self._policy, "total", None), status)
-        )
+        self._listener.progress(Progress(self._attempts, self._hits, getattr(self._policy, "total", None), status))
 
     @contextlib.contextmanager
     def _deferring_signals(self) -> Iterator[None]:
@@ -169,9 +165,7 @@ class Dispatch:
         def interrupt(*_: object) -> None:
             self._interrupted = True
 
-        numbers = (
-            (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        )
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, interrupt) for number in numbers}
         try:
             yield

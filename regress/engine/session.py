@@ -41,6 +41,7 @@ class Session:
         self.deadline = time.monotonic() + (math.inf if settings.budget is None else settings.budget)
         self.seed = secrets.randbits(SEED_BITS) if settings.seed is None else settings.seed
         self.ending = Ending.DONE  # Of the last `execute`.
+        self.machine_faults = 0  # Attempts lost to them since this process took up the run.
         self._planner = Planner(settings, self.listener)
         self._executor: Executor | None = None
         self._database: Database | None = None
@@ -203,6 +204,7 @@ class Session:
             if self._is_as_found:
                 writing.update_run(connection, self.run, status="running", finished=None)
         self._is_as_found = False
+        self.machine_faults += sum(result.machine_fault for attempt in attempts for result in attempt.results)
 
     def attempt_id(self, job: JobKey, number: int, test: str = "") -> int | None:
         """What `regress show` calls that attempt."""

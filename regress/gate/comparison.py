@@ -74,7 +74,10 @@ class Comparison:
         ruling = ruling or self._cut_short()
         is_accepted = ruling.exit_code is ExitCode.OK
         before, after = self.baseline.findings, self.candidate.findings
+        only_metrics_stand = self._evidence.rise_excluded and ruling.kind in (Kind.METRIC, Kind.UNDECIDED)
+        is_excluded = (is_accepted or only_metrics_stand) and not self._deterministic
         both_ran = self.baseline.attempts and self.candidate.attempts
+        fully_seen = both_ran and not self.candidate.unknown
         return Row(
             case=self._case.id,
             test=self._test,
@@ -82,14 +85,14 @@ class Comparison:
             baseline=self.baseline.summary(),
             candidate=self.candidate.summary(),
             suspect=is_accepted and self.candidate.tally.hits > 0 and not self.baseline.tally.hits,
-            excluded_rise=self._terms.tolerance if is_accepted and not self._deterministic else None,
+            excluded_rise=self._terms.tolerance if is_excluded else None,
             runs_needed=needed,
             deterministic=self._deterministic,
-            metrics=self._metric_changes(),
+            metrics=self._metric_changes(ruling),
             new_findings=tuple(after[key][0] for key in after if both_ran and key not in before),
-            fixed_findings=tuple(before[key][0] for key in before if both_ran and key not in after),
+            fixed_findings=tuple(before[key][0] for key in before if fully_seen and key not in after),
             example=self._example(),
-            notes=self._notes(),
+            notes=self._notes(ruling),
         )
 
     def _on_absence(self, final: bool) -> Ruling | None:
@@ -105,12 +108,15 @@ class Comparison:
             if self.candidate_settled or repeated or self._evidence.stopped_running:
                 return regressed(Kind.NEWLY_SKIPPED, f"the baseline runs it; the candidate {candidate.excuse()}")
         if candidate.attempts and baseline.is_withheld:
-            return self._on_candidate_alone()
+            return self._on_candidate_alone(final)
         return None
 
-    def _on_candidate_alone(self) -> Ruling | None:
+    def _on_candidate_alone(self, final: bool) -> Ruling | None:
         excuse = self.baseline.excuse()
         if self.candidate.tally.hits:
+            certain = final or self._deterministic or self.candidate_settled
+            if not certain and self.candidate.attempts < SHORT_PATIENCE:  # The baseline may skip only at times.
+                return None
             return undecided(f"the candidate hits, with nothing to compare it to: the baseline {excuse}")
         if not self._deterministic and self._clean_runs_short():
             return None
@@ -122,6 +128,8 @@ class Comparison:
         baseline, candidate = self.baseline, self.candidate
         before, after = (set(side.findings or side.signatures) for side in (baseline, candidate))
         rise = candidate.tally.hits / candidate.tally.runs - baseline.tally.hits / baseline.tally.runs
+        if candidate.unknown and after <= before:
+            return undecided(f"beside its known findings, the candidate is unknown: {candidate.unknown[0]}")
         if before == after and not rise:
             if self.candidate_settled and candidate.tally.outcomes[Outcome.FAIL]:
                 return undecided("neither side has a steady output, so their rates are unknown; give it a reference")
@@ -175,15 +183,15 @@ class Comparison:
         return not self._evidence.better or self._clean_runs_short() > 0
 
     def _with_metrics(self, ruling: Ruling | None) -> Ruling | None:
-        """Metrics decide only between builds that are both right."""
-        if self._has_hits():
+        """A wrong baseline sets no standard. A rare hit on the candidate alone excuses no slowdown."""
+        if self.baseline.is_wrong or (ruling and ruling.exit_code is not ExitCode.OK):
             return ruling
         if worse := self._metrics_that_are("worse"):
-            return regressed(Kind.METRIC, f"{worse} got worse by more than the threshold")
+            return regressed(Kind.METRIC, f"worse by more than the threshold: {worse}")
         if ruling is None or self._metrics_that_are("undecided"):
             return None
-        if better := self._metrics_that_are("better"):
-            return accepted("improved", Kind.METRIC, f"{better} got better; {ruling.reason}")
+        if not self._has_hits() and (better := self._metrics_that_are("better")):
+            return accepted("improved", Kind.METRIC, f"better by more than the threshold: {better}; {ruling.reason}")
         return ruling
 
     def _more_hits(self) -> Ruling:
@@ -214,7 +222,7 @@ class Comparison:
             return self._given_up()
         if not (self.baseline.attempts or self.candidate.attempts):
             return undecided("it was not run")
-        if not self._has_hits() and (metrics := self._metrics_that_are("undecided")):
+        if not self.baseline.is_wrong and (metrics := self._metrics_that_are("undecided")):
             return undecided(f"a change in {metrics} beyond the threshold is neither shown nor excluded")
         if self._deterministic:
             return undecided("the sides differ, but that is not confirmed")
@@ -224,7 +232,7 @@ class Comparison:
         evidence = self._evidence
         if not evidence.pairs and self._fruitless:
             return None
-        needs = [] if self._has_hits() else [m.pairs_needed() for m in self._undecided_metrics()]
+        needs = [] if self.baseline.is_wrong else [m.pairs_needed() for m in self._undecided_metrics()]
         if self._deterministic:
             needs.append(1)
         elif not evidence.pairs:
@@ -254,13 +262,15 @@ class Comparison:
     def _metrics_that_are(self, status: MetricStatus) -> str:
         return ", ".join(name for name, each in self._metrics.items() if each.status(self._deterministic) == status)
 
-    def _metric_changes(self) -> tuple[MetricChange, ...]:
+    def _metric_changes(self, ruling: Ruling) -> tuple[MetricChange, ...]:
         changes = []
         for metric in self._metrics.values():
             status = metric.status(self._deterministic)
-            if status in ("worse", "undecided") and self._has_hits():
-                mended = self.baseline.tally.hits > self.candidate.tally.hits
+            if status in ("worse", "undecided") and self.baseline.is_wrong:
+                mended = ruling.change == "improved" or not self.candidate.tally.hits
                 status = "cost_of_correctness" if mended and status == "worse" else "not_gated"
+            elif status == "better" and self.candidate.is_wrong:
+                status = "not_gated"
             change = metric.change(status)
             if change and (change.ratio != 1 or not isinstance(self._case.body, StaticCheck)):
                 changes.append(change)
@@ -273,12 +283,19 @@ class Comparison:
         ranked = sorted(candidate.signatures, key=lambda s: (s in self.baseline.signatures, -candidate.signatures[s]))
         return candidate.examples[ranked[0]] if ranked else None
 
-    def _notes(self) -> tuple[str, ...]:
+    def _notes(self, ruling: Ruling) -> tuple[str, ...]:
         notes = [
             f"a known finding is in {len(places)} places, up from {len(known)}: {places[0]['summary']}"
             for key, known in self.baseline.findings.items()
             if len(places := self.candidate.findings.get(key, [])) > len(known)
         ]
+        if ruling.kind is Kind.KNOWN and not self._deterministic:
+            own = [each for each in self.candidate.signatures.most_common() if each[0] not in self.baseline.signatures]
+            if own:
+                signature, hits = own[0]
+                notes.append(f"{hits:,} of the candidate's hits had a signature that the baseline lacks: {signature}")
+        if self.baseline.is_wrong and (worse := self._metrics_that_are("worse")):
+            notes.append(f"worse by more than the threshold, which does not count against a wrong baseline: {worse}")
         lost = self.baseline.metric_names - self.candidate.metric_names
         if lost and self.candidate.attempts and not isinstance(self._case.body, StaticCheck):
             notes.append(f"the candidate no longer reports {', '.join(sorted(lost))}")

@@ -12,7 +12,7 @@ from regress.gate.identity import runs_identically
 from regress.gate.isa_diffs import with_isa_diff
 from regress.gate.policy import GatePolicy
 from regress.gate.summary import BASELINE, CANDIDATE, Kind, Row, SideSummary, Summary, Terms, accepted
-from regress.model import Case, Job, Launch, Record, Toolchain
+from regress.model import Case, Job, JobKey, Launch, Record, Toolchain
 
 _STOPS = {
     Ending.DONE: ("", None),
@@ -48,28 +48,57 @@ def run_gate(session: Session, baseline: Contender, candidate: Contender, terms:
         }
     )
     identical = [pair for pair in pairs if runs_identically(*pair)]
-    differing = _calibrated(session, [pair for pair in pairs if not runs_identically(*pair)])
+    differing, unsteady = _calibrated(session, [pair for pair in pairs if not runs_identically(*pair)])
     policy = GatePolicy(differing, terms, session.seed)
     stopped, stop_code = _STOPS[session.execute([job for pair in differing for job in pair], policy)]
-    rows = [with_isa_diff(_with_attempt_id(session, row)) for row in policy.rows()] + [
-        _identical_row(pair) for pair in identical
-    ]
+    rows = [with_isa_diff(_with_attempt_id(session, _with_standard(row, unsteady))) for row in policy.rows()]
+    rows += map(_identical_row, identical)
     order = list(Kind)
     rows.sort(key=lambda row: (not row.suspect, order.index(row.ruling.kind), row.ruling.exit_code is None))
-    return Summary(baseline.name, candidate.name, terms, rows, session.run, session.seed, stopped, stop_code)
+    return Summary(
+        baseline.name,
+        candidate.name,
+        terms,
+        rows,
+        session.run,
+        session.seed,
+        stopped,
+        stop_code,
+        session.machine_faults,
+    )
 
 
-def _calibrated(session: Session, pairs: list[tuple[Job, Job]]) -> list[tuple[Job, Job]]:
-    """A steady miscompile agrees with itself, so outputs without a reference are the baseline's."""
-    calibrated = []
+def _calibrated(session: Session, pairs: list[tuple[Job, Job]]) -> tuple[list[tuple[Job, Job]], set[JobKey]]:
+    """A steady miscompile agrees with itself, so outputs without a reference are the baseline's.
+
+    Also returns the baseline's jobs that had no steady output to give.
+    """
+    calibrated, unsteady = [], set()
     befores = session.calibrate([baseline for baseline, _ in pairs])
     for before, (baseline, candidate) in zip(befores, pairs, strict=True):
         (after,) = session.calibrate([candidate], like=_as_model(before, candidate))
         if before.settled and (models := _as_model(after, baseline)):
             # The baseline has no steady output. Against the candidate's, it at least has a hit rate.
             (before,) = session.calibrate([baseline], like=models)
+            unsteady.add(baseline.key)
         calibrated.append((before, after))
-    return calibrated
+    return calibrated, unsteady
+
+
+def _with_standard(row: Row, unsteady: set[JobKey]) -> Row:
+    """Without a reference, a hit is only a difference, and the reader must know from what."""
+    if row.jobs is None or not (row.baseline.rate.hits or row.candidate.rate.hits):
+        return row
+    if "calibration" not in row.jobs[1].request.blobs:
+        return row
+    if row.jobs[0].key in unsteady:
+        standard = "the candidate's usual one (the baseline has none)"
+    elif _as_model(*row.jobs):
+        standard = "the baseline's usual one"
+    else:
+        standard = "its own side's usual one"
+    note = f"it has no reference, so a wrong output is one that differs from {standard}, which may itself be wrong"
+    return replace(row, notes=(*row.notes, note))
 
 
 def _as_model(job: Job, other: Job) -> list[Job]:

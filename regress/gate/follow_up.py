@@ -7,6 +7,7 @@ from regress.flaky.conditions import Explanation, Params, explain
 from regress.flaky.intervals import SMALLEST_RATE
 from regress.flaky.paired import pairs_to_exclude
 from regress.gate.summary import Row, Terms
+from regress.model import HITS
 
 
 def round_tolerance(at_most: float) -> float:
@@ -18,8 +19,8 @@ def round_tolerance(at_most: float) -> float:
 
 def terms_to_settle(suspect: Row) -> Terms:
     """A tolerance of at most half the rate seen, and twice the runs that would exclude it were it a fluke."""
-    rate = suspect.candidate.rate
-    tolerance = round_tolerance(rate.hits / rate.runs / 2)
+    side = suspect.candidate  # In attempts, as the gate counts: one may hold thousands of trials.
+    tolerance = round_tolerance(sum(side.outcomes.get(hit, 0) for hit in HITS) / side.attempts / 2)
     pairs = 2 * (pairs_to_exclude(tolerance) or 0)
     return Terms(tolerance, max(Terms().max_runs, math.ceil(pairs / 1000) * 1000))
 

@@ -64,9 +64,10 @@ class MetricComparison:
         exact = deterministic and self._steady
         if self._shown_worse or (exact and self._worse > 1):
             return "worse"
-        if loses(self._better, pairs - self._better, self._alpha) or (exact and self._better):
+        if loses(self._better, pairs - self._better, self._alpha) or (exact and self._better > 1):
             return "better"
-        return "within_threshold" if self._shown_within or (exact and not self._worse) else "undecided"
+        unmoved = exact and not (self._worse or self._better)
+        return "within_threshold" if self._shown_within or unmoved else "undecided"
 
     def pairs_needed(self) -> int | None:
         pairs = len(self._pairs)

@@ -30,6 +30,7 @@ class Side:
         self.signatures: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}  # The first of each signature.
         self.findings: dict[str, list[dict[str, Any]]] = {}  # By key, which unrolled copies share.
+        self.unknown: list[str] = []  # What a static check could not follow, beside its findings.
         self.metric_names: set[str] = set()
         self.left_out = 0  # Attempts that ended in good order without this test.
         self.unreached = 0  # Attempts that broke off before it.
@@ -70,6 +71,12 @@ class Side:
         """Whether it never ran, and not by accident."""
         return not self.attempts and bool(self.left_out or _NOT_RUN & self.tally.outcomes.keys())
 
+    @property
+    def is_wrong(self) -> bool:
+        """Code that only breaks a limit on a measure still computes the right thing."""
+        rules = {places[0].get("rule") for places in self.findings.values()}
+        return self.tally.hits > 0 and rules != {"limit"}
+
     def excuse(self) -> str:
         """Why it did not run, to follow "the baseline" or "the candidate"."""
         if self.obstacle is None:
@@ -98,6 +105,7 @@ class Side:
             if not finding.get("waived"):
                 by_key[finding["key"]].append(finding)
         self.findings.update(by_key)
+        self.unknown = result.evidence.get("unknown", [])
 
     def _note_trial(self, attempt: Attempt, hit: bool) -> None:
         self.attempts += 1

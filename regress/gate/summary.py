@@ -130,16 +130,18 @@ class Summary(Record):
     seed: int | None = None
     stopped: str = ""  # Why the run ended before the gate was done.
     stop_code: ExitCode | None = None
+    machine_faults: int = 0  # They are no evidence and leave the decision alone, but someone has to hear of them.
 
     @property
     def exit_code(self) -> ExitCode:
-        return gravest([self._rows_code, self.stop_code or ExitCode.OK])
+        machine = ExitCode.BROKEN if self.machine_faults else ExitCode.OK
+        return gravest([self._rows_code, self.stop_code or ExitCode.OK, machine])
 
     @property
     def decision(self) -> Decision:
         if self._rows_code is ExitCode.FINDING:
             return "reject"
-        return "accept" if self.exit_code is ExitCode.OK else "inconclusive"
+        return "accept" if self._rows_code is ExitCode.OK and not self.stop_code else "inconclusive"
 
     @property
     def _rows_code(self) -> ExitCode:

@@ -10,7 +10,7 @@ from regress.engine.dispatch import Ending
 from regress.flaky.intervals import Rate, describe, percent, rate_of
 from regress.model import NO_TOOLCHAIN
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
-from regress.reports.rates import SIMULATOR_NOTE
+from regress.reports.rates import SIMULATOR_NOTE, machine_fault_note
 from regress.reports.text import counted
 
 _TABLE_ROWS = 20
@@ -25,6 +25,8 @@ def amplify_report(found: Amplification, suites: tuple[str, ...], runner: str | 
     best = found.best
     command = _command(best, suites, runner) if best else ""
     blocks = [*(_winner(best, command) if best and best.fresh.hits else _no_winner(found)), *_race(found)]
+    if found.machine_faults:
+        blocks.append(Text(machine_fault_note(found.machine_faults), "warning"))
     if found.ending in _ENDINGS:
         blocks.append(Text(f"{_ENDINGS[found.ending]} The same command with --resume goes on.", "warning"))
     data = {

@@ -11,10 +11,10 @@ from regress.errors import ExitCode
 from regress.flaky.intervals import describe, percent
 from regress.gate.follow_up import conditions_of_regressions, terms_to_settle
 from regress.gate.summary import Kind, MetricChange, Row, SideSummary, Summary, Terms, points
-from regress.model import COUNTED, NO_TOOLCHAIN
+from regress.model import COUNTED, NO_TOOLCHAIN, StaticCheck
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 from regress.reports.gate_data import gate_data
-from regress.reports.rates import SIMULATOR_NOTE, toolchain_line
+from regress.reports.rates import SIMULATOR_NOTE, machine_fault_note, toolchain_line
 from regress.reports.text import counted, excerpt
 
 # A pull request's comment holds 65,536 characters. The JSON has everything.
@@ -39,7 +39,9 @@ _METRIC_WORDS = {
 
 def gate_report(summary: Summary, command_to_settle: Callable[[Row, Terms], str | None]) -> Report:
     """`command_to_settle` spells the command that runs a suspect again, on finer terms."""
-    commands = [command_to_settle(row, terms_to_settle(row)) if row.suspect else None for row in summary.rows]
+    commands = [
+        command_to_settle(row, terms_to_settle(row)) if row.suspect and row.jobs else None for row in summary.rows
+    ]
     blocks = [_headline(summary), *_body(summary, commands)]
     return Report(gate_data(summary, commands), blocks, summary.exit_code, [_check(row) for row in summary.rows])
 
@@ -54,6 +56,8 @@ def _body(summary: Summary, commands: list[str | None]) -> Iterator[Block]:
         rows = [replace(row, case=row.test, test="") if row.test else row for row in rows]
     else:
         yield Text(_tally(rows))
+    if summary.machine_faults:
+        yield Text(machine_fault_note(summary.machine_faults), "warning")
     yield from _suspects(rows, commands)
     yield _table(rows)
     yield from (*_details(rows), *_skips(rows), *_conditions(summary.rows), *_metrics(rows))
@@ -128,7 +132,8 @@ def _explanation(row: Row) -> list[str]:
     reason = row.ruling.reason
     lines = [f"{reason[0].upper()}{reason[1:].rstrip('.')}."]
     if row.runs_needed:
-        lines[0] += f" At these rates it needs about {counted(row.runs_needed, 'more run')} a side."
+        given = "At these rates" if row.candidate.attempts else "If it is clean,"
+        lines[0] += f" {given} it needs about {counted(row.runs_needed, 'more run')} a side."
     lines += [f"Note: {note}." for note in row.notes]
     lines += [f"On the baseline, {warning}." for warning in row.baseline.warnings]
     return lines + [f"On the candidate, {warning}." for warning in row.candidate.warnings]
@@ -253,7 +258,11 @@ def _scope(summary: Summary) -> Iterator[str]:
         yield "The chance of any false alarm, over all the cases together, is at most 5%."
     if any(metric.status != "not_gated" for row in rows for metric in row.metrics):
         threshold = percent(summary.terms.metric_threshold)
-        yield f"A metric may get worse by {threshold}, or by what its suite says, and a register count by a few."
+        static = any(
+            row.metrics and row.jobs and isinstance(row.jobs[1].request.case.body, StaticCheck) for row in rows
+        )
+        registers = ", and a register count by a few" if static else ""
+        yield f"A metric may get worse by {threshold}, or by what its suite says{registers}."
     if any(side.attempts != side.rate.runs for row in rows for side in (row.baseline, row.candidate)):
         yield "Trials inside one attempt may not be independent, so whole attempts were compared."
     if any(row.jobs and row.jobs[1].simulated and row.candidate.attempts for row in rows):

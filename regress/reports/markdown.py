@@ -7,9 +7,7 @@ from regress.reports.text import one_line, printable
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "&#64;"}
 # An underscore inside a word and a bracket that starts no link are left alone, so that ids stay legible.
-_SPECIAL = re.compile(
-    r"[&<>\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|(?<!\w)@|^[#+=-]"
-)
+_SPECIAL = re.compile(r"[&<>\\`*|~$]|(?<![^\W_])_|_(?![^\W_])|\](?=[(\[:])|(?<!\w)@|^[#+=-]")
 
 
 def render(report: Report) -> str:

@@ -65,6 +65,10 @@ def runner_label(job: Job) -> str:
     return f"{job.request.runner} (simulated)" if job.simulated else job.request.runner
 
 
+def machine_fault_note(count: int) -> str:
+    return f"The machine failed in {counted(count, 'attempt')}. Those count in no rate, but the machine needs a look."
+
+
 def toolchain_line(toolchain: Toolchain) -> str:
     borrowed = [role for role in toolchain.borrowed if role != "filecheck"]
     note = f"; borrowed {' and '.join(borrowed)}" if borrowed else ""

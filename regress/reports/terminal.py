@@ -15,9 +15,7 @@ def render(report: Report) -> str:
     """With colour codes, which the caller's `click.echo` drops where they are not wanted."""
     pieces: list[str] = []
     for before, block in zip([None, *report.blocks], report.blocks, strict=False):
-        follows_on = isinstance(before, Heading) or (
-            isinstance(before, Text) and not isinstance(block, Table)
-        )
+        follows_on = isinstance(before, Heading) or (isinstance(before, Text) and not isinstance(block, Table))
         if before is not None and (isinstance(block, Heading) or not follows_on):
             pieces.append("")
         pieces.append(_block(block))

@@ -33,6 +33,12 @@ def test_the_mended_example_gives_no_reproducer(regress):
     assert "0/3: the rate may still be" in done.out
 
 
+def test_a_static_check_is_no_reproducer(regress):
+    suite = EXAMPLES.parents[1] / "suites/lds-drain.toml"
+    done = regress("amplify", suite, "-k", "drain=0", "--toolchain", "llvm@22", "--max-runs", 8, "--seed", 1, "--json")
+    assert list(done.rows) == ["lds-drain::pipeline[drain=0]"]
+
+
 def test_an_empty_selection_is_no_answer(regress):
     done = regress("amplify", EXAMPLES / "threads.toml", "-k", "absent")
     assert (done.code, "Nothing ran" in done.out) == (3, True)
