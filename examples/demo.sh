@@ -7,7 +7,7 @@ step() {
   expected=$1
   printf '\n\n=== %s ===\n' "$2"
   shift 2
-  printf '$ %s\n\n' "$*"
+  python -c 'import shlex, sys; print("$", shlex.join(sys.argv[1:]), end="\n\n")' "$@"
   status=0
   "$@" || status=$?
   [ "$status" = "$expected" ] || { echo "demo: expected exit code $expected, got $status" >&2; exit 1; }
@@ -33,7 +33,7 @@ step 0 "The other way round, the gate accepts and reports the fix" \
   regress gate suites/mfma-convergence.toml --baseline llvm@22 --candidate llvm@23
 
 rm -rf "$history"
-python examples/kernel_history.py "$history" >/dev/null
+python examples/kernel_history.py "$history" --culprit 41 >/dev/null
 step 0 "A flaky bisect: which commit dropped the drain?" \
   regress bisect git --repo "$history" --good v1 --bad main --suite "$history/pipeline.toml" \
   --toolchain llvm@22 --seed 1

@@ -1,3 +1,4 @@
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -149,7 +150,7 @@ def _pin(text: str) -> tuple[str, "Repository"]:
     file, _, folder = text.partition("=")
     if not (file and folder):
         raise InputError(f"--pin {text}: write it as in cmake/llvm-hash.txt=../llvm-project")
-    return Path(file).as_posix(), Repository.at(Path(folder).expanduser())
+    return Path(file).as_posix(), Repository.at(Path(os.path.expanduser(folder)))
 
 
 @command.command("toolchains")

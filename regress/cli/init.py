@@ -21,9 +21,7 @@ def command(folder: Path, output: Output) -> None:
     }
     files = {folder / name: source.read_bytes() for name, source in sources.items()}
     if taken := [path for path, content in files.items() if path.exists() and path.read_bytes() != content]:
-        raise InputError(
-            f"{taken[0]} exists already, so nothing was written; try `regress init ANOTHER_FOLDER`"
-        )
+        raise InputError(f"{taken[0]} exists already, so nothing was written; try `regress init ANOTHER_FOLDER`")
     for path, content in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)

@@ -18,10 +18,11 @@ from regress.errors import InputError, MachineError, RegressError
 BUSY_SECONDS = 120  # Outlasts another process's merge or prune.
 _MIGRATIONS = Path(__file__).parent / "migrations"
 _ANOTHER = "name another with --db"
+_DEFAULT = Path(".regress/history.db")
 
 
 def database_path(given: str | Path | None = None) -> Path:
-    return Path(os.path.expanduser(given or os.environ.get("REGRESS_DB") or ".regress/history.db"))
+    return Path(os.path.expanduser(given or os.environ.get("REGRESS_DB") or _DEFAULT))
 
 
 def json_text(value: object) -> str:
@@ -39,8 +40,10 @@ class Database:
         if os.path.exists(path) and (not path.is_file() or path.stat().st_size == 1):
             raise self._not_ours()
         with self._explained():
-            if create:
+            if create and not path.parent.is_dir():
                 path.parent.mkdir(parents=True, exist_ok=True)
+                if path == _DEFAULT:  # Nobody asked for it, so it must not show up in their `git status`.
+                    (path.parent / ".gitignore").write_text("*\n")
             file = path.absolute() if create or (path.exists() and path.stat().st_size) else ":memory:"
             self._engine = create_engine(
                 "sqlite://",

@@ -71,17 +71,13 @@ def stored_attempt(connection: Connection, attempt: int) -> StoredAttempt:
 
 def _job(row: Row[Any]) -> Job:
     case, toolchain = msgspec.convert(row.case, Case), msgspec.convert(row.toolchain, Toolchain)
-    return Job(
-        Request(case, toolchain, row.runner, row.blobs, row.env), row.side, row.simulated, row.code_digest
-    )
+    return Job(Request(case, toolchain, row.runner, row.blobs, row.env), row.side, row.simulated, row.code_digest)
 
 
 def _attempt(rows: list[Row[Any]], key: JobKey) -> Attempt:
     first = rows[0]
     device = msgspec.convert(first.device, Device)
-    return Attempt(
-        key, first.number, first.seed, device, first.finished, first.seconds, tuple(map(_result, rows))
-    )
+    return Attempt(key, first.number, first.seed, device, first.finished, first.seconds, tuple(map(_result, rows)))
 
 
 def _result(row: Row[Any]) -> Result:

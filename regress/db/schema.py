@@ -22,9 +22,7 @@ runs = Table(
     "runs",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column(
-        "uuid", Text, nullable=False, unique=True
-    ),  # The same in every database that the run is merged into.
+    Column("uuid", Text, nullable=False, unique=True),  # The same in every database that the run is merged into.
     Column("kind", Text, nullable=False),  # The command: run, repeat, gate, bisect...
     Column("status", Text, nullable=False),  # running (or killed), interrupted, failed or finished.
     Column("started", Float, nullable=False),

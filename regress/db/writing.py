@@ -47,9 +47,7 @@ def update_run(connection: Connection, run: int, **columns: Any) -> None:
 
 
 def set_note(connection: Connection, run: int, key: str, value: Any) -> None:
-    connection.execute(
-        insert(schema.notes).prefix_with("OR REPLACE"), {"run_id": run, "key": key, "value": value}
-    )
+    connection.execute(insert(schema.notes).prefix_with("OR REPLACE"), {"run_id": run, "key": key, "value": value})
 
 
 def pool_of(job: Job) -> str | None:
@@ -135,9 +133,7 @@ class RunWriter:
         return self._id_of(connection, schema.toolchains, toolchain, **columns)
 
     def _device_id(self, connection: Connection, device: Device) -> int:
-        return self._id_of(
-            connection, schema.devices, device, host=device.host, name=device.id, model=device.model
-        )
+        return self._id_of(connection, schema.devices, device, host=device.host, name=device.id, model=device.model)
 
     def _id_of(self, connection: Connection, table: Table, record: Record, **columns: Any) -> int:
         encoded = msgspec.json.encode(record)
@@ -151,8 +147,7 @@ class RunWriter:
 _RECORD_TABLES = (schema.cases, schema.toolchains, schema.devices)
 _INSERT_RECORD = {table: sqlite.insert(table).on_conflict_do_nothing() for table in _RECORD_TABLES}
 _FIND_RECORD = {
-    table: select(table.c.id).where(table.c.record_digest == bindparam("record_digest"))
-    for table in _RECORD_TABLES
+    table: select(table.c.id).where(table.c.record_digest == bindparam("record_digest")) for table in _RECORD_TABLES
 }
 _INSERT_JOB = (
     sqlite.insert(schema.jobs)

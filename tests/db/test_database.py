@@ -21,6 +21,13 @@ from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Out
 NOBODY = 65534
 
 
+def test_the_default_folder_stays_out_of_git_status(regress, tmp_path):
+    subprocess.run(["git", "init", "--quiet", tmp_path], check=True)
+    regress("repeat", "-n", 1, "--", "true", env={"REGRESS_DB": ""})
+    assert (tmp_path / ".regress/history.db").exists()
+    assert subprocess.check_output(["git", "status", "--porcelain"], cwd=tmp_path) == b""
+
+
 def test_the_migrations_give_the_schema_in_wal_mode(tmp_path):
     with Database(tmp_path / "new" / "h.db", create=True) as database, database.reading() as connection:
         context = MigrationContext.configure(connection)

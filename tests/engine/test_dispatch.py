@@ -1,5 +1,6 @@
 """The engine's loop, over an executor that finishes its batches in a seeded random order."""
 
+import itertools
 import random
 
 from regress.engine.dispatch import Dispatch, Ending
@@ -67,4 +68,4 @@ def test_seeds_never_repeat_within_a_job_and_are_even_in_their_low_bits():
     assert len(set(seeds)) == len(seeds)
     assert 0 <= min(seeds) < max(seeds) < 2**31
     assert 0.095 < sum(seed % 10 == 0 for seed in seeds) / len(seeds) < 0.105
-    assert 0.24 < sum(a % 2 and b % 2 for a, b in zip(seeds, seeds[1:], strict=False)) / len(seeds) < 0.26
+    assert 0.24 < sum(a % 2 and b % 2 for a, b in itertools.pairwise(seeds)) / len(seeds) < 0.26

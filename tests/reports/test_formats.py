@@ -21,7 +21,7 @@ ESCAPES = "\x1b[2J\x1b]0;title\x07red\x00\r\x08\u202e"
 
 
 def render(name, *blocks, checks=(), code=ExitCode.OK):
-    return reporters()[name].render(Report({"text": [block for block in blocks]}, list(blocks), code, list(checks)))
+    return reporters()[name].render(Report({"text": list(blocks)}, list(blocks), code, list(checks)))
 
 
 @pytest.mark.parametrize("text", HOSTILE)
