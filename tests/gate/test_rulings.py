@@ -106,6 +106,10 @@ def test_a_lone_hit_on_the_candidate_is_a_suspect():
     assert (summary.decision, row.suspect, row.excluded_rise) == ("accept", True, 0.1)
 
 
+def test_a_baseline_that_skips_at_first_is_still_compared():
+    assert one(first(SKIP), 1)[0].ruling.kind == "newly_failing"
+
+
 def test_a_hit_on_the_baseline_alone_is_followed_up_without_blocking():
     row, summary, _ = one(0.03, 0, seed=3)
     assert (row.ruling.kind, row.candidate.rate.runs > 100) == ("fixed", True)
@@ -152,6 +156,13 @@ def test_a_new_finding_is_not_hidden_by_a_known_one():
     )
     assert one(findings("a"), findings("a"), **static)[0].ruling.kind == "known"
     assert one(findings("a"), 0, **static)[0].ruling.kind == "fixed"
+
+
+def test_known_findings_do_not_vouch_for_what_the_candidate_leaves_unknown():
+    evidence = {"findings": [{"key": "a"}], "unknown": ["a jump cannot be followed"]}
+    partly_seen = always(Result(Outcome.FAIL, signature="fail: hazard", evidence=evidence))
+    row, summary, _ = one(findings("a", "b"), partly_seen, body=StaticCheck(Kernel("k.hip")))
+    assert (summary.decision, row.fixed_findings) == ("inconclusive", ())
 
 
 def kinds(summary):
@@ -222,6 +233,19 @@ def measured(mean, hit_rate=0.0, name="tflops"):
 def test_metrics(baseline, candidate, change, kind, status):
     row, _, _ = one(baseline, candidate)
     assert (row.ruling.change, row.ruling.kind, row.metrics[0].status) == (change, kind, status)
+
+
+def test_a_lone_hit_on_the_candidate_excuses_no_slowdown():
+    slow = Result(Outcome.PASS, metrics={"tflops": 300.0})
+    assert one(measured(350), first(FAIL, then=slow))[0].ruling.kind == "metric"
+
+
+def test_a_broken_limit_is_no_wrong_result_and_excuses_no_other_measure():
+    def over_limit(spills):
+        evidence = {"findings": [{"key": "vgprs", "rule": "limit"}]}
+        return always(Result(Outcome.FAIL, signature="fail: limit", evidence=evidence, metrics={"vgpr_spills": spills}))
+
+    assert one(over_limit(0), over_limit(40), body=StaticCheck(Kernel("k.hip")))[1].decision == "reject"
 
 
 def test_a_suite_sets_a_metrics_direction_and_threshold():
