@@ -64,7 +64,8 @@ class Bisection:
         with self._stoppable():
             while not self.stopped:
                 search.built, search.build_cost = history.built(), bench.build_cost
-                search.closed.update(history.closed())
+                # An end that has not run is asked for all the same, so that the history says why it cannot.
+                search.closed.update(history.closed().difference(search.unmeasured_ends()))
                 if (probe := search.next_probe()) is None:
                     return
                 point, builds = probe.point, bench.builds

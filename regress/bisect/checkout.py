@@ -32,11 +32,12 @@ def _fill(source: Repository, commit: str, folder: Path, moved: dict[str, str], 
             git(folder, *_QUIET, "update-index", "--cacheinfo", SUBMODULE_MODE, pin, path)
         if not submodules:
             continue
-        if holder := next((copy for copy in source.submodule_sources(commit, path) if copy.find(pin)), None):
+        copies = source.submodule_sources(commit, path)
+        if holder := next((copy for copy in copies if copy.find(pin)), None):
             _fill(holder, pin, folder / path, inner, submodules)
-        elif (source.folder / path / ".git").exists():  # One that the user has left empty stays empty.
+        elif copies:  # Left empty at some commits only, it would pass for the change.
             raise UntestableError(
-                f"submodule {path} lacks {pin}; run `git fetch origin {pin}` in {source.folder / path}, "
+                f"submodule {path} lacks {pin}; run `git fetch origin {pin}` in {copies[0].folder}, "
                 "or add --no-submodules"
             )
 

@@ -18,7 +18,7 @@ from regress.bisect.targets import Target
 from regress.bisect.trail import Trail
 from regress.engine.session import Session
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN, Case, Job, Toolchain
+from regress.model import NO_TOOLCHAIN, Case, Command, Job, Toolchain
 from regress.rates.measuring import is_built, toolchain_by_default
 from regress.runners.command import SKIP_STATUS
 
@@ -43,6 +43,7 @@ class GitBisect:
 
 def bisect_git(session: Session, plan: GitBisect, question: Question, max_runs: int | None) -> Summary:
     line = _first_line(plan, question)
+    _check_pins(plan)
     builder = Builder(plan.repository, plan.recipe, plan.toolchain, session.deadline)
     pins = {path: str(repository.folder) for path, repository in plan.pins.items()}
     ends = [line.commits[0], line.commits[-1]]
@@ -58,7 +59,7 @@ def bisect_git(session: Session, plan: GitBisect, question: Question, max_runs: 
             bisection.follow(trails[0])
         path, notes = _descend(bisection, trails, plan, yard) if plan.descend else ([0], [])
         summary = bisection.summary("git", trails, path, notes=(*notes, *yard.notes()))
-        yard.tidy()
+        yard.tidy(finished=not bisection.stopped)
     return summary
 
 
@@ -75,6 +76,15 @@ def _first_line(plan: GitBisect, question: Question) -> Line:
     # A fix is looked for from the older commit to the newer, whichever of the two names each was given.
     start, end = (bad, good) if question.find_fix and base != good else (good, bad)
     return top_line(repository, start, end)
+
+
+def _check_pins(plan: GitBisect) -> None:
+    """A mistyped file would otherwise show only after the last build, as a pin that was not entered."""
+    repository, ends = plan.repository, (plan.good, plan.bad)
+    for path in plan.pins:
+        in_submodule = any(path.startswith(f"{inner}/") for end in ends for inner in repository.submodule_pins(end))
+        if not (in_submodule or any(repository.text_of(f"{end}:{path}") for end in ends)):
+            raise InputError(f"--pin {path}: neither end has that file; give its path from the top of the repository")
 
 
 def _descend(bisection: Bisection, trails: list[Trail], plan: GitBisect, yard: "_Yard") -> tuple[list[int], list[str]]:
@@ -121,31 +131,47 @@ class _Yard:
     def __init__(self, session: Session, plan: GitBisect, builder: Builder) -> None:
         self.skipped, self.workspace = plan.skipped, builder.workspace
         self._session, self._plan, self._builder = session, plan, builder
-        self._failures: dict[str, UntestableError] = {}
+        self._failures: dict[str, tuple[str, str]] = session.note("failed builds") or {}  # Reason and log.
+        self._has_builds = plan.recipe.command is not None
+        self._opened: set[str] = set(session.note("opened") or ())
+        self._distances: dict[str, float] = {}  # Of the builds from the suspects.
         self._default: Toolchain | None = None
         self.needed: set[str] = set()  # The culprit and its parent, whose builds the lines inside it share.
-        # A commit is built at most once: one that was dropped to save disk is out of the search.
+        # A bisect builds a commit at most once: one that it used and then dropped is out of the search.
         self.dropped: set[str] = set(session.note("dropped") or ())
-        self.disk = plan.disk or min(DEFAULT_DISK, shutil.disk_usage(self.workspace.folder).free // 2)
+        # What is kept counts as room, or each resume would halve the limit.
+        room = shutil.disk_usage(self.workspace.folder).free + self.workspace.size()
+        self.disk = plan.disk or min(DEFAULT_DISK, room // 2)
         if plan.rebuild and not session.note("rebuilt"):
             self._drop_all()
             session.set_note("rebuilt", True)
         if kept := len(self.workspace.built()):
             session.listener.announce(f"Builds kept from before: {kept} (--rebuild drops them)")
 
+    def tried(self) -> set[str]:
+        """The revisions that cost no build."""
+        return self.workspace.built() | self._failures.keys() | self.dropped
+
     def jobs_of(self, revision: Revision, like: str | None, case: str | None, side: str) -> list[Job]:
         if revision.key in self._failures:
-            raise self._failures[revision.key]
+            raise UntestableError(*self._failures[revision.key])
+        if revision.key in self.dropped:
+            raise UntestableError("its build was dropped to stay within --disk")
         if revision.key in self.workspace.built():
             self.workspace.activate(revision.key)
         else:
             try:
                 self._builder.build(revision, like)
             except UntestableError as error:
-                self._failures[revision.key] = error
+                self._failures[revision.key] = (str(error), error.log)
+                self._session.set_note("failed builds", self._failures)
                 raise
+        self._distances[revision.key] = 0
+        self._opened.add(revision.key)
+        self._session.set_note("opened", sorted(self._opened))
         env = self._builder.environment(revision) | {SKIP_STATUS: str(UNTESTABLE_STATUS)}
         cases = self._plan.target.cases_in(self.workspace.checkout)
+        self._has_builds |= any(isinstance(each.body, Command) and each.body.build for each in cases)
         chosen = [replace(each, env=each.env | env) for each in cases if case in (None, each.id)]
         return self._session.plan(chosen, self._toolchain_for(revision, cases), side)
 
@@ -168,10 +194,10 @@ class _Yard:
         return self._default
 
     def make_room(self, distances: dict[str, float]) -> None:
-        before = self.workspace.built()
+        before, self._distances = self.workspace.built(), distances
         self.workspace.trim(self.disk, lambda key: 0 if key in self.needed else -distances.get(key, math.inf))
-        if lost := before - self.workspace.built():
-            self.dropped |= lost & distances.keys()
+        if lost := (before - self.workspace.built()) & self._opened:
+            self.dropped |= lost
             self._session.set_note("dropped", sorted(self.dropped))
 
     def notes(self) -> list[str]:
@@ -183,10 +209,10 @@ class _Yard:
             notes.append(f"{len(self.dropped)} builds were dropped to stay within --disk, and not run again.")
         return notes
 
-    def tidy(self) -> None:
-        if self._plan.recipe.command is None:  # A bare checkout is quickly made again.
+    def tidy(self, *, finished: bool) -> None:
+        if finished and not self._has_builds:  # A bare checkout is quickly made again.
             self._drop_all()
-        self.workspace.trim(self.disk, lambda key: 0)
+        self.make_room(self._distances)
 
     def _drop_all(self) -> None:
         for key in self.workspace.built():
@@ -223,7 +249,7 @@ class Commits(History):
         self._yard.workspace.activate(self.line.revision(point).key)
 
     def built(self) -> set[int]:
-        return {self._points[key] for key in self._yard.workspace.built() & self._points.keys()}
+        return {self._points[key] for key in self._yard.tried() & self._points.keys()}
 
     def closed(self) -> set[int]:
         return self._skipped | {self._points[key] for key in self._yard.dropped & self._points.keys()}

@@ -105,7 +105,12 @@ class Descent:
         mainline = self._old if merge == self._new else self._new
         for tip in repository.parents(merge):
             fork = repository.merge_base(mainline, tip)
-            if fork is not None and fork != tip:
+            if fork is None:
+                self.notes.append(
+                    f"The commit merges {tip}, whose branch has no fork in {repository.folder}. "
+                    "If that is a shallow clone, run `git fetch --unshallow` there and bisect again."
+                )
+            elif fork != tip:
                 commits, base = repository.route(*((fork, tip) if merge == self._new else (tip, fork)))
                 yield replace(self._line, title=f"the branch merged by {merge[:12]}", commits=commits, base=base)
 
@@ -147,6 +152,8 @@ class Descent:
         in_file: bool = False,
     ) -> list[Line]:
         old, new = (source.resolve(pin, path) for pin in pins)
+        if old == new:  # Only its spelling changed.
+            return []
         if source.merge_base(old, new) is None:
             self.notes.append(
                 f"The commit moves {title} from {old} to {new}, which have no common ancestor in {source.folder}. "

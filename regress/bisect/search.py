@@ -72,7 +72,7 @@ class Search:
     def ends_differ(self) -> bool:
         """Among many cases one differs by luck, so each must differ more surely."""
         doubt = ENDS_DOUBT if self._rivals == 1 else CHOICE_DOUBT / self._rivals
-        return not self._unmeasured_ends() and self.belief.no_change <= doubt
+        return not self.unmeasured_ends() and self.belief.no_change <= doubt
 
     def pooled(self, first: int, last: int) -> tuple[Counts, Counts]:
         """The counts of all points before `first`, and of all from `last` on."""
@@ -81,7 +81,7 @@ class Search:
 
     def next_probe(self) -> Probe | None:
         """None once the answer is settled, or no run could improve it."""
-        if unmeasured := self._unmeasured_ends():
+        if unmeasured := self.unmeasured_ends():
             return None if self.closed.intersection(unmeasured) else Probe(unmeasured[0], 1)
         confirmed = 1 - (1 - self.confidence) * CONFIRMED_DOUBT
         if self.belief.no_change >= confirmed or self._settled(confirmed):
@@ -96,7 +96,7 @@ class Search:
     def answer(self) -> Answer:
         """What can be said now. It is `inconclusive` until the confidence is reached."""
         belief = self.belief
-        if not self._unmeasured_ends():
+        if not self.unmeasured_ends():
             if belief.no_change >= self.confidence:
                 return Answer("no_change", 1, 0, belief.no_change)
             if self._settled(self.confidence):
@@ -111,7 +111,7 @@ class Search:
         bits_per_cost = (expected_bits(self.belief, [middle]) / (self.build_cost + BATCHES)).max()
         return self.belief.bits_left() / max(float(bits_per_cost), USELESS_BITS)
 
-    def _unmeasured_ends(self) -> list[int]:
+    def unmeasured_ends(self) -> list[int]:
         return [end for end in self.ends if not self.counts[end][1]]
 
     def _is_untried(self, point: int) -> bool:

@@ -87,14 +87,23 @@ class Subject(Record):
             return value > self.threshold.value if self.threshold.above else value < self.threshold.value
         if self.hits_in(sighting):
             return True
+        if not self.test and any(map(self._ends_the_program, sighting.results)):
+            return None
         counted = sighting.counted(self.test)
         clean = any(result.outcome is Outcome.PASS or result.signature in self.background for result in counted)
         return False if clean else None
 
+    def _ends_the_program(self, result: Result) -> bool:
+        """The inner tests that passed before it say nothing of the rest of the program."""
+        if result.outcome is Outcome.PASS or (result.outcome in HITS and result.signature in self.background):
+            return False
+        return not result.test or result.machine_fault or result.outcome in (Outcome.CRASH, Outcome.TIMEOUT)
+
     def excuse(self, sighting: Sighting) -> str:
         """Why the attempt was no evidence."""
         results = sighting.by_test.get(self.test) or sighting.results
-        if trouble := next((result for result in results if result.outcome is not Outcome.PASS), None):
+        if troubles := [result for result in results if result.outcome is not Outcome.PASS]:
+            trouble = max(troubles, key=self._ends_the_program)
             if trouble.outcome in HITS:
                 return f"hidden by another failure: {trouble.signature}"
             first_line = trouble.message.strip().partition("\n")[0]

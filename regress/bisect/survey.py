@@ -160,10 +160,10 @@ class Survey:
         for runs in (1,) if subject.deterministic else (1, *PILOT_RUNS[:2]):
             self._top_up({subject.case: runs})
             sightings = self._sightings(subject.case, self._good)[:runs]
-            results = [result for sighting in sightings for result in sighting.counted(subject.test)]
-            if any(result.outcome is Outcome.PASS for result in results):
+            if any(subject.read(sighting) is False for sighting in sightings):
                 return subject
-        background = tuple(sorted({result.signature for result in results}))
+        results = (result for sighting in sightings for result in sighting.counted(subject.test))
+        background = tuple(sorted({result.signature for result in results if result.outcome in HITS}))
         return replace(subject, background=background)
 
 

@@ -51,6 +51,7 @@ class SuiteTarget:
         self._suite = suite
         self._cases = [] if tracked else selected_cases(suite, select)
         self._folders: dict[str, str] = {}
+        self._from_commits: set[Path] = set()
         self.inputs: object = self._cases or [str(self._inner), select]
 
     def cases_in(self, checkout: Path) -> list[Case]:
@@ -64,8 +65,11 @@ class SuiteTarget:
     def _moved(self, path: str, checkout: Path) -> str:
         """The commit's own copy of a file in the repository. What only the user has, untracked, stays."""
         inner = self._inside(Path(path).resolve())
-        if inner is None or not ((checkout / inner).exists() or self._was_tracked(inner)):
+        if inner is None or not (
+            inner in self._from_commits or (checkout / inner).exists() or self._was_tracked(inner)
+        ):
             return path
+        self._from_commits.add(inner)  # Where a later build lacks it, the user's own must not stand in.
         return str(checkout / inner)
 
     def _was_tracked(self, inner: Path) -> bool:

@@ -1,5 +1,6 @@
 """One subject's evidence along one history: feeds its search, and sums up what was seen."""
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -42,7 +43,7 @@ class Trail:
         self.search = Search(history.size, question.confidence, prior, rivals, history.landmark)
         self.excuses: dict[int, tuple[str, str]] = {}  # Why a point cannot be tested, and a log.
         self.remarks: list[str] = []
-        self._bench = bench
+        self._bench, self._find_fix = bench, question.find_fix
         self._seen: Counter[int] = Counter()
         self._blanks: Counter[int] = Counter()
         self._evidence: dict[int, list[tuple[Sighting, bool]]] = defaultdict(list)
@@ -117,7 +118,7 @@ class Trail:
             tried=self._tried(),
             segments=[Segment(low + 1, high, search.belief.mass(low + 1, high)) for low, high in edges],
             signatures=(self._signatures(before), self._signatures(after)),
-            warnings=[*self.remarks, *self._warnings(before), *self._warnings(after)],
+            warnings=[*self.remarks, *self._other_failure(), *self._warnings(before), *self._warnings(after)],
             obstacle=next((self.excuses[end][1] for end in self.broken_ends), ""),
             reverted=0 < last <= self.history.base,
         )
@@ -150,6 +151,20 @@ class Trail:
     def _signatures(self, points: Iterable[int]) -> dict[str, int]:
         results = (result for sighting, _ in self._readings(points) for result in sighting.counted(self.subject.test))
         return dict(Counter(result.signature for result in results if result.outcome in HITS).most_common(5))
+
+    def _other_failure(self) -> Iterator[str]:
+        """Any hit counts, so a failure that came and went can take the blame for the one that the user has."""
+        answer = self.search.answer()
+        if answer.status not in ("found", "range") or self.subject.signature or self.subject.threshold:
+            return
+        point, end = (answer.first - 1, 0) if self._find_fix else (answer.last, self.search.ends[1])
+        near, far = self._signatures([point]), self._signatures([end])
+        if near and far and near.keys().isdisjoint(far):
+            own, wanted = next(iter(near)), next(iter(far))
+            yield (
+                f"{self.history.short_name(point)} hits with {own!r}, but {self.history.short_name(end)} with "
+                f"{wanted!r}. If those are two bugs, follow the second with --signature {shlex.quote(wanted)}."
+            )
 
     def _warnings(self, points: list[int]) -> Iterator[str]:
         """The search takes one side's runs to be independent, with one rate. These say where they are not."""

@@ -57,6 +57,9 @@ class Workspace:
     def built(self) -> set[str]:
         return {*os.listdir(self._parked), *([self._active] if self._active else [])}
 
+    def size(self) -> int:
+        return sum(map(self._size, self.built()))
+
     def caches_of(self, key: str) -> Path:
         """Unlike the checkout's, this path differs for each commit."""
         return self.folder / "caches" / key

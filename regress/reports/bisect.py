@@ -1,6 +1,7 @@
 """A bisect's report: the answer, then the evidence for it at each level. As Markdown it is a bug report."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -122,6 +123,9 @@ def _answer(summary: Summary) -> Iterator[Block]:
 
 def _facts(summary: Summary, level: Level) -> Iterator[str]:
     subject = summary.subject
+    if summary.decisive:  # The commit may belong to another repository than the one that the user named.
+        outer = (each for each in summary.levels[1 : summary.decisive] if each.status == "found")
+        yield "Inside: " + "; ".join(each.title for each in (*outer, level))
     if subject:
         lead = (
             f"Nearest to a change, of {subject.rivals:,}" if subject.rivals > 1 and not level.suspects else "Followed"
@@ -153,7 +157,7 @@ def _advice(summary: Summary, level: Level) -> Iterator[str]:
     if good.hits * bad.runs > 2 * bad.hits * good.runs and good.hits > 0:
         yield f"If anything, it goes the other way: {'leave out' if fix else 'add'} --find fix to look for that."
     elif (odd := before.keys() - after.keys() if fix else after.keys() - before.keys()) and before and after:
-        yield f"Both ends hit, but not alike. To follow one failure, add --signature {min(odd)!r}."
+        yield f"Both ends hit, but not alike. To follow one failure, add --signature {shlex.quote(min(odd))}."
     elif not bad.hits and not (summary.subject and summary.subject.threshold):
         yield "It never hit. Check that the test uses what each end builds; `regress amplify` can raise a low rate."
 

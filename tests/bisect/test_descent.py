@@ -2,6 +2,7 @@
 
 import pytest
 
+from regress.errors import InputError
 from tests.bisect.repositories import FLAKY, Link, Repo, fingerprint, linear, modules
 
 pytestmark = pytest.mark.usefixtures("private_cache")
@@ -162,3 +163,41 @@ def test_a_limit_met_inside_a_bump_is_no_final_answer(bisect, tmp_path):
     top = superproject(tmp_path / "top", linear(tmp_path / "llvm", 9, {6: {"bug": ""}}), ("c0", "c8"))
     cut = bisect(*top.ends("s0", "s1"), "--max-runs", 2, *check("test ! -e llvm/bug"))
     assert (cut.code, cut.status, cut.culprits) == (3, "inconclusive", [top.ids["s1"]])
+
+
+def test_a_submodule_is_not_left_empty_where_its_copy_lacks_a_pin(bisect, tmp_path):
+    llvm = linear(tmp_path / "llvm", 2, {0: {"sound": ""}, 1: {"sound": None}})
+    llvm.ids["gone"] = "1" * 40
+    top = superproject(tmp_path / "top", llvm, ("c0", "gone", "c0", "c1"))
+    found = bisect(*top.ends("s0", "s3"), *check("test -e llvm/sound"))
+    assert found.culprits == [llvm.ids["c1"]]
+    assert "Inside: submodule llvm" in bisect(*top.ends("s2", "s3"), *check("test -e llvm/sound"), as_json=False)
+
+
+@pytest.fixture
+def merged(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    main = repo.line(9, {})
+    side = repo.line(4, {2: {"bug": ""}}, name="side", branch="side", parent=main[0])
+    repo.commit("merge", {"bug": ""}, merge=side[-1])
+    repo.finish()
+    return repo
+
+
+def test_a_branch_whose_fork_was_dropped_to_save_disk(bisect, merged, tmp_path):
+    build = ("--disk", "1K", "--build", f"echo $REGRESS_COMMIT >> {tmp_path}/log")
+    found = bisect(*merged.ends("c0"), *build, *check("test ! -e bug"))
+    builds = (tmp_path / "log").read_text().split()
+    assert (found.culprits, found.builds, found.builds) == ([merged.ids["side2"]], len(builds), len(set(builds)))
+
+
+def test_a_merge_that_a_shallow_clone_cannot_enter_says_so(bisect, merged, tmp_path):
+    merged.git("clone", "--quiet", "--depth", "2", merged.folder.as_uri(), tmp_path / "shallow")
+    found = bisect("bisect", "git", "--repo", "shallow", "--good", "HEAD~", "--bad", "HEAD", *check("test ! -e bug"))
+    assert found.culprits == [merged.ids["merge"]]
+    assert "git fetch --unshallow" in found.notes[0]
+
+
+def test_a_mistyped_pin_file_is_refused_before_any_build(bisect, merged):
+    with pytest.raises(InputError, match=r"--pin llvm\.txt: neither end has that file"):
+        bisect(*merged.ends("c0"), "--pin", f"llvm.txt={merged.folder}", *check("true"))

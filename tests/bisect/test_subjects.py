@@ -1,7 +1,11 @@
 """What a bisect follows: one case of a suite, an inner test, a signature or a metric."""
 
+import shlex
+
 import pytest
 
+from regress.bisect.git import Repository
+from regress.bisect.targets import SuiteTarget
 from regress.errors import InputError, MachineError, RegressError
 from tests.bisect.repositories import FLAKY, linear
 
@@ -105,3 +109,45 @@ def test_no_change_names_the_cases_that_it_does_not_cover(bisect, tmp_path):
     report = bisect(*repo.ends("c0"), "--suite", "two.toml", "--deterministic", as_json=False)
     assert "No change" in report
     assert "two::b could not be compared" in report
+
+
+CUT_SHORT = """#!/bin/sh
+echo "[==========] Running 2 tests from 1 test suite."
+echo "[ RUN      ] A.a"; echo "[       OK ] A.a (0 ms)"; echo "[ RUN      ] A.b"
+test -e lost && { echo 'no ROCm-capable device is detected'; exit 1; }
+test -e other && kill -SEGV $$
+echo "[       OK ] A.b (0 ms)"; echo "[==========] 2 tests from 1 test suite ran. (0 ms total)"
+test ! -e bug || { echo 'Error: NaN'; exit 1; }
+"""
+
+
+def test_inner_tests_that_passed_do_not_clear_a_program_that_was_cut_short(bisect, tmp_path):
+    def history(name):
+        return linear(tmp_path / name, 9, {0: {"t": CUT_SHORT}, 2: {"bug": ""}, 4: {name: ""}, 6: {name: None}})
+
+    repo, test = history("other"), ("--deterministic", "--", "./t")
+    assert bisect(*repo.ends("c0"), "--signature", "NaN", *test).culprits == [repo.ids["c2"]]
+    assert bisect(*repo.ends("c5", "c6"), "--signature", "NaN", *test).culprits == [repo.ids["c6"]]
+    with pytest.raises(MachineError, match="no ROCm-capable device"):
+        bisect(*history("lost").ends("c0"), *test)
+
+
+def test_a_culprit_that_fails_unlike_the_bad_end_is_doubted(bisect, tmp_path):
+    repo = linear(tmp_path / "repo", 5, {1: {"other": ""}, 3: {"other": None}, 4: {"bug": ""}})
+    test = ("--deterministic", "--", "sh", "-c", TWO_BUGS)
+    found = bisect(*repo.ends("c0"), *test)
+    assert found.culprits == [repo.ids["c1"]]
+    signature = shlex.split(found.levels[0]["warnings"][0].removesuffix("."))[-1]
+    assert bisect(*repo.ends("c0"), "--signature", signature, *test).culprits == [repo.ids["c4"]]
+
+
+def test_the_users_own_file_does_not_stand_in_for_one_that_a_build_lacks(tmp_path):
+    repo = linear(tmp_path / "repo", 1, {})
+    for folder in (repo.folder, tmp_path / "has"):
+        folder.mkdir(exist_ok=True)
+        (folder / "made.hip").touch()
+    suite = tmp_path / "s.toml"
+    suite.write_text('kernels.k.source = "repo/made.hip"\n[[cases]]\nname = "a"\nkernel = "k"\ncheck = {}')
+    target = SuiteTarget(Repository(repo.folder), suite, None, repo.ids["c0"])
+    for checkout in (tmp_path / "has", tmp_path / "lacks"):
+        assert target.cases_in(checkout)[0].body.kernel.path == str(checkout / "made.hip")
