@@ -53,7 +53,7 @@ class Planner:
         sources = [each for each in dict.fromkeys(kernels) if not each[0].prebuilt]
         if not sources:
             return {}
-        self._listener.status(f"building {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
+        self._listener.status(f"preparing {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
         pool = ThreadPoolExecutor(self._settings.slots or cores())
         try:
             return dict(

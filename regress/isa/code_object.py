@@ -24,7 +24,6 @@ class KernelArgument(Record, rename=lambda name: f".{name}"):
     size: int
     value_kind: str  # "global_buffer", "by_value", "hidden_block_count_x", ...
     name: str | None = None  # HIP compilers mostly leave it out.
-    address_space: str | None = None
 
 
 class Descriptor(Record):

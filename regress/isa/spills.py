@@ -11,7 +11,6 @@ Place = tuple[Holder, int]  # With the lane, which is 0 for an SGPR.
 _SPILLS = {"scratch_store_b32", "scratch_store_dword"}
 _RELOADS = {"scratch_load_b32", "scratch_load_dword"}
 _WHOLE_MOVES = {"v_mov_b32_e32", "v_accvgpr_write_b32", "v_accvgpr_read_b32", "v_accvgpr_mov_b32"}
-MOVES = frozenset({"s_mov_b32", "s_mov_b64", "v_writelane_b32", "v_readlane_b32"} | _SPILLS | _RELOADS)
 
 
 def moves(step: Step, known: Collection[Place]) -> tuple[list[tuple[Place, Place]], list[Place]]:

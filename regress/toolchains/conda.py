@@ -48,18 +48,6 @@ def remove_download(prefix: Path) -> None:
         shutil.rmtree(prefix)
 
 
-def install_packages(specs: Sequence[str], prefix: Path) -> Path:
-    """Installs any conda-forge packages into `prefix`, unless that has been done."""
-    with FileLock(cache_folder("toolchains") / "download.lock"):
-        if not (prefix / _WHOLE).exists():
-            records = _solve(specs)
-            if records is None:
-                raise MachineError(f"{_CHANNEL} has no {', '.join(specs)} for this machine")
-            _install(records, prefix)
-            (prefix / _WHOLE).touch()
-    return prefix
-
-
 def _choose_release(spec: str, wanted: str, major: str) -> tuple[str, list[Any], list[Any]]:
     """The newest match that has its own linker and disassembler, or else the newest, with borrowed ones."""
     versions = [version for version in _versions(f"clang-{major}") if f"{version}.".startswith(f"{wanted}.")]
