@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from string import Template
 
 from regress.errors import InputError
@@ -12,6 +13,9 @@ from regress.processes import find_program, run_child
 SHELL = "/bin/sh"
 _SHELL_SECONDS = 30.0  # For a question that runs nothing, on a busy machine.
 _PLAIN_WORD = re.compile(r"[^$`*?\[\]{}<>~!\\=]+")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.DOTALL)
+# What web pages and word processors make of a space, a quote or an option's dashes.
+_TYPESET = re.compile("[\u00a0\u202f\u200b\u201c\u201d]|(?<!\\S)[\u2018\u2013\u2014]")
 
 
 def unmet_needs(needs: Needs, cwd: str, env: dict[str, str]) -> str | None:
@@ -36,6 +40,7 @@ def check_command(command: Command, launcher: tuple[str, ...], env: dict[str, st
     if launcher:  # It may run the command on another host, or in a container.
         _check_program("launcher", launcher[0], command.cwd, env)
     if isinstance(command.line, str):
+        _check_typesetting(command.line)
         _check_syntax(command.line, env)
     if launcher or command.build is not None:
         return
@@ -55,6 +60,15 @@ def _check_program(role: str, name: str, cwd: str, env: dict[str, str]) -> None:
         raise InputError(f"the {role} {name} was not found in {cwd}; build it, or correct the path")
     cure = f"write ./{name} for the one in {cwd}" if os.path.isfile(path) else "install it, or give its path"
     raise InputError(f"the {role} {name!r} was not found on PATH; {cure}")
+
+
+def _check_typesetting(line: str) -> None:
+    """The program would refuse such an argument, which would count as a hit every time."""
+    if found := _TYPESET.search(_QUOTED.sub("_", line)):
+        raise InputError(
+            f"the command has a typeset character ({unicodedata.name(found[0]).lower()}), as text copied from a web "
+            "page may; type it again, or put it in quotes if it is meant"
+        )
 
 
 def _check_syntax(line: str, env: dict[str, str]) -> None:

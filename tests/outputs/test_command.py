@@ -122,6 +122,16 @@ def test_shell_syntax_is_not_taken_for_a_missing_program(reproducer, line):
     assert reproducer(line).only().outcome == "pass"
 
 
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [("-n\u00a01", "no-break space"), ("\u2013n", "en dash"), ("\u201ca b\u201d", "left double quotation mark")],
+)
+def test_typeset_characters_are_refused_unless_quoted(reproducer, text, name):
+    with pytest.raises(InputError, match=name):
+        reproducer(f"true {text}")
+    assert reproducer(f"true '{text}' \"{text}\" a\u2013b # {text}").only().outcome == "pass"
+
+
 def test_a_program_is_found_on_the_cases_own_path_and_may_vanish_later(reproducer, tmp_path):
     script = tmp_path / "my tést"
     script.write_text("#!/bin/sh\n")
