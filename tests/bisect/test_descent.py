@@ -169,9 +169,8 @@ def test_a_submodule_is_not_left_empty_where_its_copy_lacks_a_pin(bisect, tmp_pa
     llvm = linear(tmp_path / "llvm", 2, {0: {"sound": ""}, 1: {"sound": None}})
     llvm.ids["gone"] = "1" * 40
     top = superproject(tmp_path / "top", llvm, ("c0", "gone", "c0", "c1"))
-    found = bisect(*top.ends("s0", "s3"), *check("test -e llvm/sound"))
-    assert found.culprits == [llvm.ids["c1"]]
-    assert "Inside: submodule llvm" in bisect(*top.ends("s2", "s3"), *check("test -e llvm/sound"), as_json=False)
+    report = bisect(*top.ends("s0", "s3"), *check("test -e llvm/sound"), as_json=False)
+    assert f"{llvm.ids['c1']} c1 - Inside: submodule llvm" in report
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def test_inner_tests_that_passed_do_not_clear_a_program_that_was_cut_short(bisec
     def history(name):
         return linear(tmp_path / name, 9, {0: {"t": CUT_SHORT}, 2: {"bug": ""}, 4: {name: ""}, 6: {name: None}})
 
-    repo, test = history("other"), ("--deterministic", "--", "./t")
+    repo, test = history("other"), ("-j", 1, "--deterministic", "--", "./t")
     assert bisect(*repo.ends("c0"), "--signature", "NaN", *test).culprits == [repo.ids["c2"]]
     assert bisect(*repo.ends("c5", "c6"), "--signature", "NaN", *test).culprits == [repo.ids["c6"]]
     with pytest.raises(MachineError, match="no ROCm-capable device"):
@@ -134,7 +134,7 @@ def test_inner_tests_that_passed_do_not_clear_a_program_that_was_cut_short(bisec
 
 def test_a_culprit_that_fails_unlike_the_bad_end_is_doubted(bisect, tmp_path):
     repo = linear(tmp_path / "repo", 5, {1: {"other": ""}, 3: {"other": None}, 4: {"bug": ""}})
-    test = ("--deterministic", "--", "sh", "-c", TWO_BUGS)
+    test = ("-j", 1, "--deterministic", "--", "sh", "-c", TWO_BUGS)
     found = bisect(*repo.ends("c0"), *test)
     assert found.culprits == [repo.ids["c1"]]
     signature = shlex.split(found.levels[0]["warnings"][0].removesuffix("."))[-1]
