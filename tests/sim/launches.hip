@@ -60,6 +60,25 @@ extern "C" __global__ __launch_bounds__(32) void crowded(const float* values, fl
 }
 #endif
 
+#ifdef QUADS
+// Its first vector result goes to a high register.
+using Quad = float __attribute__((ext_vector_type(4)));
+extern "C" __global__ __launch_bounds__(32) void crowded_loop(Quad* data, int turns) {
+  __shared__ Quad shared[32];
+  Quad held[QUADS];
+#pragma unroll
+  for (int i = 0; i < QUADS; ++i) held[i] = data[i * 32 + threadIdx.x];
+  for (int turn = 0; turn < turns; ++turn) {
+    shared[threadIdx.x] = held[0];
+    held[0] += shared[threadIdx.x ^ turn];
+#pragma unroll
+    for (int i = 0; i < QUADS; ++i) held[i] += held[(i + 7) % QUADS];
+  }
+#pragma unroll
+  for (int i = 0; i < QUADS; ++i) data[i * 32 + threadIdx.x] = held[i];
+}
+#endif
+
 extern "C" __global__ void quotients(const float* a, const float* b, float* single, const double* c,
                                      const double* d, double* wide) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;

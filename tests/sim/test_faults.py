@@ -15,6 +15,7 @@ FAULTS = {
     "v_cvt_i32_f32 v1, v1 clamp": ("error", "the modifier clamp of v_cvt_i32_f32"),
     "s_round_mode 1; v_add_f32 v1, v1, v2": ("error", "a rounding mode other than to nearest even of v_add_f32"),
     "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 27, 1), 1": ("error", "the MODE bits 0x8000000"),
+    "s_mov_b32 s4, 0x1000; s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 0, 2), s4": ("error", "effect on the VGPR banks"),
     "s_getreg_b32 s4, hwreg(HW_REG_WAVE_HW_ID1)": ("error", "the register HW_REG_WAVE_HW_ID1"),
     "s_barrier_signal -3": ("error", "a named or cluster barrier"),
     "buffer_load_b32 v1, v0, s[4:7], null idxen": ("error", "the modifier idxen"),

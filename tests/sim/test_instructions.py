@@ -14,6 +14,7 @@ A, B, C, D = ROWS.tolist()
 EVEN = "s_mov_b32 exec_lo, 0x55555555;"
 DPP = "v_mov_b32_dpp v1, v2"
 LDS_DONE = "; s_wait_dscnt 0"
+READ_BANKS = "s_getreg_b32 s4, hwreg(HW_REG_WAVE_MODE, 12, 8); s_set_vgpr_msb 0; v_mov_b32 v1, s4"
 BUFFER = "s_mov_b32 s4, s2; s_or_b32 s5, s3, {0} << 25 & 0xffffffff; s_mov_b32 s6, {0} >> 7; s_mov_b32 s7, 0;"
 
 
@@ -58,6 +59,9 @@ ANSWERS = {
     "s_mov_b32 m0, 2; v_movrels_b32 v1, v2": lambda n: D[n],
     "s_mov_b32 m0, 1; v_movreld_b32 v0, v3": lambda n: C[n],
     "s_mov_b32 s6, 41; s_mov_b32 m0, 2; s_movrels_b32 s8, s4; v_mov_b32 v1, s8": lambda n: 41,
+    f"s_set_vgpr_msb 0x1b; {READ_BANKS}": lambda n: 0x6C,
+    f"s_set_vgpr_msb 0x1b; s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 2, 2), 0x93000; {READ_BANKS}": lambda n: 0x93,
+    "s_mov_b32 s4, 0; s_setreg_b32 hwreg(HW_REG_WAVE_MODE, 4, 2), s4; v_add_f32 v1, 1, 1": lambda n: 0,
     "v_mbcnt_lo_u32_b32 v1, v2, 5": lambda n: bin(B[n] % 2**n).count("1") + 5,
     "v_perm_b32 v1, v2, v3, 0x0d0c0905": lambda n: 0xFF000000 + 0xFF00 * (C[n] >> 31) + bytes_of(B[n])[1],
     "v_alignbyte_b32 v1, v2, v3, 1": lambda n: (B[n] << 32 | C[n]) >> 8,

@@ -80,6 +80,19 @@ def test_more_than_256_registers(version, monkeypatch):
     assert failures(program, "crowded", values, Out(expected)) == []
 
 
+def test_clang_22_selects_a_bank_of_registers_in_its_opening_write_to_mode():
+    count, turns = 70, 2
+    program = harness.build(SOURCE, f"-DQUADS={count}")
+    assert program.instructions[program.code_object.kernel("crowded_loop").entry].text.endswith("25, 1), 0x1001")
+    values = np.random.default_rng(0).normal(size=(count, 32, 4)).astype(np.float32)
+    expected = values.copy()
+    for turn in range(turns):
+        expected[0] += expected[0, LANES ^ turn]
+        for row in range(count):
+            expected[row] += expected[(row + 7) % count]
+    assert failures(program, "crowded_loop", Out(expected, values), np.int32(turns)) == []
+
+
 def test_division_and_square_root_are_exact_over_the_whole_range():
     rng, args = np.random.default_rng(0), []
     for dtype in (np.float32, np.float64):

@@ -168,13 +168,18 @@ def _set_register(op: Decoding) -> Step:
         return _nothing(op)
     if register != _MODE:
         raise op.unsupported(_register_name(op))
-    read = op.scalar(1)
+    read, is_immediate = op.scalar(1), "imm32" in op.instruction.opcode
 
     def step(wave: Wave) -> None:
-        bits = read(wave) << shift & field & ~_MODE_REPLAY
-        if bits & ~_MODE_MODELLED:
-            raise op.unsupported(f"the MODE bits {bits & ~_MODE_MODELLED:#x}")
-        wave.code = wave.code.with_mode(op.mode & ~field | bits)
+        value = read(wave)
+        mode = op.mode & ~field | value << shift & field & ~_MODE_REPLAY
+        if mode & ~_MODE_MODELLED:
+            raise op.unsupported(f"the MODE bits {mode & ~_MODE_MODELLED:#x}")
+        # gfx1250 takes the banks from the unshifted immediate, whichever bits it names, and clang 22 relies on
+        # that. Whether it does so from a register too is not settled.
+        if not is_immediate and (mode ^ value) & _MODE_BANKS:
+            raise op.unsupported("the effect on the VGPR banks")
+        wave.code = wave.code.with_mode(mode & ~_MODE_BANKS | value & _MODE_BANKS)
 
     return step
 
