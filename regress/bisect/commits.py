@@ -24,6 +24,10 @@ from regress.runners.command import SKIP_STATUS
 
 DEFAULT_DISK = 200 << 30  # About a dozen release builds of LLVM; never more than half of what is free.
 RETREATS = (1, 2, 4, 8, 16)  # How far, each time, an inner line gives up an end that cannot be tested.
+_SHARED_INSTALL = (
+    "If --build installs outside its checkout, as `pip install` does, both ends ran the same build: "
+    "have it install under $REGRESS_CHECKOUT."
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,8 @@ def bisect_git(session: Session, plan: GitBisect, question: Question, max_runs: 
         if trails[0].search.ends_differ:
             bisection.follow(trails[0])
         path, notes = _descend(bisection, trails, plan, yard) if plan.descend else ([0], [])
+        if plan.recipe.command and trails[0].search.answer().status == "no_change":
+            notes.append(_SHARED_INSTALL)
         summary = bisection.summary("git", trails, path, notes=(*notes, *yard.notes()))
         yard.tidy(finished=not bisection.stopped)
     return summary

@@ -72,9 +72,17 @@ class Survey:
         ]
         if unnamed := len(unjudged[UNJUDGED_NAMED:]) + len(good.keys() ^ bad.keys()):
             closest.remarks.append(f"Cases that could not be compared, beyond any named here: {unnamed:,}.")
+        closest.remarks += list(self._others_that_hit(closest))[:UNJUDGED_NAMED]
         if all(good[case].code_digest and good[case].code_digest == bad[case].code_digest for case in self._cases):
             closest.remarks.append("Both ends gave the same machine code.")
         return closest
+
+    def _others_that_hit(self, closest: Trail) -> Iterator[str]:
+        """The user's case may be one that already hits at the good end."""
+        for trail in self._trails.values():
+            good, bad = (trail.search.counts[end] for end in (self._good, self._bad))
+            if good[0] and trail is not closest and not (trail.broken_ends or trail.subject.threshold):
+                yield "{} hits at the good end: {}/{}, and {}/{} at the bad.".format(trail.subject.name, *good, *bad)
 
     def _open(self, point: int) -> dict[str, Job]:
         return self._bench.open(self._history, point, None, strict=self._strict)

@@ -41,6 +41,16 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str | None)
     return max(1, int(float(size[1]) * _SIZE_UNITS[size[2]]))
 
 
+def _in_checkout(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
+    """A place that commits share holds only the latest build, and the search goes back to earlier ones."""
+    if path and (os.path.isabs(path) or Path(os.path.normpath(path)).parts[:1] == ("..",)):
+        raise click.BadParameter(
+            "give a path inside the checkout, and have the build put each commit's compiler there; "
+            "for one compiler that serves all commits, use --toolchain"
+        )
+    return path
+
+
 # Gives `question: Question`.
 _question_options = options.bundled(
     "question",
@@ -75,7 +85,7 @@ def command() -> None:
 @_suite_option(required=False)
 @options.select_option
 @click.option("--build", metavar="'COMMAND'", help="Run in each checkout first: it may compile or download.")
-@click.option("--compiler", metavar="PATH", help="Where the build leaves its compiler. [default: look for one]")
+@click.option("--compiler", callback=_in_checkout, metavar="PATH", help="The build's compiler. [default: look for one]")
 @click.option("--toolchain", metavar="T", help="For the kernels, where the build makes no compiler.")
 @click.option("--incremental", is_flag=True, help="Start each build from a copy of the nearest finished one.")
 @click.option("--rebuild", is_flag=True, help="Do not reuse the builds of earlier bisects.")
@@ -96,8 +106,9 @@ def command() -> None:
 def git_command(question: "Question", max_runs: int | None, settings: Settings, output: Output, **given: Any) -> None:
     """Search a git history, with a command or a suite as the test.
 
-    Builds and tests run in a private checkout; yours is never touched. Exit 125 from either means that the
-    commit cannot be tested. For a number that only your command prints, write --metric 'NAME=REGEX'.
+    Builds and tests run in a private checkout; yours is never touched. The build must leave all that it makes
+    inside that checkout. Exit 125 from either means that the commit cannot be tested. For a number that only your
+    command prints, write --metric 'NAME=REGEX'.
     """
     from msgspec.structs import replace
 

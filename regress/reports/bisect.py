@@ -116,7 +116,7 @@ def _answer(summary: Summary) -> Iterator[Block]:
         tried = sum(level.first <= each.point < level.last for each in level.tried)
         untried = level.last - level.first - tried
         rest = f"; {untried:,} more lie between those, or were skipped, and were not tried" if untried else ""
-        yield Text(f"{tried:,} of them could not be tested{rest}.")
+        yield Text(f"{tried:,} of them could not be tested{rest}." if tried else f"{untried:,} of them were skipped.")
     if summary.status == "no_change":
         yield from map(Text, _advice(summary, level))
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import click
 import pytest
 
 from regress.errors import InputError
@@ -60,7 +61,9 @@ def test_builds_are_reused_by_a_later_bisect_unless_told_otherwise(bisect, flaky
 def test_an_edited_build_script_makes_earlier_builds_stale(bisect, tmp_path):
     repo, script = linear(tmp_path / "repo", 2, {1: {"cause": ""}}), tmp_path / "build.sh"
     script.write_text("true")
-    assert bisect(*repo.ends("c0"), "--build", f"sh {script}", *SOUND).status == "no_change"
+    same = bisect(*repo.ends("c0"), "--build", f"sh {script}", *SOUND)
+    assert same.status == "no_change"
+    assert "installs outside its checkout" in same.notes[0]
     script.write_text("cp cause bug; true")
     assert bisect(*repo.ends("c0"), "--build", f"sh {script}", *SOUND).status == "found"
 
@@ -210,6 +213,9 @@ def test_bad_revisions_and_repositories_are_explained(bisect, flaky, tmp_path):
             bisect("bisect", "git", "--repo", repo, f"--good={good}", "--bad", bad, *SOUND)
     with pytest.raises(InputError, match="'no-such-program' was not found"):
         bisect(*flaky.ends("c0"), "--", "no-such-program")
+    for shared in (tmp_path / "install", "build/../../install"):
+        with pytest.raises(click.BadParameter, match="inside the checkout"):
+            bisect(*flaky.ends("c0"), "--compiler", shared, *SOUND)
 
 
 def test_a_shallow_clone_that_holds_the_whole_range_serves(bisect, tmp_path):

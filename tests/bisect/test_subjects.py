@@ -105,10 +105,11 @@ def test_a_rare_regression_is_not_lost_among_many_sound_cases(bisect, tmp_path):
 def test_no_change_names_the_cases_that_it_does_not_cover(bisect, tmp_path):
     repo = linear(tmp_path / "repo", 2, {1: {"gone": ""}})
     cases = "[[cases]]\nname = 'a'\ncommand = 'true'\n[[cases]]\nname = 'b'\ncommand = 'test ! -e gone || exit 125'"
-    (tmp_path / "two.toml").write_text(cases)
+    (tmp_path / "two.toml").write_text(cases + "\n[[cases]]\nname = 'c'\ncommand = 'false'")
     report = bisect(*repo.ends("c0"), "--suite", "two.toml", "--deterministic", as_json=False)
     assert "No change" in report
     assert "two::b could not be compared" in report
+    assert "two::c hits at the good end: 1/1, and 1/1 at the bad" in report
 
 
 CUT_SHORT = """#!/bin/sh
