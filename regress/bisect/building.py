@@ -16,6 +16,7 @@ from regress.bisect.revisions import Revision
 from regress.bisect.workspace import Workspace
 from regress.cache import cache_folder
 from regress.engine.guarded import log_tail, run_guarded
+from regress.engine.project_builds import BUILDS_FOLDER
 from regress.errors import InputError, MachineError
 from regress.model import Record, Toolchain, digest_of
 from regress.outputs.invocation import simple_commands
@@ -61,6 +62,7 @@ class Builder:
         return {name: str(caches / name.lower()) for name in KERNEL_CACHES} | {
             "REGRESS_COMMIT": revision.moving_commit,
             "REGRESS_CHECKOUT": str(self.workspace.checkout),
+            BUILDS_FOLDER: str(caches),
         }
 
     def build(self, revision: Revision, like: str | None) -> None:

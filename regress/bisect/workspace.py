@@ -64,6 +64,11 @@ class Workspace:
         """Unlike the checkout's, this path differs for each commit."""
         return self.folder / "caches" / key
 
+    @classmethod
+    def with_caches(cls, caches: Path) -> tuple["Workspace", str]:
+        """The reverse of `caches_of`."""
+        return cls(caches.parents[1]), caches.name
+
     def log_of(self, key: str) -> Path:
         (self.folder / "logs").mkdir(exist_ok=True)
         return self.folder / "logs" / f"{key}.log"

@@ -16,6 +16,7 @@ def command(attempt: int, db: Path | None, output: Output) -> None:
 
     It exits 1 on a hit. The replay is not stored, as it would bias the rates.
     """
+    from regress.bisect.revisiting import checkout_of
     from regress.db.database import Database, database_path
     from regress.db.reading import stored_attempt
     from regress.engine.settings import Settings
@@ -24,6 +25,9 @@ def command(attempt: int, db: Path | None, output: Output) -> None:
 
     with Database(database_path(db)) as database, database.reading() as connection:
         stored = stored_attempt(connection, attempt)
-    with watched_session("replay", Settings(runner=runner_to_replay(stored), slots=1)) as session:
+    with (
+        watched_session("replay", Settings(runner=runner_to_replay(stored), slots=1)) as session,
+        checkout_of(stored.job.request, session.listener.announce),
+    ):
         replayed = replay(session, stored)
     output.deliver(replay_report(replayed))

@@ -13,6 +13,8 @@ from regress.engine.guarded import log_tail, run_guarded
 from regress.model import Command, Needs, Outcome, Request, Result, digest_of
 from regress.runners.prerequisites import unmet_needs
 
+BUILDS_FOLDER = "REGRESS_BUILDS_FOLDER"  # Set for a case by `bisect git`, which counts and drops a commit's builds.
+
 
 class ProjectBuilds:
     """The folder is kept between runs, so that the project's own build system decides what is stale."""
@@ -29,7 +31,8 @@ class ProjectBuilds:
         # A build system remembers where its sources were, and `needs` names the variables that say so.
         needed_values = [os.environ.get(name) for name in _variables_in(command.needs or Needs())]
         recipe = digest_of([request.toolchain.digest, command.cwd, command.build, request.env, needed_values])
-        folder = cache_folder("builds", recipe[:20])
+        folder = Path(request.env.get(BUILDS_FOLDER) or cache_folder("builds"), recipe[:20])
+        folder.mkdir(parents=True, exist_ok=True)
         request = replace(request, env=request.env | {"REGRESS_BUILD_DIR": str(folder)})
         if command.needs and (needed := unmet_needs(command.needs, command.cwd, {**os.environ, **request.env})):
             return Result(Outcome.SKIP, message=needed)

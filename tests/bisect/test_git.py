@@ -9,6 +9,7 @@ import time
 import click
 import pytest
 
+from regress.cli.main import cli
 from regress.errors import InputError
 from tests.bisect.repositories import FLAKY, SURE, Repo, fingerprint, linear
 
@@ -237,3 +238,18 @@ def test_the_markdown_is_a_bug_report_in_which_subjects_stay_text(bisect, tmp_pa
     assert "After: 1/1" in report
     assert r"a \| b" in report
     assert "\x1b" not in report
+
+
+def test_a_suites_builds_count_towards_the_disk_and_a_kept_one_can_be_replayed(bisect, tmp_path, private_cache, capsys):
+    repo = linear(tmp_path / "repo", 9, {5: {"bug": ""}})
+    build = "head -c 1000000 /dev/zero > $REGRESS_BUILD_DIR/big"
+    (tmp_path / "s.toml").write_text(f"[[cases]]\nname = 'a'\nbuild = '{build}'\ncommand = 'test ! -e bug'")
+    (tmp_path / "regress.toml").write_text("toolchains.plain.env.A = '1'")
+    options = ("--suite", "s.toml", "--toolchain", "plain", "--deterministic", "--disk", "3.5M", "-j", 1)
+    report = bisect(*repo.ends("c0"), *options, as_json=False)
+    assert len(list(private_cache.rglob("big"))) == 3
+    hit = report.partition("(regress show ")[2].partition(")")[0]
+    assert cli.main(["replay", hit], standalone_mode=False) == 1
+    assert "The result is the same" in capsys.readouterr().out
+    with pytest.raises(InputError, match=f"checkout of {repo.ids['c0']} .* no longer kept"):
+        cli.main(["replay", "1"], standalone_mode=False)
