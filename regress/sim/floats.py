@@ -71,6 +71,11 @@ def flushed(values: Array) -> Array:
     return np.where(np.abs(values) < np.finfo(values.dtype).tiny, values * 0, values)
 
 
+def clamped(values: Array) -> Array:
+    """Between 0 and 1. A NaN gives 0."""
+    return np.where(values > 0, np.minimum(values, 1), 0)
+
+
 def min_num(a: Array, b: Array) -> Array:
     """IEEE minimumNumber: a number wins over a NaN, and -0 is below +0."""
     return np.where((a < b) | (b != b) | ((a == b) & np.signbit(a)), a, b)

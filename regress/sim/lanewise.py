@@ -14,6 +14,7 @@ import numpy as np
 from regress.sim.decoding import DST, SRC0, Builder, Decoding, Reader, Step, Writer, is_float
 from regress.sim.dpp import Dpp
 from regress.sim.faults import Unsupported
+from regress.sim.floats import clamped
 from regress.sim.memory import Array
 from regress.sim.wave import EXEC, VCC, VIEW_TYPES, Wave, bits_of, lanes_of
 
@@ -150,14 +151,7 @@ def _with_float_modifiers(function: Function, op: Decoding, kind: str) -> Functi
             raise op.unsupported("an output multiplier while subnormals are kept")
         unscaled = function
         function = lambda *sources: unscaled(*sources) * factor + 0  # noqa: E731
-    if not op.modifier("clamp"):
-        return function
-
-    def clamped(*sources: Array) -> Array:
-        values = function(*sources)
-        return np.where(values > 0, np.minimum(values, 1), 0)  # A NaN gives 0.
-
-    return clamped
+    return (lambda *sources: clamped(function(*sources))) if op.modifier("clamp") else function
 
 
 def _saturated(function: Function, kind: str) -> Function:

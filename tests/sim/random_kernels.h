@@ -65,7 +65,7 @@ template <class T> INLINE T saturated_sum(T a, T b, T low, T high) {
   T sum;
   return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? low : high) : sum;
 }
-// At -O0 clang 23 makes the builtin of a narrow type a 32-bit multiply of registers whose high halves are in use.
+// At -O0 clang 23 makes the builtin of a u16 a 64-bit multiply, and looks for the overflow in bits 47:32.
 template <class T> INLINE bool product_overflows(T a, T b) {
   if constexpr (sizeof(T) < 4) return i64(a) * b != T(i64(a) * b);
   else return __builtin_mul_overflow(a, b, &a);
@@ -82,7 +82,7 @@ INLINE f32 fused(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 INLINE f64 fused(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 #ifdef __HIP__
 // Keeps two compiler faults from showing. Clang 22 and 23 lose the sign of a zero product that is narrowed
-// (llvm/llvm-project#214544), and clang 22 loses the high half of a | ~u64(bswap32(b)).
+// (llvm/llvm-project#214544), and clang 22 gives a uniform a | ~u64(bswap32(b)) the high half of a.
 template <class T> INLINE T hidden(T x) {
   asm("" : "+v"(x));
   return x;

@@ -44,6 +44,10 @@ ANSWERS = {
     f"{EVEN} v_permlanex16_b32 v1, v2, -1, -1 op_sel:[1,0]": lambda n: A[n] if n % 2 else B[31 if n < 16 else 15],
     "v_permlane16_var_b32 v1, v2, v3": lambda n: B[n // 16 * 16 + C[n] % 16],
     "v_permlane16_swap_b32 v1, v2": lambda n: A[n] if n < 16 else B[n - 16],
+    "v_permlane_bcast_b32 v1, v2, 11, 8": lambda n: B[n // 8 * 8 + 3],
+    "v_permlane_up_b32 v1, v2, 3, 16": lambda n: B[n - 3 if n % 16 >= 3 else n],
+    "v_permlane_down_b32 v1, v2, 5, 32": lambda n: B[n + 5 if n < 27 else n],
+    f"{EVEN} v_permlane_xor_b32 v1, v2, 18, 32": lambda n: A[n] if n % 2 else B[n ^ 18],
     "v_readlane_b32 s4, v2, 9; v_writelane_b32 v1, s4, 20": lambda n: B[9] if n == 20 else A[n],
     "s_mov_b32 exec_lo, 0x300; v_readfirstlane_b32 s4, v2; v_mov_b32 v1, s4": lambda n: B[8] if n in (8, 9) else A[n],
     f"ds_bpermute_b32 v1, v3, v2 offset:8 {LDS_DONE}": lambda n: B[(C[n] + 8) // 4 % 32],
@@ -78,6 +82,11 @@ ANSWERS = {
         ((B[n] >> 16) - C[n]) % 2**16 + (B[n] - C[n] << 16)
     ),
     "v_mov_b32 v1, 0x7fc00000; v_add_f32 v1, v1, 1.0 clamp": lambda n: 0,
+    "v_cvt_pk_f16_f32 v1, 0.5, 4.0 clamp": lambda n: 0x3C003800,
+    "v_cvt_pk_bf16_f32 v1, -2.0, 0.5 clamp": lambda n: 0x3F000000,
+    # The assembler makes an inline constant of the first, and a literal of the second.
+    "v_mov_b32 v1, 0x3c003c00; v_pk_fmac_f16 v1, 0x40004000, v1": lambda n: 0x42004200,
+    "v_mov_b32 v1, 0x3c003c00; v_pk_fmac_f16 v1, 0x4000, v1": lambda n: 0x3C004200,
     "v_mov_b32 v1, 1; v_add_f32 v1, v1, v1": lambda n: 2,
     "s_denorm_mode 12; v_mov_b32 v1, 0x80000001; v_mul_f32 v1, 4.0, v1": lambda n: 0x80000000,
     "v_mov_b32 v1, 0x477ffff0; v_cvt_pk_rtz_f16_f32 v1, v1, 0xbf803fff": lambda n: 0xBC017BFF,

@@ -162,11 +162,17 @@ def _packing(convert: Callable[[Array], Array]) -> Lanewise:
     return Lanewise("u32 = f32 f32", lambda a, b: _pair(convert(a), convert(b)))
 
 
+def _float_pair(convert: Callable[[Array], Array], op: Decoding) -> Function:
+    """0 and 1 are exact in any format, so `clamp` may come before the rounding."""
+    limit = floats.clamped if op.modifier("clamp") else np.asarray
+    return lambda a, b: _pair(convert(limit(a)), convert(limit(b)))
+
+
 def _nearest_halves(op: Decoding) -> Function:
     op.require_default_rounding("f16")
     if not op.keeps_subnormal_results("f16"):
         raise op.unsupported("the flushing of f16 results")
-    return lambda a, b: _pair(a.astype(np.float16), b.astype(np.float16))
+    return _float_pair(lambda a: a.astype(np.float16), op)
 
 
 def _byte_as_float(byte: int) -> Lanewise:
@@ -219,8 +225,8 @@ ARITHMETIC: dict[str, Lanewise] = {
     "v_cvt_floor_i32_f32": Lanewise("i32 = f32", lambda a: to_integer(np.floor(a), np.int32)),
     "v_cvt_nearest_i32_f32": Lanewise("i32 = f32", lambda a: to_integer(np.floor(a + 0.5), np.int32)),
     "v_cvt_pk_f16_f32": configured("u32 = f32 f32", _nearest_halves),
-    "v_cvt_pk_bf16_f32": _packing(floats.to_bf16),
-    "v_cvt_pk_rtz_f16_f32": _packing(floats.to_f16_towards_zero),
+    "v_cvt_pk_bf16_f32": configured("u32 = f32 f32", partial(_float_pair, floats.to_bf16)),
+    "v_cvt_pk_rtz_f16_f32": configured("u32 = f32 f32", partial(_float_pair, floats.to_f16_towards_zero)),
     "v_cvt_pk_i16_f32": _packing(partial(to_integer, dtype=np.int16)),
     "v_cvt_pk_u16_f32": _packing(partial(to_integer, dtype=np.uint16)),
     "v_pack_b32_f16": Lanewise("u32 = f16 f16", _pair),

@@ -67,6 +67,29 @@ def _permute_rows(crosses: bool, positions_from: Callable[[Decoding], Reader], o
     return step
 
 
+def _permute_groups(position_from: Callable[[Array, int, int], Array], op: Decoding) -> Step:
+    """HIP's shuffles, in groups of a given width. A lane whose source lies outside its group reads itself."""
+    values, amount, group_width = op.source(1, "u32"), op.scalar(2), op.scalar(3)
+    write, flips = op.destination(0, "u32"), "xor" in op.instruction.opcode
+
+    def step(wave: Wave) -> None:
+        if not wave.sgprs[EXEC]:
+            return
+        width = group_width(wave)
+        if width.bit_count() != 1 or width > LANES:
+            raise op.unsupported(f"a width of {width}")
+        if flips and width <= amount(wave) < LANES:  # HIP lets it reach an earlier group; the hardware may not.
+            raise op.unsupported("a mask beyond the width")
+        own = LANE_IDS % width
+        positions = position_from(own, amount(wave), width)
+        sources = np.where((positions >= 0) & (positions < width), LANE_IDS - own + positions, LANE_IDS)
+        if not wave.mask[sources[wave.lanes]].all():
+            raise op.unsupported("a read from an inactive lane")
+        write(wave, values(wave)[sources])
+
+    return step
+
+
 def _swap_rows(op: Decoding) -> Step:
     """The upper row of the first register changes places with the lower row of the second."""
     first, second = op.register(0, DST), op.register(1, SRC0)
@@ -153,6 +176,10 @@ INSTRUCTIONS: dict[str, Builder] = {
     "v_permlane16_var_b32": partial(_permute_rows, False, _positions_from_vector),
     "v_permlanex16_var_b32": partial(_permute_rows, True, _positions_from_vector),
     "v_permlane16_swap_b32": _swap_rows,
+    "v_permlane_bcast_b32": partial(_permute_groups, lambda own, lane, width: np.full(LANES, lane % width)),
+    "v_permlane_up_b32": partial(_permute_groups, lambda own, distance, width: own - distance),
+    "v_permlane_down_b32": partial(_permute_groups, lambda own, distance, width: own + distance),
+    "v_permlane_xor_b32": partial(_permute_groups, lambda own, bits, width: own ^ bits),
     "v_swap_b16": partial(_swap, "u16"),
     "v_swap_b32": partial(_swap, "u32"),
     "v_movrels_b32": partial(_move_relative, True, False),

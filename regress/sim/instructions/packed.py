@@ -24,7 +24,9 @@ def _half(plain: Lanewise, op: Decoding, half: int) -> tuple[Reader, Writer]:
         if kind == "acc":
             readers.append(op.source(0, result, DST, half))
             continue
-        read = op.source(1 + number, kind, part=parts[number])
+        # The one short form, `v_pk_fmac_f16`, has an inline constant in both halves.
+        repeated = op.instruction.size == 4 and op.operands[1 + number].kind in ("int", "float")
+        read = op.source(1 + number, kind, part=0 if repeated else parts[number])
         if negated[number] and not is_float(kind):
             raise op.unsupported("the negation of an integer operand")
         readers.append(with_sign(read, kind.replace("bf16", "f32"), False, True) if negated[number] else read)
