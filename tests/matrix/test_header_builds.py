@@ -26,11 +26,26 @@ def test_an_ordinary_kernel_builds_with_no_other_header(compile_kernel, version,
     assert kernel.name.startswith("_Z10everythingP15HIP_vector_typeIfLj4EEP6__half")  # As under ROCm.
 
 
+def test_short_macros_assertions_and_abstract_classes(compile_kernel):
+    source = """
+    #include <hip/hip_fp16.h>
+    #include <hip/hip_bf16.h>
+    struct Base { __device__ virtual T get() = 0; };
+    struct Sum : Base { __device__ T get() override { return A + B + W + X + Y + Z; } };
+    __global__ void plain(T* out) {
+      assert(out != NULL);
+      *out = Sum().get() + FLT_EPSILON + M_LOG2E + UINT_MAX;
+    }"""
+    flags = ["-O0", "-DT=double", *(f"-D{name}=1" for name in "ABWXYZ")]
+    assert read_code_object(compile_kernel(source, *STRICT, *flags), "plain").kernel("plain").name == "_Z5plainPd"
+
+
 def test_the_hosts_headers_may_be_included_too(compile_kernel):
     source = """
     #include <algorithm>
     #include <cassert>
     #include <cfloat>
+    #include <climits>
     #include <cmath>
     #include <cstdint>
     #include <cstring>

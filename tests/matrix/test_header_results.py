@@ -165,6 +165,7 @@ def test_fast_maths_and_forms_that_round_once():
     near = {"__expf(x)": np.exp(x), "__logf(x)": np.log(x), "__powf(x, y)": x**y, "__sinf(x)": np.sin(x)}
     near |= {
         "__cosf(x)": np.cos(x),
+        "({ float s, c; __sincosf(x, &s, &c); s - 2 * c; })": np.sin(x) - 2 * np.cos(x),
         "__exp10f(x)": 10**x,
         "__log10f(x)": np.log10(x),
         "__fdividef(x, y)": x / y,
@@ -192,6 +193,8 @@ def test_16_bit_floats(dtype, word, version):
         f"__float2{word}(i / 7.f)": THREADS / 7,
         f"__ushort_as_{word}(__{word}_as_ushort(x) ^ 0x8000)": -x,
         f"__hfma2({pair}, __lowhigh2highlow({pair}), {pair}).y": wide_x * wide_y + wide_y,
+        f"(__low2{word}2({pair}) - __high2{word}2({pair})).y": wide_x - wide_y,
+        f"(__lows2{word}2({pair}, -{pair}) * __highs2{word}2({pair}, {pair})).y": -wide_x * wide_y,
         f"__low2float({pair} - __float2{word}2_rn(1))": wide_x - 1,
         f"__hgt2({pair}, __{word}2{word}2(y)).x": x > y,
     }

@@ -2,6 +2,10 @@
 // It needs no device library and no host header. docs/matrix-instructions.md lists what it covers.
 #pragma once
 
+// A kernel built with -DT=float must not rename these headers' template parameter.
+#pragma push_macro("T")
+#undef T
+
 #include "detail/base.h"
 
 #include "detail/atomics.h"
@@ -10,3 +14,5 @@
 #include "detail/math.h"
 #include "detail/vectors.h"
 #include "detail/waves.h"
+
+#pragma pop_macro("T")

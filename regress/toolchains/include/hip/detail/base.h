@@ -70,5 +70,18 @@ template <class T> __REGRESS_DEVICE T __ldg(const T* address) { return *address;
 [[noreturn]] __REGRESS_DEVICE void __assert_fail(const char*, const char*, unsigned, const char*) {
   __builtin_trap();
 }
+// What the table of an abstract class points to.
+extern "C" __device__ inline void __cxa_pure_virtual() { __builtin_trap(); }
+
+#ifndef assert
+#ifdef NDEBUG
+#define assert(...) void(0)
+#else
+#define assert(...) ((__VA_ARGS__) ? void(0) : __builtin_trap())
+#endif
+#endif
+#ifndef NULL
+#define NULL __null
+#endif
 
 __REGRESS_DEVICE long long clock64() { return __builtin_readcyclecounter(); }

@@ -119,6 +119,10 @@
   __REGRESS_ANYWHERE Half __high2##word(Pair a) { return a.y; }                                   \
   __REGRESS_ANYWHERE float __low2float(Pair a) { return a.x; }                                    \
   __REGRESS_ANYWHERE float __high2float(Pair a) { return a.y; }                                   \
+  __REGRESS_ANYWHERE Pair __low2##pair_word(Pair a) { return {a.x, a.x}; }                        \
+  __REGRESS_ANYWHERE Pair __high2##pair_word(Pair a) { return {a.y, a.y}; }                       \
+  __REGRESS_ANYWHERE Pair __lows2##pair_word(Pair a, Pair b) { return {a.x, b.x}; }               \
+  __REGRESS_ANYWHERE Pair __highs2##pair_word(Pair a, Pair b) { return {a.y, b.y}; }              \
   __REGRESS_ANYWHERE Pair __lowhigh2highlow(Pair a) { return {a.y, a.x}; }                        \
                                                                                                   \
   __REGRESS_DEVICE Half atomicAdd(Half* address, Half value) {                                    \

@@ -43,8 +43,8 @@ __REGRESS_DEVICE long long llabs(long long x) { return __builtin_llabs(x); }
 
 // Mixed arguments meet in their common type. Between floats, a NaN loses.
 #define __REGRESS_EXTREME(name, comparison)                                                  \
-  template <class A, class B, class Common = decltype(A() + B())>                            \
-  __REGRESS_DEVICE Common name(A a, B b) {                                                   \
+  template <class T, class Other, class Common = decltype(T() + Other())>                    \
+  __REGRESS_DEVICE Common name(T a, Other b) {                                               \
     if constexpr (__is_same(Common, float)) return __builtin_f##name##f(a, b);               \
     else if constexpr (__is_same(Common, double)) return __builtin_f##name(a, b);            \
     else return Common(a) comparison Common(b) ? Common(a) : Common(b);                      \

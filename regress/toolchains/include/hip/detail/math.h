@@ -18,8 +18,9 @@
   __REGRESS_DEVICE float name##f(float x, float y) { return of_float; }         \
   __REGRESS_DEVICE float name(float x, float y) { return name##f(x, y); }       \
   __REGRESS_DEVICE double name(double x, double y) { return of_double; }        \
-  template <class X, class Y, __regress::only_if<__is_arithmetic(X) && __is_arithmetic(Y)> = 0> \
-  __REGRESS_DEVICE double name(X x, Y y) { return name(double(x), double(y)); } \
+  template <class T, class Other,                                               \
+            __regress::only_if<__is_arithmetic(T) && __is_arithmetic(Other)> = 0> \
+  __REGRESS_DEVICE double name(T x, Other y) { return name(double(x), double(y)); } \
   namespace std { using ::name; }
 
 #define __REGRESS_BUILTIN_1(name) __REGRESS_MATH_1(name, __builtin_##name##f(x), __builtin_##name(x))
@@ -102,6 +103,7 @@ __REGRESS_DEVICE float __log10f(float x) { return __log2f(x) * 0x1.344136p-2f; }
 __REGRESS_DEVICE float __powf(float x, float y) { return __builtin_amdgcn_exp2f(y * __log2f(x)); }
 __REGRESS_DEVICE float __sinf(float x) { return __builtin_amdgcn_sinf(x * 0x1.45f306p-3f); }
 __REGRESS_DEVICE float __cosf(float x) { return __builtin_amdgcn_cosf(x * 0x1.45f306p-3f); }
+__REGRESS_DEVICE void __sincosf(float x, float* sine, float* cosine) { *sine = __sinf(x), *cosine = __cosf(x); }
 __REGRESS_DEVICE float __fdividef(float x, float y) { return x * __builtin_amdgcn_rcpf(y); }
 __REGRESS_DEVICE float __frsqrt_rn(float x) { return __builtin_amdgcn_rsqf(x); }
 __REGRESS_DEVICE float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
@@ -144,12 +146,21 @@ __REGRESS_DEVICE float __double2float_rn(double x) { return x; }
 #ifndef M_PI
 #define M_PI 3.14159265358979323846
 #endif
+#ifndef M_SQRT2
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_LOG2E 1.4426950408889634074
+#define M_LN2 0.69314718055994530942
+#endif
 #ifndef FLT_MAX
 #define FLT_MAX __FLT_MAX__
+#define FLT_MIN __FLT_MIN__
+#define FLT_EPSILON __FLT_EPSILON__
+#define DBL_MAX __DBL_MAX__
 #endif
 #ifndef INT_MAX
 #define INT_MAX __INT_MAX__
-#endif
-#ifndef INT_MIN
 #define INT_MIN (-__INT_MAX__ - 1)
+#define UINT_MAX (__INT_MAX__ * 2U + 1U)
 #endif

@@ -22,23 +22,24 @@ template <class T> struct alignas(2 * sizeof(T)) HIP_vector_type<T, 2> {
   T x, y;
   __REGRESS_VECTOR_MEMBERS
   __REGRESS_MEMBER constexpr explicit HIP_vector_type(T all) : x(all), y(all) {}
-  template <class X, class Y> __REGRESS_MEMBER constexpr HIP_vector_type(X x, Y y) : x(x), y(y) {}
+  template <class Tx, class Ty>
+  __REGRESS_MEMBER constexpr HIP_vector_type(Tx x, Ty y) : x(x), y(y) {}
 };
 
 template <class T> struct HIP_vector_type<T, 3> {
   T x, y, z;
   __REGRESS_VECTOR_MEMBERS
   __REGRESS_MEMBER constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all) {}
-  template <class X, class Y, class Z>
-  __REGRESS_MEMBER constexpr HIP_vector_type(X x, Y y, Z z) : x(x), y(y), z(z) {}
+  template <class Tx, class Ty, class Tz>
+  __REGRESS_MEMBER constexpr HIP_vector_type(Tx x, Ty y, Tz z) : x(x), y(y), z(z) {}
 };
 
 template <class T> struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
   T x, y, z, w;
   __REGRESS_VECTOR_MEMBERS
   __REGRESS_MEMBER constexpr explicit HIP_vector_type(T all) : x(all), y(all), z(all), w(all) {}
-  template <class X, class Y, class Z, class W>
-  __REGRESS_MEMBER constexpr HIP_vector_type(X x, Y y, Z z, W w) : x(x), y(y), z(z), w(w) {}
+  template <class Tx, class Ty, class Tz, class Tw>
+  __REGRESS_MEMBER constexpr HIP_vector_type(Tx x, Ty y, Tz z, Tw w) : x(x), y(y), z(z), w(w) {}
 };
 
 #undef __REGRESS_VECTOR_MEMBERS
