@@ -55,7 +55,7 @@ def issue(wave: Wave, op: Decoding, effect: Effect | None, *accesses: Access, sl
     if len(queue) == LIMITS[counter]:
         retire(wave, counter, len(queue) - 1)
     group = wave.group
-    group.issued += 1
+    wave.last_issued = group.issued = group.issued + 1
     operation = Operation(wave, op, slot, effect, accesses)
     queue.append(operation)
     if effect is None:
@@ -78,6 +78,18 @@ def must_wait(wave: Wave, counter: Counter, remaining: int) -> bool:
     """Whether a wait for `remaining` could find something still pending."""
     queue = wave.counters[counter]
     return len(queue) > remaining and bool(wave.in_flight.get(_PATHS[counter]))
+
+
+def overtake_oldest(wave: Wave, counters: tuple[Counter, ...]) -> bool:
+    """Whether the wave has gone on past a pending operation. Those that are due before that one then land."""
+    pending = [operation for counter in counters for operation in wave.counters[counter] if operation.effect]
+    oldest = min(pending, key=lambda operation: operation.number, default=None)
+    if oldest is None or oldest.number == wave.last_issued:
+        return False
+    for operation in pending:
+        if operation.due < oldest.due:
+            _land(operation)
+    return True
 
 
 def retire(wave: Wave, counter: Counter, remaining: int) -> None:

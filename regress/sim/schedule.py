@@ -17,7 +17,7 @@ _LATENCIES = (0, 0, 8, 64, 20_000, 20_000)
 _TURNS = (6, 24, 100, 2_000)  # The most instructions in one turn of a wave.
 _STALL_CHANCES = (0.1, 0.5, 1.0)  # That a wait for something pending lets other waves run first.
 _LAGGING_SHARES = (0.0, 0.25)
-_LAGGING_PACE = 0.05  # The share of its turns that a lagging wave takes.
+LAGGING_PACE = 0.05  # The share of its turns that a lagging wave takes.
 
 
 class Schedule:
@@ -44,7 +44,7 @@ class Schedule:
         return self.random() < self._stall_chance
 
     def pace(self) -> float:
-        return _LAGGING_PACE if self.random() < self._lagging_share else 1.0
+        return LAGGING_PACE if self.random() < self._lagging_share else 1.0
 
     def _choose(self, choices: tuple[float, ...]) -> float:
         return choices[self.below(len(choices))]

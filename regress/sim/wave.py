@@ -90,6 +90,7 @@ class Workgroup:
 
     def signal(self, wave: "Wave") -> None:
         wave.signals += 1
+        wave.last_issued = 0
         self.arrivals.append(wave)
         self._release_if_complete()
 
@@ -135,10 +136,11 @@ class Wave:
         self.views: dict[str, Array] = {name: self.vgprs.view(kind).T for name, kind in VIEW_TYPES.items()}
         self.set_exec(FULL_EXEC)
         self.scratch_region: Region | None = None
-        self.pace = group.schedule.pace()
+        self.pace = self.usual_pace = group.schedule.pace()
 
         self.counters: dict[Counter, deque[Operation]] = {counter: deque() for counter in COUNTERS}
         self.in_flight: dict[str, dict[Operation, None]] = {}  # Not yet landed, by path, oldest first.
+        self.last_issued = 0  # The number of its latest operation, unless it has signalled a barrier since.
         self.stalled = False  # It has given way at the wait at `pc`.
 
         self.signals = 0

@@ -1,5 +1,6 @@
 """What is broken is hit, what is not is never hit, and a hit says why."""
 
+import numpy as np
 import pytest
 
 from regress.runners.sim_attempt import attempt, machine_for
@@ -73,6 +74,40 @@ def test_a_seeded_fault_is_hit_and_named(version, fault, culprit):
     messages = harness.failures(*everyday.FAULTS[fault](version), 10)
     assert messages
     assert all("clash on" in message and culprit in message for message in messages)
+
+
+# The first wave hands a value to the second, and ends straight after telling it so.
+HANDOVERS = """
+#define GLOBAL(pointer) (__attribute__((address_space(1))) int*)(pointer)
+#define LDS(pointer) (__attribute__((address_space(3))) int*)(pointer)
+#define HANDOVER(name, send, wait, received)                                   \\
+  extern "C" __global__ void name(const int* in, int* data, int* flag, int* out, bool waits) { \\
+    __shared__ int held[32];                                                   \\
+    const int lane = threadIdx.x % 32;                                         \\
+    if (threadIdx.x < 32) {                                                    \\
+      send;                                                                    \\
+      if (waits) asm volatile(wait);                                           \\
+      asm volatile("" ::: "memory");                                           \\
+      __hip_atomic_store(flag, 1, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT); \\
+    } else {                                                                   \\
+      while (!__hip_atomic_load(flag, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT)) {} \\
+      out[lane] = received[lane];                                              \\
+    }                                                                          \\
+  }
+HANDOVER(stored, data[lane] = in[lane], "s_wait_storecnt 0", data)
+HANDOVER(shared, held[lane] = in[lane], "s_wait_dscnt 0", held)
+HANDOVER(copied, __builtin_amdgcn_global_load_async_to_lds_b32(GLOBAL(in + lane), LDS(held + lane), 0, 0),
+         "s_wait_asynccnt 0", held)
+"""
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@pytest.mark.parametrize("entry", ["stored", "shared", "copied"])
+def test_a_flag_overtakes_its_data_unless_a_wait_lies_between(entry, waits):
+    program, values = harness.build(HANDOVERS), np.arange(1, 33, dtype=np.int32)
+    args = [values, np.zeros_like(values), np.zeros(1, np.int32), harness.Out(values), np.bool_(waits)]
+    hits = harness.failures(program, harness.workload(program, entry, args, block=64), 20)
+    assert bool(hits) != waits
 
 
 def test_the_wait_that_clang_22_drops_from_syncthreads_is_found(regress):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from regress.isa.counters import waits_of
+from regress.isa.counters import Counter, waits_of
 from regress.sim.addressing import signed
 from regress.sim.decoding import MODE_BANK_SHIFT, MODE_FP16_OVERFLOW, Builder, Decoding, Step
 from regress.sim.faults import Crash
 from regress.sim.image import IMAGE_ADDRESS
-from regress.sim.pending import issue, must_wait, retire
-from regress.sim.schedule import COUNTERS
+from regress.sim.pending import issue, must_wait, overtake_oldest, retire
+from regress.sim.schedule import COUNTERS, LAGGING_PACE
 from regress.sim.wave import EXEC, VCC, Wave
 
 _WORKGROUP_BARRIER = 0xFFFF
@@ -94,6 +94,19 @@ def _wait(op: Decoding) -> Step:
         for counter, count in waits:
             retire(wave, counter, count)
         return False
+
+    return _lingering(step, (Counter.STORE,), op) if (Counter.STORE, 0) in waits else step
+
+
+def _lingering(drain: Step, counters: tuple[Counter, ...], op: Decoding) -> Step:
+    """Lets other waves see a flag ahead of the data stored before it, which draining both at once would hide."""
+
+    def step(wave: Wave) -> bool | None:
+        if not wave.stalled and overtake_oldest(wave, counters):
+            wave.stalled, wave.pc, wave.pace = True, op.instruction.address, LAGGING_PACE
+            return True
+        wave.pace = wave.usual_pace
+        return drain(wave)
 
     return step
 
@@ -219,7 +232,7 @@ INSTRUCTIONS: dict[str, Builder] = {
     "s_swap_pc_i64": partial(_jump, link=True, to=1),
     "s_call_i64": partial(_jump, link=True, to=None),
     "s_add_pc_i64": _add_pc,
-    "s_endpgm": lambda op: _end,
+    "s_endpgm": partial(_lingering, _end, COUNTERS),
     "s_code_end": _code_end,
     "s_trap": _trap,
     "s_sendmsg": _message,
