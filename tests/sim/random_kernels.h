@@ -65,7 +65,8 @@ template <class T> INLINE T saturated_sum(T a, T b, T low, T high) {
   T sum;
   return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? low : high) : sum;
 }
-// At -O0 clang 23 makes the builtin of a u16 a 64-bit multiply, and looks for the overflow in bits 47:32.
+// At -O0 clang 23 makes the builtin of a narrow type a 32 x 32-bit multiply, of registers whose high halves may be
+// in use, and looks for the overflow in bits 47:32.
 template <class T> INLINE bool product_overflows(T a, T b) {
   if constexpr (sizeof(T) < 4) return i64(a) * b != T(i64(a) * b);
   else return __builtin_mul_overflow(a, b, &a);
