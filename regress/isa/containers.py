@@ -11,8 +11,9 @@ from regress.isa.code_object import ELF_MAGIC, is_code_object, open_elf
 
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
-_BUNDLE_START = re.compile(_BUNDLE + b"|" + _COMPRESSED)
+_NOT_PADDING = re.compile(b"[^\0]")
 _BITCODE = b"BC\xc0\xde"
+_ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
 _KPACK = b"KPAK"
 _KPACK_CURE = "extract it with `python -m rocm_kpack.tools.kpack_tool extract`"
 _RDC_CURE = "give the linked program or library, since -fgpu-rdc leaves code generation to the link"
@@ -22,7 +23,7 @@ MAX_BUNDLE_BYTES = 1 << 32  # Far above any real bundle; a damaged size must not
 
 def is_container(data: bytes) -> bool:
     """Whether these first bytes are those of a binary that `code_objects_in` can speak about."""
-    return data.startswith((ELF_MAGIC, _BUNDLE, _COMPRESSED, _KPACK))
+    return data.startswith((ELF_MAGIC, _BUNDLE, _COMPRESSED, _KPACK, *_ARCHIVES))
 
 
 def code_objects_in(data: bytes, origin: str) -> list[bytes]:
@@ -31,6 +32,8 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
         return [data]
     if data.startswith(_KPACK):
         raise InputError(f"{origin}: this is a kpack archive; {_KPACK_CURE}")
+    if data.startswith(_ARCHIVES):
+        raise InputError(f"{origin}: this is a static library; give its objects, which `ar x` extracts")
     if not is_container(data):
         fault = "it is not a code object, an offload bundle, or a host program or library"
         raise InputError(f"{origin}: {fault if data else 'the file is empty'}")
@@ -60,20 +63,22 @@ def _fat_binary(data: bytes, origin: str) -> bytes:
 
 
 def _bundles(data: bytes) -> list[bytes]:
-    """A host file has one bundle for each source file, with padding between them."""
+    """A host file has one bundle for each source file, with zeros between them. To skip more could hide a kernel."""
     entries: list[bytes] = []
     position = 0
-    while start := _BUNDLE_START.search(data, position):
-        if start[0] == _BUNDLE:
-            found, position = _plain_bundle(data, start.start())
-        else:
+    while start := _NOT_PADDING.search(data, position):
+        if data.startswith(_COMPRESSED, start.start()):
             plain, position = _decompress(data, start.start())
             found, _ = _plain_bundle(plain, 0)
+        else:
+            found, position = _plain_bundle(data, start.start())
         entries += found
     return entries
 
 
 def _plain_bundle(data: bytes, start: int) -> tuple[list[bytes], int]:
+    if not data.startswith(_BUNDLE, start):
+        raise ValueError("a bundle has no header")
     (count,) = struct.unpack_from("<Q", data, start + len(_BUNDLE))
     end = position = start + len(_BUNDLE) + 8
     entries = []
@@ -83,7 +88,10 @@ def _plain_bundle(data: bytes, start: int) -> tuple[list[bytes], int]:
         end = max(end, position, start + offset + size)
         if end > len(data):
             raise ValueError(f"it has {len(data):,} bytes of at least {end:,}")
-        entries.append(data[start + offset : start + offset + size])
+        target, entry = data[position - name_length : position], data[start + offset : start + offset + size]
+        if b"-gfx" in target and entry and not is_code_object(entry) and not entry.startswith(_BITCODE):
+            raise ValueError(f"its part for {target.decode(errors='replace')} is no code object")
+        entries.append(entry)
     return entries, end
 
 

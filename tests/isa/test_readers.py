@@ -1,6 +1,5 @@
 """Code objects, containers and listings, whole and damaged."""
 
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -28,11 +27,6 @@ __global__ __launch_bounds__(64) void copy(float* out) {
   out[1] = staged[7];
 }
 """
-HOST_SOURCE = """
-struct dim3 { unsigned x, y, z; };
-extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
-extern "C" __attribute__((global)) void NAME(int* out) { *out = 1; }
-"""
 
 
 @pytest.fixture(scope="module")
@@ -41,24 +35,8 @@ def data(compile_kernel):
 
 
 @pytest.fixture(scope="module")
-def containers(llvm, tmp_path_factory):
-    """What clang itself makes of two sources for two targets."""
-    toolchain, folder = llvm(22), tmp_path_factory.mktemp("containers")
-    if not list(Path(toolchain.compiler).resolve().parent.glob("clang-offload-bundler*")):
-        pytest.skip("this compiler came without clang-offload-bundler")
-    (folder / "source.hip").write_text(HOST_SOURCE)
-    hip = [toolchain.compiler, "-nogpulib", "-nogpuinc", "--offload-arch=gfx1250", "--offload-arch=gfx950"]
-    hip += [f"-B{Path(toolchain.linker).parent}", "--no-offload-new-driver", "-fhip-new-launch-api", "-fPIC"]
-    for name, flags in {
-        "bundle": ["--offload-device-only"],
-        "compressed": ["--offload-device-only", "--offload-compress"],
-        "first": [],
-        "second": ["--offload-compress"],
-        "relocatable": ["-fgpu-rdc"],
-    }.items():
-        subprocess.run([*hip, *flags, f"-DNAME={name}", "-c", "source.hip", "-o", name], cwd=folder, check=True)
-    subprocess.run([toolchain.linker, "-shared", "first", "second", "-o", "library"], cwd=folder, check=True)
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+def containers():
+    return {path.name: path.read_bytes() for path in Path(__file__).with_name("containers").iterdir()}
 
 
 def test_a_kernel_has_its_arguments_and_resources(data):
@@ -113,6 +91,12 @@ def test_every_code_object_in_a_container_is_found(containers, file, names):
     ]
 
 
+@pytest.mark.parametrize("magic", [b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x7fELF\x02\x01\x01\x40"])
+def test_a_damaged_part_of_a_library_is_not_passed_over(containers, magic):
+    with pytest.raises(InputError, match="truncated or damaged"):
+        code_objects_in(containers["library"].replace(magic, b"?" + magic[1:], 1), "library")
+
+
 def test_device_code_that_is_not_generated_yet_is_explained(containers):
     with pytest.raises(InputError, match="-fgpu-rdc"):
         code_objects_in(containers["relocatable"], "k.o")
@@ -124,6 +108,7 @@ def test_device_code_that_is_not_generated_yet_is_explained(containers):
         (b"", "the file is empty"),
         (b"\x89PNG\r\n", "not a code object"),
         (b"KPAK\x01\0\0\0", "kpack archive"),
+        (b"!<arch>\n", "static library; give its objects"),
         (b"CCOB\x09\0" + bytes(40), "version 9"),
         (b"__CLANG_OFFLOAD_BUNDLE__" + b"\xff" * 64, "truncated or damaged"),
         (Path("/bin/sh").read_bytes(), "holds no AMDGPU code"),
