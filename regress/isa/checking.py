@@ -87,6 +87,9 @@ def check_kernel(
     if block:
         if prod(block) > kernel.max_block:
             raise InputError(f"block: {kernel.plain_name} takes at most {kernel.max_block} work-items; give fewer")
+        if kernel.required_block and kernel.required_block != block:
+            needed = ",".join(map(str, kernel.required_block))
+            raise InputError(f"block: {kernel.plain_name} runs only with {needed}; give that, or leave the block out")
         kernel = replace(kernel, max_block=prod(block), required_block=block)
     analysis = KernelAnalysis(program, kernel)
     findings: dict[tuple[str, int, str], Finding] = {}

@@ -4,6 +4,8 @@ import hashlib
 import io
 import re
 import struct
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -136,8 +138,7 @@ class CodeObject(Record):
             return found[0]
         if not self.kernels:
             raise InputError(f"{self.origin}: there is no kernel in it; is the function marked __global__?")
-        plain = [kernel.plain_name for kernel in found or self.kernels]
-        names = plain if len(set(plain)) == len(plain) else [kernel.name for kernel in found or self.kernels]
+        names = short_names(kernel.name for kernel in found or self.kernels).values()
         if entry is None:
             fault = f"there are {len(found)} kernels in it"
         else:
@@ -189,6 +190,13 @@ def plain_name(symbol: str) -> str:
         parts.append(rest[length.end() : end])
         rest = rest[end:]
     return "::".join(part for part in parts if not part.startswith("_GLOBAL__N")) or symbol
+
+
+def short_names(symbols: Iterable[str]) -> dict[str, str]:
+    """Each symbol's plain name, or the symbol itself where they share one, as the instances of a template do."""
+    plain = {symbol: plain_name(symbol) for symbol in symbols}
+    uses = Counter(plain.values())
+    return {symbol: name if uses[name] == 1 else symbol for symbol, name in plain.items()}
 
 
 def is_named(symbol: str, entry: str) -> bool:

@@ -34,7 +34,6 @@ _LAST_IN_BLOCK = (
 _ABORT_TRAP = 2
 _PRELOAD_HEADER_BYTES = 256  # Only firmware that cannot preload arguments runs these. LLVM 19 puts a trap there.
 _MODE = 1  # The hardware register.
-_PADDING = {"s_nop", "s_code_end"}
 
 Addresses = dict[Place, int]  # The low dwords of code and data addresses, wherever they are held.
 
@@ -111,7 +110,7 @@ class Program:
             while index < len(self.instructions) and self.instructions[index].address < end:
                 found.append(self.instructions[index])
                 index += 1
-            while found and found[-1].opcode in _PADDING:
+            while found and found[-1].pads:
                 found.pop()
         return found
 

@@ -1,31 +1,25 @@
 """Listings as people and FileCheck read them: without addresses and encodings, and with labels for branches."""
 
 import difflib
+from collections.abc import Iterator
 from itertools import groupby
 
 from regress.isa.code_object import is_named
 from regress.isa.disassembly import Instruction, parse_listing
 
-_PADDING = ("s_nop 0", "s_code_end")
 _GET_PC = ("s_get_pc", "s_getpc")
+_ENDS = ("s_endpgm", "s_branch", "s_set_pc", "s_setpc")
+
+_Function = list[Instruction]
 
 
 def plain_listing(listing: str, entry: str | None = None, numbered: bool = True) -> list[str]:
-    """The lines of one function, or of all. Without `numbered` every label is `.L`, so a new one moves no other."""
-    instructions = parse_listing(listing)
-    functions = [(name, list(body)) for name, body in groupby(instructions, key=lambda each: each.function)]
-    targets = sorted({each.target for each in instructions if each.target is not None})
-    labels = {target: f".L{number}" if numbered else ".L" for number, target in enumerate(targets)}
-    lines = []
-    for name, body in _reachable(functions, entry):
-        while body and body[-1].text in _PADDING:
-            body.pop()
-        lines.append(f"{name}:")
-        for index, instruction in enumerate(body):
-            if instruction.address in labels:
-                lines.append(f"{labels[instruction.address]}:")
-            lines.append(f"\t{_text(instruction, body[max(index - 2, 0) : index], labels)}")
-    return lines
+    """The lines of one kernel, or of all. Without `numbered` every label is `.L`, so a new one moves no other."""
+    return _lines(_reachable(_functions(parse_listing(listing)), entry), numbered)
+
+
+def plain_lines(instructions: list[Instruction]) -> list[str]:
+    return _lines(_functions(instructions), numbered=True)
 
 
 def listing_diff(
@@ -36,35 +30,50 @@ def listing_diff(
     return "\n".join(difflib.unified_diff(old, new, *names, lineterm=""))
 
 
-def _reachable(
-    functions: list[tuple[str, list[Instruction]]], entry: str | None
-) -> list[tuple[str, list[Instruction]]]:
+def _functions(instructions: list[Instruction]) -> list[_Function]:
+    bodies = [list(body) for _, body in groupby(instructions, key=lambda each: each.function)]
+    for body in bodies:
+        while len(body) > 1 and body[-1].pads:
+            body.pop()
+    return bodies
+
+
+def _reachable(functions: list[_Function], entry: str | None) -> list[_Function]:
     """The entry, with the labels of hand-written code after it and the functions that may be called."""
-    starts = [index for index, (name, _) in enumerate(functions) if entry and is_named(name, entry)]
+    starts = [index for index, body in enumerate(functions) if entry and is_named(body[0].function, entry)]
     if not starts:
         return functions
     chosen = set(starts)
-    for index, (_, body) in enumerate(functions):
+    for index, body in enumerate(functions):
         inside = range(body[0].address, body[-1].address + 1)
-        reached = any(each.target in inside for at in chosen for each in functions[at][1] if each.target)
-        if index > starts[0] and (reached or (index - 1 in chosen and _falls_through(functions[index - 1][1]))):
+        reached = any(each.target in inside for at in chosen for each in functions[at] if each.target)
+        falls_in = index - 1 in chosen and not functions[index - 1][-1].opcode.startswith(_ENDS)
+        if index > starts[0] and (reached or falls_in):
             chosen.add(index)
-    if any(each.opcode.startswith(("s_swap", "s_call")) for at in chosen for each in functions[at][1]):
-        chosen |= {at for at, (_, body) in enumerate(functions) if not any(i.opcode == "s_endpgm" for i in body)}
+    if any(each.opcode.startswith(("s_swap", "s_call")) for at in chosen for each in functions[at]):
+        chosen |= {at for at, body in enumerate(functions) if not any(each.opcode == "s_endpgm" for each in body)}
     return [functions[index] for index in sorted(chosen)]
 
 
-def _falls_through(body: list[Instruction]) -> bool:
-    last = next((each for each in reversed(body) if each.text not in _PADDING), body[-1])
-    return not last.opcode.startswith(("s_endpgm", "s_branch", "s_set_pc", "s_setpc"))
+def _lines(functions: list[_Function], numbered: bool) -> list[str]:
+    targets = sorted({each.target for body in functions for each in body if each.target is not None})
+    labels = {target: f".L{number}" if numbered else ".L" for number, target in enumerate(targets)}
+    return [line for body in functions for line in _function_lines(body, labels)]
 
 
-def _text(instruction: Instruction, earlier: list[Instruction], labels: dict[int, str]) -> str:
-    head = instruction.text.rpartition(" ")[0]
-    if instruction.target is not None:
-        return f"{head} {labels[instruction.target]}"
-    if instruction.opcode.startswith("s_add") and instruction.operands[-1].kind == "int":
-        register = instruction.operands[0].index
-        if any(each.opcode.startswith(_GET_PC) and 0 <= register - each.operands[0].index < 2 for each in earlier):
-            return f"{head} <offset>"
-    return instruction.text
+def _function_lines(body: _Function, labels: dict[int, str]) -> Iterator[str]:
+    yield f"{body[0].function}:"
+    holding_pc: set[int] = set()  # What is first added to these SGPRs is a distance, which any change moves.
+    for instruction in body:
+        if instruction.address in labels:
+            yield f"{labels[instruction.address]}:"
+        text, name, operands = instruction.text, instruction.opcode, instruction.operands
+        head = text.rpartition(" ")[0]
+        if instruction.target is not None:
+            text = f"{head} {labels[instruction.target]}"
+        elif name.startswith(_GET_PC):
+            holding_pc = {operands[0].index, operands[0].index + 1}
+        elif name == "s_add_pc_i64" or (name.startswith("s_add") and operands[0].index in holding_pc):
+            holding_pc.difference_update(range(operands[0].index, operands[0].index + operands[0].count))
+            text = f"{head} <offset>" if operands[-1].kind == "int" else text
+        yield f"\t{text}"

@@ -58,6 +58,11 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
         """The disassembler gave up on this dword, so it may have misread the next few as well."""
         return self.mnemonic == UNDECODED
 
+    @property
+    def pads(self) -> bool:
+        """Whether it can be filler after a function. Between sections the linker leaves zeros, which gfx9 decodes."""
+        return self.text in ("s_nop 0", "s_code_end") or self.encoding == "00000000"
+
 
 _Parts = tuple[str, str, tuple[Operand, ...], dict[str, Modifier]]
 

@@ -33,15 +33,15 @@ def check_names(counts: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
 def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator[Finding]:
     for name, limit in limits.items():
         value = report.measures.get(name)
-        if value is None and not report.unknowns:
-            side, message = (
-                "missing",
-                f"there is no {name}: no such loop has a barrier among matrix instructions",
-            )
-        elif value is not None and limit.min is not None and value < limit.min:
-            side, message = "below its limit", f"{name} is {value:,}, and the least allowed is {limit.min:,g}"
-        elif value is not None and limit.max is not None and value > limit.max:
-            side, message = "above its limit", f"{name} is {value:,}, and the most allowed is {limit.max:,g}"
+        partial = report.unknowns and name not in RESOURCES
+        if partial and (value is None or limit.max is None or value <= limit.max):
+            continue  # What is lacking may be in the code that could not be followed.
+        if value is None:
+            side, message = "missing", f"there is no {name}: no such loop has a barrier among matrix instructions"
+        elif limit.min is not None and value < limit.min:
+            side, message = "below its limit", f"{name} is {value:,}, and the least allowed is {limit.min:,.15g}"
+        elif limit.max is not None and value > limit.max:
+            side, message = "above its limit", f"{name} is {value:,}, and the most allowed is {limit.max:,.15g}"
         else:
             continue
         key = f"limit:{report.name}:{name}:{side}"
@@ -50,7 +50,7 @@ def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator
 
 def filecheck_mismatch(filecheck: str | None, patterns: str, lines: list[str], kernel: str) -> Finding | None:
     """Raises `InputError` for patterns that FileCheck cannot read."""
-    # Neither ROCm nor conda-forge's compilers come with FileCheck. Its Python port takes the same patterns.
+    # Neither ROCm nor conda-forge's compilers come with FileCheck. Its Python port takes most patterns.
     program = [filecheck, "--dump-input=never"] if filecheck else [sys.executable, "-m", "filecheck"]
     with tempfile.TemporaryDirectory(prefix="regress-") as folder:
         Path(folder, "patterns").write_text(patterns, encoding="utf-8")

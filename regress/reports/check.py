@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from regress.errors import ExitCode, gravest
+from regress.isa.code_object import short_names
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ def _kernel_data(kernel: CheckedKernel) -> dict[str, Any]:
 
 
 def _blocks(summary: CheckSummary) -> Iterator[Block]:
-    names = _names(summary.kernels)
+    short = short_names(kernel.report.name for kernel in summary.kernels)
+    names = [short[kernel.report.name] for kernel in summary.kernels]
     for kernel, name in zip(summary.kernels, names, strict=True):
         if kernel.report.findings or kernel.report.unknowns:
             status = kernel.report.status
@@ -69,30 +71,25 @@ def _blocks(summary: CheckSummary) -> Iterator[Block]:
         yield Heading("Kernels")
         yield _kernel_table(summary, names)
     placed = [
-        (name, *map(str, (each.loop, f"{each.address:#x}", each.before, each.between, each.after)))
+        (
+            name,
+            kernel.arch,
+            *map(str, (each.loop, hex(each.address), each.before, each.between, each.after)),
+            kernel.file,
+        )
         for kernel, name in zip(summary.kernels, names, strict=True)
         for each in kernel.report.barriers
     ]
     if placed:
         yield Heading("Matrix instructions around each loop's barriers")
-        yield Table(("kernel", "loop", "signal at", "before the signal", "before the wait", "after"), list(placed))
+        sides = ("before the signal", "before the wait", "after")
+        yield Table(("kernel", "arch", "loop", "signal at", *sides, "file"), list(placed))
     for file in summary.empty_files:
         yield Text(
             f"{file} has no kernel, so nothing in it was checked; is the function marked __global__?",
             "warning",
         )
     yield _conclusion(summary)
-
-
-def _names(kernels: list[CheckedKernel]) -> list[str]:
-    """The instances of a template share their plain name."""
-    uses = Counter((kernel.file, kernel.arch, kernel.report.plain_name) for kernel in kernels)
-    return [
-        kernel.report.plain_name
-        if uses[kernel.file, kernel.arch, kernel.report.plain_name] == 1
-        else kernel.report.name
-        for kernel in kernels
-    ]
 
 
 def _details(kernel: CheckedKernel) -> Iterator[Block]:

@@ -48,7 +48,7 @@ class IsaRunner(Runner):
     def run(self, request: Request, turn: Turn) -> list[Result]:
         from regress.isa.checking import check_kernel
         from regress.isa.control_flow import Program
-        from regress.isa.diff import plain_listing
+        from regress.isa.diff import plain_lines
         from regress.isa.disassembly import parse_listing
         from regress.isa.expectations import broken_limits, filecheck_mismatch
 
@@ -62,7 +62,7 @@ class IsaRunner(Runner):
         undecoded = any("instructions" not in report.measures for report in reports)
         if check.filecheck is not None and not undecoded:
             name = kernels[0].name if check.entry else ""
-            lines = plain_listing(listing, name)
+            lines = plain_lines(program.flow(kernels[0]).instructions if name else program.instructions)
             mismatch = filecheck_mismatch(request.toolchain.filecheck, check.filecheck, lines, name)
             findings += [mismatch] if mismatch else []
         return [_result(check, reports, findings)]
@@ -98,32 +98,32 @@ def objdump_of(toolchain: Toolchain) -> str:
 
 
 def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Finding]) -> Result:
+    from regress.isa.code_object import short_names
     from regress.isa.measures import RESOURCES
 
+    names = short_names(report.name for report in reports)
     standing = [finding for finding in findings if not finding.waived]
     # The resources come from the metadata, which is there even where the code cannot be followed.
     needs_code = check.rules != () or check.counts or check.filecheck or check.limits.keys() - set(RESOURCES)
-    unknowns = [f"{report.plain_name}: {reason}" for report in reports for reason in report.unknowns if needs_code]
+    unknowns = [f"{names[report.name]}: {reason}" for report in reports for reason in report.unknowns if needs_code]
     lines = [f"unknown: {reason}" for reason in unknowns]
     if standing:
-        details = [_described(finding) for finding in standing[:MAX_DETAILED_FINDINGS]]
-        more = [f"and {len(standing) - len(details)} more findings"] if len(standing) > len(details) else []
+        details = [_described(finding, names.get(finding.kernel, "")) for finding in standing[:MAX_DETAILED_FINDINGS]]
+        more = [f"and {len(standing) - len(details)} more"] if len(standing) > len(details) else []
         cures = list(dict.fromkeys(f"Cure: {finding.cure}" for finding in standing if finding.cure))
         headline = "; ".join(sorted({f"{finding.rule}: {finding.summary}" for finding in standing}))
         lines = [headline, *details, *more, *cures, *lines]
     return Result(
         Outcome.FAIL if standing else Outcome.ERROR if unknowns else Outcome.PASS,
         message="\n".join(lines),
-        metrics=_metrics(reports),
+        metrics=_metrics(reports, names),
         evidence={"findings": msgspec.to_builtins(findings), "unknown": unknowns},
     )
 
 
-def _described(finding: Finding) -> str:
-    from regress.isa.code_object import plain_name
-
+def _described(finding: Finding, kernel: str) -> str:
     address = "" if finding.address is None else f"at {finding.address:#x}"
-    place = " ".join(filter(None, [plain_name(finding.kernel), address, finding.source and f"({finding.source})"]))
+    place = " ".join(filter(None, [kernel, address, finding.source and f"({finding.source})"]))
     lines = [
         f"{place}{', ' if place else ''}{finding.certainty}: {finding.message}",
         *finding.context.splitlines(),
@@ -131,11 +131,10 @@ def _described(finding: Finding) -> str:
     return "\n  ".join(lines)
 
 
-def _metrics(reports: list[KernelReport]) -> dict[str, float]:
+def _metrics(reports: list[KernelReport], names: dict[str, str]) -> dict[str, float]:
     """With several kernels, each measure's name starts with its kernel's."""
-    plain = len({report.plain_name for report in reports}) == len(reports)
     return {
-        f"{report.plain_name if plain else report.name}.{name}" if reports[1:] else name: float(value)
+        f"{names[report.name]}.{name}" if reports[1:] else name: float(value)
         for report in reports
         for name, value in report.measures.items()
     }

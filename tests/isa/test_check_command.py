@@ -1,3 +1,4 @@
+import re
 import xml.etree.ElementTree as ET
 
 import pytest
@@ -55,6 +56,20 @@ def test_a_stated_block_lets_addresses_be_proved(check_command, tmp_path):
     for block, certainties in (([], ["possible"]), (["--block", "16,4"], []), (["--block", "16,8"], ["certain"])):
         [kernel] = check_command("rows.hip", *block, "--json").json["kernels"]
         assert [finding["certainty"] for finding in kernel["findings"]] == certainties
+
+
+def test_a_block_that_the_kernel_cannot_run_with_is_refused(check_command, tmp_path):
+    required = ".reqd_workgroup_size: [128, 1, 1]\n    .sgpr_count"
+    (tmp_path / "k.s").write_text(kernel_source("").replace(".sgpr_count", required))
+    done = check_command("k.s", "--block", "32", "--json")
+    assert (done.code, "runs only with 128,1,1" in done.json["error"]) == (2, True)
+
+
+def test_each_barrier_is_listed_with_its_target_and_file(check_command, tmp_path):
+    wmma = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
+    loop = f".Ltop: s_barrier_signal -1; {wmma}; s_barrier_wait -1; s_cbranch_scc1 .Ltop"
+    (tmp_path / "k.s").write_text(kernel_source(loop))
+    assert re.search(r"^k +gfx1250 +1 +0x\w+ +0 +1 +0 +k\.s", check_command("k.s").out, re.MULTILINE)
 
 
 def test_a_source_that_does_not_build_is_a_finding_and_the_rest_is_checked(check_command, tmp_path):

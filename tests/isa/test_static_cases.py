@@ -17,6 +17,15 @@ SUITES = shipped("suites")
 RACY = "ds_load_b32 v1, v0; ds_load_b32 v2, v0; s_barrier_signal -1; s_barrier_wait -1; ds_store_b32 v0, v0"
 UNDECODED = ".long 0xd0310000, 0, 0"
 RULE = "lds-read-at-barrier"
+# Each instance of a template has a section of its own, with zeros before it.
+CALLERS = """
+    __device__ __attribute__((noinline)) int twice(int x) { return 2 * x; }
+    __device__ __attribute__((noinline)) int thrice(int x) { return 3 * x; }
+    __global__ void first(int* x) { *x = twice(*x); }
+    __global__ void second(int* x) { *x = 1; }
+    template <int N> __global__ void other(int* x) { *x = thrice(*x) + N; }
+    template __global__ void other<1>(int*);
+    template __global__ void other<2>(int*);"""
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +34,8 @@ def run(compile_kernel, llvm):
 
     def attempt(body, toolchain=None, **keys):
         if body not in artifacts:
-            artifacts[body] = store_blob(compile_kernel(kernel_source(body), suffix=".s"))
+            data = compile_kernel(body) if body is CALLERS else compile_kernel(kernel_source(body), suffix=".s")
+            artifacts[body] = store_blob(data)
         case = Case("suite::case", StaticCheck(Kernel("k.s"), **keys))
         request = IsaRunner().prepare(Request(case, toolchain or llvm(22), "isa", {"artifact": artifacts[body]}))
         [result] = IsaRunner().run(request, Turn(0, Device("here")))
@@ -84,6 +94,7 @@ def test_a_waiver_excuses_only_what_it_matches(run, waiver, outcome):
         ({"reads": Limit(2, 2), "lds_bytes": Limit(max=16384)}, None),
         ({"reads": Limit(max=1)}, "reads is 2, and the most allowed is 1"),
         ({"vgprs": Limit(min=300)}, "vgprs is 256, and the least allowed is 300"),
+        ({"lds_bytes": Limit(min=1 << 20)}, "the least allowed is 1,048,576"),
         ({"loop1_barrier1_between": Limit(max=4)}, "there is no loop1_barrier1_between"),
     ],
 )
@@ -119,6 +130,12 @@ def test_an_unknown_kernel_is_an_error_unless_only_its_resources_are_asked_about
     assert run(UNDECODED, rules=(), limits={"vgprs": Limit(max=256)}).outcome == "pass"
 
 
+@pytest.mark.parametrize(("limit", "outcome"), [(Limit(min=2), "error"), (Limit(max=0), "fail")])
+def test_a_count_in_code_that_is_partly_followed_is_a_lower_bound(run, limit, outcome):
+    body = "ds_load_b32 v1, v0; s_swap_pc_i64 s[30:31], s[0:1]"
+    assert run(body, rules=(), counts={"reads": "^ds_load"}, limits={"reads": limit}).outcome == outcome
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
@@ -149,14 +166,27 @@ def test_the_diff_shows_changes_and_not_what_they_moved(compile_kernel, llvm):
     assert listing_diff(before, before) == ""
 
 
-def test_an_entry_narrows_the_listing_to_its_kernel_and_what_it_may_call(compile_kernel, llvm):
-    source = """
-        __device__ __attribute__((noinline)) int twice(int x) { return 2 * x; }
-        __global__ void first(int* x) { *x = twice(*x); }
-        __global__ void second(int* x) { *x = 1; }"""
-    listing = disassemble(compile_kernel(source), "gfx1250", llvm(22).objdump)
-    for entry, names in (("first", ["_Z5twicei:", "_Z5firstPi:"]), ("second", ["_Z6secondPi:"])):
-        assert [line for line in plain_listing(listing, entry) if line.startswith("_Z")] == names
+@pytest.mark.parametrize("arch", ["gfx1250", "gfx1201", "gfx950"])
+def test_an_entry_narrows_the_listing_to_its_kernel_and_what_it_may_call(compile_kernel, llvm, arch):
+    listing = disassemble(compile_kernel(CALLERS, arch=arch), arch, llvm(22).objdump)
+    first, second = (plain_listing(listing, entry) for entry in ("first", "second"))
+    assert [line for line in first if line.startswith("_Z")] == ["_Z5twicei:", "_Z5firstPi:", "_Z6thricei:"]
+    assert sum(line.endswith("<offset>") for line in first) == (1 if arch == "gfx1250" else 2)
+    assert [line for line in second if line.startswith("_Z")] == ["_Z6secondPi:"]
+    assert second[-1] == "\ts_endpgm"
+
+
+def test_filecheck_sees_only_the_entry_and_what_it_calls(run):
+    patterns = "CHECK: _Z5twicei:\nCHECK: _Z5firstPi:\nCHECK-NOT: _Z"
+    assert run(CALLERS, entry="first", rules=(), filecheck=patterns).outcome == "pass"
+    assert run(CALLERS, entry="second", rules=(), filecheck="CHECK: s_swap_pc").outcome == "fail"
+
+
+def test_only_kernels_that_share_a_plain_name_go_by_their_mangled_ones(run):
+    result = run(CALLERS, rules=(), limits={"lds_bytes": Limit(min=1)})
+    names = ["first", "second", "_Z5otherILi1EEvPi", "_Z5otherILi2EEvPi"]
+    assert [line.partition(",")[0] for line in result.message.splitlines()[1:]] == names
+    assert [name for name in result.metrics if name.endswith(".vgprs")] == [f"{name}.vgprs" for name in names]
 
 
 def test_more_spills_are_worse_and_more_instructions_only_different():
