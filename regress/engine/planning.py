@@ -138,23 +138,9 @@ def _artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> str | Result:
 
 
 def _prebuilt(kernel: Kernel, arch: str, entry: str | None) -> str:
-    """A bundle or a library may hold many code objects: this is the one with the case's kernel."""
-    from regress.isa.code_object import read_code_object
-    from regress.isa.containers import code_objects_in
+    from regress.isa.containers import code_object_with
 
-    held = {
-        data: read_code_object(data, kernel.path)
-        for data in code_objects_in(Path(kernel.path).read_bytes(), kernel.path)
-    }
-    fitting = [data for data, code in held.items() if code.arch == arch.partition(":")[0]]
-    if not fitting:
-        archs = ", ".join(sorted({code.arch for code in held.values()}))
-        raise InputError(f"{kernel.path} holds code for {archs}, not {arch}; set `arch` to match")
-    if len(fitting) > 1:
-        fitting = [data for data in fitting if any(entry in (k.name, k.plain_name) for k in held[data].kernels)]
-        if not fitting:
-            raise InputError(f"{kernel.path} holds several code objects; name one of their kernels with `entry`")
-    return store_blob(fitting[0])
+    return store_blob(code_object_with(entry, arch, Path(kernel.path).read_bytes(), kernel.path))
 
 
 @lru_cache(maxsize=16)
@@ -165,8 +151,10 @@ def _code_object(artifact: str, origin: str) -> "CodeObject":
 
 
 def _check_target(code: "CodeObject", case: Case) -> None:
-    if code.arch != case.arch.partition(":")[0]:
-        raise InputError(f"the kernel was built for {code.arch}, not {case.arch}; choose with `arch`, not with a flag")
+    if not code.suits(case.arch):
+        raise InputError(
+            f"the kernel was built for {code.target}, not {case.arch}; choose with `arch`, not with a flag"
+        )
 
 
 def _with_blobs(request: Request, artifact: str, code: "CodeObject") -> Request:

@@ -129,6 +129,16 @@ class CodeObject(Record):
     symbols: dict[str, Symbol]
     relocations: tuple[Relocation, ...]
     code_digest: str  # Of the machine code, constant data and descriptors, without names and versions.
+    features: tuple[str, ...] = ()  # Those that it was built for, such as "xnack+". Any other may be on or off.
+
+    @property
+    def target(self) -> str:
+        return ":".join((self.arch, *self.features))
+
+    def suits(self, target: str) -> bool:
+        arch, *features = target.split(":")
+        clashes = (ours != theirs and ours[:-1] == theirs[:-1] for ours in self.features for theirs in features)
+        return arch == self.arch and not any(clashes)
 
     def kernel(self, entry: str | None) -> KernelCode:
         """The kernel with that mangled or plain name, or the only one."""
@@ -256,7 +266,8 @@ def _read(elf: ELFFile, origin: str) -> CodeObject:
     kernels = tuple(_kernel(kernel, symbols, segments) for note in notes for kernel in note.kernels)
     relocations = _relocations(elf)
     digest = _code_digest(elf, arch, kernels, relocations)
-    return CodeObject(origin, arch, kernels, segments, symbols, relocations, digest)
+    features = tuple(notes[0].target.split(":")[1:]) if notes else ()
+    return CodeObject(origin, arch, kernels, segments, symbols, relocations, digest, features)
 
 
 def _symbol(entry: Any) -> Symbol:

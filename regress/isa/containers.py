@@ -7,7 +7,7 @@ import zlib
 import zstandard
 
 from regress.errors import InputError
-from regress.isa.code_object import ELF_MAGIC, is_code_object, open_elf
+from regress.isa.code_object import ELF_MAGIC, is_code_object, is_named, open_elf, read_code_object
 
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
@@ -48,6 +48,29 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
     if any(entry.startswith(_BITCODE) for entry in entries):
         raise InputError(f"{origin}: its device code is still LLVM bitcode; {_RDC_CURE}")
     raise InputError(f"{origin}: it holds no AMDGPU code; build it with --offload-arch=gfx1250 or the like")
+
+
+def code_object_with(entry: str | None, arch: str, data: bytes, origin: str) -> bytes:
+    """The one code object that a case means. To take the first of several could pass a kernel unseen."""
+    held = {each: read_code_object(each, origin) for each in code_objects_in(data, origin)}
+    fitting = {each: code for each, code in held.items() if code.suits(arch)}
+    if not fitting:
+        targets = ", ".join(sorted({code.target for code in held.values()}))
+        raise InputError(f"{origin} holds code for {targets}, not {arch}; set `arch` to match")
+    if len(fitting) == 1:
+        return next(iter(fitting))
+    kernels = [(kernel.name, each) for each, code in fitting.items() for kernel in code.kernels]
+    found = [kernel for kernel in kernels if kernel[0] == entry]
+    found = found or [kernel for kernel in kernels if entry and is_named(kernel[0], entry)]
+    if not found:
+        raise InputError(f"{origin} holds several code objects; name one of their kernels with `entry`")
+    if len({each for _, each in found}) > 1:
+        choices = ", ".join(sorted({f"{name} for {fitting[each].target}" for name, each in found}))
+        raise InputError(
+            f"{origin}: several code objects have a kernel named {entry!r} ({choices}); "
+            "choose with a mangled `entry` or with `arch`, or give the object file of one source"
+        )
+    return found[0][1]
 
 
 def _fat_binary(data: bytes, origin: str) -> bytes:

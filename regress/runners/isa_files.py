@@ -108,9 +108,10 @@ def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
             f"a source ends in one of {', '.join(SOURCE_SUFFIXES)}"
         )
     units = [_Unit(each, read_code_object(each, file)) for each in dict.fromkeys(code_objects_in(data, file))]
-    wanted = [unit for unit in units if not archs or unit.code.arch in {arch.partition(":")[0] for arch in archs}]
+    wanted = [unit for unit in units if not archs or any(map(unit.code.suits, archs))]
     if not wanted:
-        raise InputError(f"{file}: it holds code for {', '.join(_archs(units))}, not {', '.join(archs)}; change --arch")
+        targets = sorted({unit.code.target for unit in units})
+        raise InputError(f"{file}: it holds code for {', '.join(targets)}, not {', '.join(archs)}; change --arch")
     return wanted
 
 
@@ -155,7 +156,9 @@ def _check_unit(unit: _Unit, objdump: str, options: CheckOptions) -> list[Checke
     rules = chosen_rules(isa_rules(), options.rules, options.waivers)
     return [
         CheckedKernel(
-            code.origin, code.arch, check_kernel(program, kernel, rules, options.waivers, options.counts, options.block)
+            code.origin,
+            code.target,
+            check_kernel(program, kernel, rules, options.waivers, options.counts, options.block),
         )
         for kernel in kernels
     ]

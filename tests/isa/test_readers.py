@@ -1,5 +1,6 @@
 """Code objects, containers and listings, whole and damaged."""
 
+import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from regress.errors import InputError
 from regress.isa.code_object import plain_name, read_code_object
-from regress.isa.containers import code_objects_in
+from regress.isa.containers import code_object_with, code_objects_in
 from regress.isa.counters import Counter, waits_of
 from regress.isa.disassembly import disassemble, parse_listing
 from regress.resources import shipped
@@ -95,6 +96,29 @@ def test_every_code_object_in_a_container_is_found(containers, file, names):
 def test_a_damaged_part_of_a_library_is_not_passed_over(containers, magic):
     with pytest.raises(InputError, match="truncated or damaged"):
         code_objects_in(containers["library"].replace(magic, b"?" + magic[1:], 1), "library")
+
+
+def bundled(*codes):
+    """A bundle for each, in the layout of clang's documentation."""
+    header = b"__CLANG_OFFLOAD_BUNDLE__"
+    return b"".join(header + struct.pack("<4Q", 1, len(header) + 32, len(code), 0) + code for code in codes)
+
+
+def test_a_case_must_single_out_one_code_object(compile_kernel):
+    ints, floats = (compile_kernel(f"namespace n {{ __global__ void k({kind}*) {{}} }}") for kind in ("int", "float"))
+    library = bundled(ints, floats)
+    with pytest.raises(InputError, match="_ZN1n1kEPf for gfx1250, _ZN1n1kEPi for gfx1250"):
+        code_object_with("k", "gfx1250", library, "lib")
+    assert code_object_with("_ZN1n1kEPf", "gfx1250", library, "lib") == floats
+
+
+def test_a_targets_features_choose_among_code_objects(compile_kernel):
+    on, off = (compile_kernel("__global__ void k() {}", arch=f"gfx942:xnack{sign}") for sign in "+-")
+    assert code_object_with("k", "gfx942:xnack-", bundled(on, off), "lib") == off
+    with pytest.raises(InputError, match=r"for gfx942:xnack\+, .* for gfx942:xnack-"):
+        code_object_with("k", "gfx942", bundled(on, off), "lib")
+    with pytest.raises(InputError, match=r"holds code for gfx942:xnack\+, not gfx942:xnack-"):
+        code_object_with("k", "gfx942:xnack-", on, "lib")
 
 
 def test_device_code_that_is_not_generated_yet_is_explained(containers):
