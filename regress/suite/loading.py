@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from regress.suite.schema import (
     XfailTable,
 )
 from regress.suite.selection import selected
-from regress.suite.templates import filler, spelled
+from regress.suite.templates import Filler, filler, spelled
 
 MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a slip in the params.
 _NOT_SUITES = ("regress.toml", "pyproject.toml")
@@ -82,6 +83,7 @@ class _Suite:
         self.source = str(path.absolute())
         self.top = conform(read_toml(path), SuiteTable, str(path))
         self.files = SuiteFiles(path.absolute().parent)
+        self._kernels: dict[str, Filler] = {}
         for name, table in self.top.kernels.items():
             conform(table, KernelTable, f"{path}: kernel {name!r}")
         self.axes = [self._axes(table, number) for number, table in enumerate(self.top.cases, 1)]
@@ -101,40 +103,34 @@ class _Suite:
         return axes
 
     def cases(self) -> Iterator[Case]:
-        shared = {key: value for key in ("build", "env") if (value := getattr(self.top, key))}
-        shared = {key: list(value) if isinstance(value, tuple) else value for key, value in shared.items()}
         for number, (table, axes) in enumerate(zip(self.top.cases, self.axes, strict=True), 1):
             place = self._place(table, number)
-            parts = {
-                "case": {key: value for key, value in table.items() if key != "params"},
-                "shared": shared,
-                "kernels": self._kernels_for(table),
-            }
             try:
-                fill = filler(parts)
+                own = _filling({key: value for key, value in table.items() if key != "params"})
                 for values in itertools.product(*axes.values()):
                     params = dict(zip(axes, values, strict=True))
-                    yield storable(self._case(fill(params) if fill else parts, params, axes))
+                    yield storable(self._case(own(params), params, axes))
             except InputError as error:
                 raise InputError(f"{place}{error if str(error)[0] in ',:' else f': {error}'}") from error
 
-    def _kernels_for(self, table: dict[str, Any]) -> dict[str, dict[str, Any]]:
-        """Another case's kernel may use params that this one lacks, so only its own is filled in."""
-        name = table.get("kernel")
-        return {name: self.top.kernels[name]} if isinstance(name, str) and name in self.top.kernels else {}
+    @cached_property
+    def _shared(self) -> Filler:
+        shared = {key: value for key in ("build", "env") if (value := getattr(self.top, key))}
+        return _filling({key: list(value) if isinstance(value, tuple) else value for key, value in shared.items()})
 
-    def _case(self, parts: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]) -> Case:
-        table = conform(parts["case"], CaseTable, "")
-        _check_kind(parts["case"])
-        kernel = None
-        if table.kernel is not None:
-            if table.kernel not in self.top.kernels:
-                raise InputError(f"there is no kernel {table.kernel!r}; {suggestion(table.kernel, self.top.kernels)}")
-            own = self.top.kernels[table.kernel]
-            filled = parts["kernels"].get(table.kernel) or (filler(own) or (lambda _: own))(params)
-            kernel = conform(filled, KernelTable, f"kernel {table.kernel!r}")
+    def _kernel(self, name: str, params: dict[str, Param]) -> KernelTable:
+        if name not in self.top.kernels:
+            raise InputError(f"there is no kernel {name!r}; {suggestion(name, self.top.kernels)}")
+        if name not in self._kernels:
+            self._kernels[name] = _filling(self.top.kernels[name])
+        return conform(self._kernels[name](params), KernelTable, f"kernel {name!r}")
+
+    def _case(self, filled: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]) -> Case:
+        table = conform(filled, CaseTable, "")
+        _check_kind(filled)
+        kernel = None if table.kernel is None else self._kernel(table.kernel, params)
         self.files.read.clear()
-        shared = parts["shared"]
+        shared = self._shared(params)
         body = body_of(table, kernel, self.files, table.build or shared.get("build"), table.needs or self.top.needs)
         settings = {key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")}
         return Case(
@@ -150,6 +146,10 @@ class _Suite:
             file_digests=dict(self.files.read),
             **{key: value for key, value in settings.items() if value is not None},
         )
+
+
+def _filling(table: dict[str, Any]) -> Filler:
+    return filler(table) or (lambda _: table)
 
 
 def _check_kind(table: dict[str, Any]) -> None:

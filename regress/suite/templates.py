@@ -44,16 +44,18 @@ def is_filecheck_text(value: str) -> bool:
     return re.search(r"CHECK[\w-]*:", value) is not None
 
 
+@lru_cache(maxsize=4096)
 def _string_filler(text: str, shell: bool) -> Filler:
     pieces = _EXPRESSION.split(text)
     literals, expressions = pieces[::2], [_compiled(source.strip()) for source in pieces[1::2]]
     if any("{{" in literal for literal in literals):
         raise InputError(f"{text!r} opens a '{{{{' that it never closes; write {{{{ '{{{{' }}}} for the braces")
     quotes = [_open_quote("".join(literals[: index + 1])) if shell else None for index in range(len(expressions))]
+    is_whole = literals == ["", ""]
 
     def fill(params: Params) -> Any:
         values = [expression(params) for expression in expressions]
-        if literals == ["", ""] and not (shell and isinstance(values[0], str)):
+        if is_whole and not (shell and isinstance(values[0], str)):
             return values[0]
         words = [
             spelled(value) if quote is None else f"{quote}{shlex.quote(spelled(value))}{quote}"
@@ -103,8 +105,11 @@ def _sandbox() -> Any:
     from jinja2 import StrictUndefined
     from jinja2.sandbox import SandboxedEnvironment
 
-    sandbox = SandboxedEnvironment(undefined=StrictUndefined)
-    sandbox.globals.clear()
+    class WithoutGlobals(SandboxedEnvironment):
+        def make_globals(self, d: Any) -> dict[str, Any]:
+            return {}  # Jinja's own is a ChainMap, which is slow to copy for each evaluation.
+
+    sandbox = WithoutGlobals(undefined=StrictUndefined)
     sandbox.intercepted_binops = frozenset({"*", "**"})
     sandbox.binop_table = {"*": _product, "**": _power}
     return sandbox
