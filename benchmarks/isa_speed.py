@@ -3,7 +3,8 @@
     python -m benchmarks.isa_speed
 
 Each kernel is assembled from numbered copies of one stage, with registers and offsets that vary, so that no two are
-the same text. The times are CPU seconds, llvm-objdump's included, in a fresh process with its imports done.
+the same text. The times are CPU seconds, llvm-objdump's included: the median of three fresh processes with
+their imports done.
 """
 
 import multiprocessing
@@ -19,7 +20,8 @@ from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.resolve import resolve_toolchain
 from tests.isa.assembly import kernel_source, reports_of
 
-SIZES = (12_500, 25_000, 50_000, 100_000, 200_000)
+SIZES = (12_500, 50_000, 200_000)
+ROUNDS = 3
 TARGET_SECONDS = 2.0
 
 
@@ -106,8 +108,9 @@ def main():
     toolchain = resolve_toolchain("llvm@22")
     for stage, expected in ((synchronised, "clean"), (pipelined, "clean"), (racy, "hazard"), (unwaited, "hazard")):
         for size in SIZES:
-            with multiprocessing.Pool(1) as fresh:
-                seconds, status, count = fresh.apply(analyse, (assemble(stage, size, toolchain), toolchain.objdump))
+            work = [(assemble(stage, size, toolchain), toolchain.objdump)] * ROUNDS
+            with multiprocessing.Pool(1, maxtasksperchild=1) as fresh:
+                seconds, status, count = sorted(fresh.starmap(analyse, work, chunksize=1))[ROUNDS // 2]
             assert status == expected, f"{stage.__name__} is {status}"
             target = f" (target: under {TARGET_SECONDS:g})" if size == 50_000 else ""
             each = f"{seconds / count * 1e6:3.0f} us each"

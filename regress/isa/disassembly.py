@@ -66,6 +66,7 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
 
 _Parts = tuple[str, str, tuple[Operand, ...], dict[str, Modifier]]
 
+_LINE = re.compile(r"^(?:\t(.*)// ([0-9A-F]+): ([0-9A-F ]*[0-9A-F]).*|(.+))", re.MULTILINE)
 _SYMBOL = re.compile(r"[0-9a-f]+ <(.*)>:$")
 _SOURCE = re.compile(r"; (.*:\d+)(?: \(discriminator \d+\))?$")
 _UNDECODED_SCALE = re.compile(r"\.long 0xcc3[5a][0-9a-f]{4} +// ([0-9A-F]+):")
@@ -130,29 +131,33 @@ def _objdump(data: bytes, arch: str, objdump: str) -> str:
 def parse_listing(text: str) -> list[Instruction]:
     instructions = []
     function = source = ""
-    for line in text.splitlines():
-        if line.startswith("\t"):
-            code, found, comment = line.partition("// ")
-            if found:
-                instructions.append(_instruction(code.strip(), comment, function, source))
-        elif symbol := _SYMBOL.match(line):
+    for code, place, encoding, other in _LINE.findall(text):
+        if place:
+            instructions.append(_instruction(code.strip(), int(place, 16), encoding, function, source))
+        elif symbol := _SYMBOL.match(other):
             function, source = symbol[1], ""
-        elif place := _SOURCE.match(line):
-            source = "" if place[1].endswith(":0") else place[1]
+        elif line := _SOURCE.match(other):
+            source = "" if line[1].endswith(":0") else line[1]
     return instructions
 
 
-def _instruction(text: str, comment: str, function: str, source: str) -> Instruction:
-    place, _, rest = comment.partition(":")
-    address = int(place, 16)
-    encoding = rest.partition("<")[0].partition(";")[0].strip()
+def _instruction(text: str, address: int, encoding: str, function: str, source: str) -> Instruction:
     size = (len(encoding) - encoding.count(" ")) // 2
-    first, _, second = text.partition(" :: ")
-    dual = Instruction(address, size, encoding, second, *_parts(second)) if second else None
-    target = None
-    if text.startswith(_RELATIVE):
+    first, dual, target = text, None, None
+    if " :: " in text:
+        first, _, second = text.partition(" :: ")
+        dual = Instruction(address, size, encoding, second, *_parts(second))
+    mnemonic, opcode, operands, modifiers = _parts(first)
+    if _is_relative(mnemonic):
         target = address + 4 + 4 * ((int(encoding[4:8], 16) ^ 0x8000) - 0x8000)
-    return Instruction(address, size, encoding, text, *_parts(first), dual, target, function, source)
+    return Instruction(
+        address, size, encoding, text, mnemonic, opcode, operands, modifiers, dual, target, function, source
+    )
+
+
+@cache
+def _is_relative(mnemonic: str) -> bool:
+    return mnemonic.startswith(_RELATIVE)
 
 
 @lru_cache(maxsize=1 << 15)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from regress.isa.disassembly import Instruction
@@ -49,6 +50,14 @@ class Graph:
         for number, block in enumerate(self.blocks):
             for position, step in enumerate(block.steps):
                 yield (number, position), step
+
+    @cached_property
+    def memory_steps(self) -> list[list[tuple[Point, Effects]]]:
+        """For each block, its memory operations and its waits. Most passes need no others."""
+        return [
+            [((number, at), effects) for at, (_, effects) in enumerate(block.steps) if effects.slots or effects.waits]
+            for number, block in enumerate(self.blocks)
+        ]
 
     def unrolled(self, period: int, max_steps: int) -> "Graph | None":
         """A copy of each block for each phase, which keeps apart the turns of a ring of buffers."""

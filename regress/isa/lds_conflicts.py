@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property, reduce
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from regress.isa.barriers import Barriers, Window
@@ -131,7 +131,7 @@ class _Look:
 
     @cached_property
     def _counters_waited(self) -> set[Counter]:
-        return {counter for _, step in self.graph.steps() for counter in step.effects.waits}
+        return {counter for _, effects in chain(*self.graph.memory_steps) for counter in effects.waits}
 
     def _may_be_another_buffer(self, point: Point, slot: Slot, pending: list[Point]) -> bool:
         """With its addresses unknown, a double buffer looks like a missing wait. But it has been filled before."""
@@ -216,10 +216,10 @@ class _Look:
 
     def _within_waves(self) -> Iterator[Conflict]:
         """A wave's `ds_*` instructions keep their order. Nothing but a wait orders a copy with them."""
-        if not any(Lds.COPY in step.effects.lds for _, step in self.graph.steps()):
+        if not any(Lds.COPY in effects.lds for _, effects in chain(*self.graph.memory_steps)):
             return
         for point, effects, queues in self._pending.walk():
-            for slot, queue in self._in_flight(queues) if effects.lds else ():
+            for slot, queue in self._in_flight(queues):
                 if slot in effects.slots or (slot.counter in _DS_COUNTERS and Lds.COPY not in effects.lds):
                     continue
                 for use in (Lds.WRITE, Lds.READ) if Lds.WRITE in effects.lds else (Lds.WRITE,):

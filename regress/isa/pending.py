@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from operator import or_
 
 from regress.isa.counters import LIMITS, Counter, Slot
@@ -15,6 +15,7 @@ Queue = tuple[int, ...]
 Queues = dict[Slot, Queue]
 
 MAX_WITNESS_BLOCKS = 256  # Keeps the search for a waiting path local, and so the analysis linear.
+_LONGEST_SEARCHES = 100  # After so many that reach that limit, a kernel's further findings are only possible.
 
 
 class Pending:
@@ -27,10 +28,11 @@ class Pending:
         edges: Mapping[int, tuple[int, ...]] | None = None,
     ) -> None:
         self.graph = graph
-        self.points = [point for point, (_, effects) in graph.steps() if effects.slots and follow(effects)]
+        self.points = [point for point, effects in chain(*graph.memory_steps) if effects.slots and follow(effects)]
         self._numbers = {point: number for number, point in enumerate(self.points)}
         self._edges = edges or {number: block.successors for number, block in enumerate(graph.blocks)}
         self._ends: dict[int, Queues] = {}
+        self._long_searches = 0
         self._starts = solve(Queues(), self._leave, _join)
 
     def at_end(self, number: int) -> Queues:
@@ -44,17 +46,19 @@ class Pending:
         numbers = (number for age in reversed(queue) for number in bits_in(age & among))
         return [self.points[number] for number in dict.fromkeys(numbers)]
 
-    def walk(self) -> Iterator[tuple[Point, Effects, Queues]]:
-        """Each step before which something is in flight. Unchanged queues are the same object."""
+    def walk(self, touching: int = 0) -> Iterator[tuple[Point, Effects, Queues]]:
+        """The steps that use LDS or those registers while something is in flight."""
         for number, queues in sorted(self._starts.items()):
             for position, (_, effects) in enumerate(self.graph.blocks[number].steps):
-                if queues:
+                if queues and (effects.lds or effects.reads & touching or effects.writes & touching):
                     yield (number, position), effects, queues
                 if effects.slots or effects.waits:
                     queues = self._advance(queues, (number, position), effects)
 
     def never_waited(self, operation: Point, slot: Slot, goal: Point) -> bool:
         """Whether every path from the operation to the goal leaves it in flight, and not only some."""
+        if self._long_searches >= _LONGEST_SEARCHES:
+            return False
         work: list[tuple[int, int, int | None]] = [(operation[0], operation[1] + 1, 0)]
         seen, reached = set(work), False
         for number, start, younger in work:
@@ -73,12 +77,12 @@ class Pending:
                 fresh = {(after, 0, younger) for after in self._edges[number]} - seen
                 seen |= fresh
                 work += sorted(fresh, key=str)
+                self._long_searches += len(seen) >= MAX_WITNESS_BLOCKS
         return reached
 
     def _leave(self, number: int, queues: Queues) -> dict[int, Queues]:
-        for position, (_, effects) in enumerate(self.graph.blocks[number].steps):
-            if effects.slots or effects.waits:
-                queues = self._advance(queues, (number, position), effects)
+        for point, effects in self.graph.memory_steps[number]:
+            queues = self._advance(queues, point, effects)
         self._ends[number] = queues
         return dict.fromkeys(self._edges[number], queues)
 

@@ -39,7 +39,7 @@ class RegisterUseBeforeWait(Rule):
             return reduce(or_, map(writers.__getitem__, bits_in(registers)))
 
         unreported = -1  # Only the first use of each load is reported: one wait cures the rest.
-        for point, effects, queues in pending.walk():
+        for point, effects, queues in pending.walk(touching=loaded):
             for slot, queue in queues.items():
                 used = _exposed(effects, slot) & loaded
                 if not used or not (suspects := loads_into(used) & reduce(or_, queue) & unreported):
