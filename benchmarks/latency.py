@@ -1,5 +1,7 @@
 """How long the user waits: start-up, the pytest plugin's share of pytest's, large suites, and the shipped race.
 
+The commands take turns, so that a slow spell of the machine falls on all alike.
+
 python -m benchmarks.latency
 """
 
@@ -14,6 +16,7 @@ from regress.resources import shipped
 
 BIN = Path(sys.executable).parent
 CASES = 10_000
+ROUNDS = 9
 LAUNCH = """[[cases]]
 name = "{name}"
 kernel = "k"
@@ -27,13 +30,10 @@ args = [
 """
 
 
-def median_seconds(argv, folder, rounds):
-    spans = []
-    for _ in range(rounds + 1):  # The first warms the caches.
-        started = time.perf_counter()
-        subprocess.run(argv, cwd=folder, check=True, capture_output=True)
-        spans.append(time.perf_counter() - started)
-    return statistics.median(spans[1:])
+def seconds(argv, folder):
+    started = time.perf_counter()
+    subprocess.run(argv, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 def write_suites(folder):
@@ -52,17 +52,21 @@ def main(folder):
     (folder / "test_nothing.py").write_text("def test(): pass")
     load = f"import sys; from regress import api; assert len(api.load(sys.argv[1])) == {CASES}"
     race = [BIN / "regress", "run", shipped("suites") / "lds-drain.toml", "-k", "pipeline", "--toolchain", "llvm@22"]
-    for name, argv, rounds, target in (
-        ("python, doing nothing", [sys.executable, "-c", "pass"], 20, ""),
-        ("regress --help", [BIN / "regress", "--help"], 20, "0.15 s"),
-        ("pytest, without the plugin", [BIN / "pytest", "-p", "no:regress"], 10, ""),
-        ("pytest, with the plugin idle", [BIN / "pytest"], 10, "the same"),
-        ("10,000 launches from params", [sys.executable, "-c", load, "matrix.toml"], 3, "3 s"),
-        ("10,000 commands written out", [sys.executable, "-c", load, "commands.toml"], 3, "3 s"),
-        ("10,000 launches written out", [sys.executable, "-c", load, "launches.toml"], 3, "3 s"),
-        ("40 attempts of lds-drain, cached", race, 5, "5 s"),
-    ):
-        print(f"{name:34} {median_seconds(argv, folder, rounds):6.3f} s  {target and f'(target: {target})'}")
+    commands = (
+        ("python, doing nothing", [sys.executable, "-c", "pass"], ""),
+        ("python, importing click", [sys.executable, "-c", "import click"], ""),
+        ("regress --help", [BIN / "regress", "--help"], "0.15 s"),
+        ("pytest, without the plugin", [BIN / "pytest", "-p", "no:regress"], ""),
+        ("pytest, with the plugin idle", [BIN / "pytest"], "the same"),
+        ("10,000 launches from params", [sys.executable, "-c", load, "matrix.toml"], "3 s"),
+        ("10,000 commands written out", [sys.executable, "-c", load, "commands.toml"], "3 s"),
+        ("10,000 launches written out", [sys.executable, "-c", load, "launches.toml"], "3 s"),
+        ("40 attempts of lds-drain, cached", race, "5 s"),
+    )
+    rounds = [[seconds(argv, folder) for _, argv, _ in commands] for _ in range(ROUNDS + 1)]
+    for (name, _, target), (_warming, *spans) in zip(commands, zip(*rounds, strict=True), strict=True):
+        spread = f"({min(spans):.3f} to {max(spans):.3f})"
+        print(f"{name:34} {statistics.median(spans):6.3f} s {spread}  {target and f'target: {target}'}")
 
 
 if __name__ == "__main__":
