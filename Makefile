@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# One more than the cores, as many tests wait for a timeout or a child.
+WORKERS ?= $(shell expr $$(nproc) + 1)
 
 # Without cached bytecode, each of the tests' many processes would compile regress again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -10,8 +12,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
 
-test: lint compilers browser
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
+test: $(VENV)/.tests
+	$(MAKE) --jobs=2 --output-sync --no-print-directory lint compilers browser
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -n $(WORKERS) --maxprocesses 8 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check .
