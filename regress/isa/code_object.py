@@ -5,7 +5,7 @@ import io
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -142,8 +142,7 @@ class CodeObject(Record):
 
     def kernel(self, entry: str | None) -> KernelCode:
         """The kernel with that mangled or plain name, or the only one."""
-        found = [kernel for kernel in self.kernels if entry in (None, kernel.name)]
-        found = found or [kernel for kernel in self.kernels if is_named(kernel.name, entry or "")]
+        found = list(self.kernels) if entry is None else kernels_named(entry, self.kernels)
         if len(found) == 1:
             return found[0]
         if not self.kernels:
@@ -211,6 +210,12 @@ def short_names(symbols: Iterable[str]) -> dict[str, str]:
 
 def is_named(symbol: str, entry: str) -> bool:
     return symbol == entry or f"::{plain_name(symbol)}".endswith(f"::{entry}")
+
+
+def kernels_named(entry: str, kernels: Sequence[KernelCode]) -> list[KernelCode]:
+    """A symbol wins over the plain names that it also matches."""
+    exact = [kernel for kernel in kernels if kernel.name == entry]
+    return exact or [kernel for kernel in kernels if is_named(kernel.name, entry)]
 
 
 def is_code_object(data: bytes) -> bool:

@@ -7,7 +7,7 @@ import zlib
 import zstandard
 
 from regress.errors import InputError
-from regress.isa.code_object import ELF_MAGIC, is_code_object, is_named, open_elf, read_code_object
+from regress.isa.code_object import ELF_MAGIC, is_code_object, kernels_named, open_elf, read_code_object
 
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
@@ -59,9 +59,9 @@ def code_object_with(entry: str | None, arch: str, data: bytes, origin: str) -> 
         raise InputError(f"{origin} holds code for {targets}, not {arch}; set `arch` to match")
     if len(fitting) == 1:
         return next(iter(fitting))
-    kernels = [(kernel.name, each) for each, code in fitting.items() for kernel in code.kernels]
-    found = [kernel for kernel in kernels if kernel[0] == entry]
-    found = found or [kernel for kernel in kernels if entry and is_named(kernel[0], entry)]
+    kernels = [kernel for code in fitting.values() for kernel in code.kernels]
+    names = {kernel.name for kernel in kernels_named(entry, kernels)} if entry else set()
+    found = [(kernel.name, each) for each, code in fitting.items() for kernel in code.kernels if kernel.name in names]
     if not found:
         raise InputError(f"{origin} holds several code objects; name one of their kernels with `entry`")
     if len({each for _, each in found}) > 1:

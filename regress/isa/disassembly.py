@@ -148,16 +148,11 @@ def _instruction(text: str, address: int, encoding: str, function: str, source: 
         first, _, second = text.partition(" :: ")
         dual = Instruction(address, size, encoding, second, *_parts(second))
     mnemonic, opcode, operands, modifiers = _parts(first)
-    if _is_relative(mnemonic):
+    if mnemonic.startswith(_RELATIVE):
         target = address + 4 + 4 * ((int(encoding[4:8], 16) ^ 0x8000) - 0x8000)
     return Instruction(
         address, size, encoding, text, mnemonic, opcode, operands, modifiers, dual, target, function, source
     )
-
-
-@cache
-def _is_relative(mnemonic: str) -> bool:
-    return mnemonic.startswith(_RELATIVE)
 
 
 @lru_cache(maxsize=1 << 15)
