@@ -204,7 +204,7 @@ class Session:
             if self._is_as_found:
                 writing.update_run(connection, self.run, status="running", finished=None)
         self._is_as_found = False
-        self.machine_faults += sum(result.machine_fault for attempt in attempts for result in attempt.results)
+        self.machine_faults += sum(any(result.machine_fault for result in attempt.results) for attempt in attempts)
 
     def attempt_id(self, job: JobKey, number: int, test: str = "") -> int | None:
         """What `regress show` calls that attempt."""

@@ -50,6 +50,16 @@ def test_a_result_comes_back_as_it_was_stored(tmp_path):
         assert session.stored(job.key) == [attempt]
 
 
+def test_a_machine_fault_in_several_tests_of_one_attempt_counts_once(tmp_path):
+    job = Job(Request(Case("s::c", Command("x", ".")), NO_TOOLCHAIN, "command"), "side")
+    lost = tuple(Result(Outcome.ERROR, test, machine_fault=True) for test in "ab")
+    with Session("gate", Settings(db=tmp_path / "h.db")) as session:
+        session.begin({})
+        session.register([job])
+        session.store([Attempt(job.key, 0, 0, Device("h"), 0, 0, lost)])
+        assert session.machine_faults == 1
+
+
 def write_some(path, barrier):
     job = Job(Request(Case("s::c", Command("x", ".")), NO_TOOLCHAIN, "command"), "side")
     barrier.wait()
