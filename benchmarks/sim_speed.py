@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from regress.runners.sim_attempt import machine_for
+from regress.runners.sim.attempt import machine_for
 from tests.sim import everyday, harness
 
 SCALE = 8

@@ -11,7 +11,7 @@ from regress.db.database import Database
 from regress.errors import RegressError
 from regress.model import NO_TOOLCHAIN, Record
 from regress.plugins import manager
-from regress.runners.gpus import describe_gpus, setup_of, survey
+from regress.runners.hip.gpus import describe_gpus, setup_of, survey
 from regress.toolchains.managing import Listing
 
 _ADD_ONE = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` works without one"

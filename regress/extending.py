@@ -10,7 +10,7 @@ from regress.outputs.base import Invocation, OutputReader, Reading
 from regress.plugins.hookspecs import hookimpl
 from regress.reports.document import Report, Reporter
 from regress.runners.base import Runner
-from regress.runners.command import CommandRunner
+from regress.runners.command.runner import CommandRunner
 from regress.suite.workload import Workload
 from regress.toolchains.sources import ToolchainSource
 

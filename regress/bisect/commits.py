@@ -20,7 +20,7 @@ from regress.engine.session import Session
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Case, Command, Job, Toolchain
 from regress.rates.measuring import is_built, toolchain_by_default
-from regress.runners.command import SKIP_STATUS
+from regress.runners.command.runner import SKIP_STATUS
 
 DEFAULT_DISK = 200 << 30  # About a dozen release builds of LLVM; never more than half of what is free.
 RETREATS = (1, 2, 4, 8, 16)  # How far, each time, an inner line gives up an end that cannot be tested.

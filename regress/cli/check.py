@@ -85,7 +85,7 @@ def command(
     from regress.model import Waiver
     from regress.reports.check import check_report
     from regress.reports.text import printable
-    from regress.runners.isa_files import CheckOptions, check_files
+    from regress.runners.isa.files import CheckOptions, check_files
 
     prefixed = (("-D", macros), ("-I", folders), ("-O", [level] if level else []))
     settings = CheckOptions(

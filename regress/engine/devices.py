@@ -12,7 +12,7 @@ from regress.engine.placing import ANYWHERE, Place
 from regress.errors import InputError
 from regress.model import Attempt, Command, Device, JobKey, Outcome, Request, Result
 from regress.plugins.manager import plugin_manager
-from regress.runners.gpus import Gpu, hotswap_settings, probe
+from regress.runners.hip.gpus import Gpu, hotswap_settings, probe
 from regress.runners.waiting import off_the_clock
 
 # A worker that has waited this long gives its batch back, so that a budget or a retirement takes effect.

@@ -15,7 +15,7 @@ from regress.engine.settings import Settings
 from regress.engine.slot import Slot
 from regress.model import Attempt, Command, Device, Job, JobKey, Launch, Request
 from regress.plugins.manager import runners
-from regress.runners.gpus import counted, survey
+from regress.runners.hip.gpus import counted, survey
 
 QUIET_WAITS = 4  # Batches that come back for want of a free GPU, before the user is told.
 

@@ -7,7 +7,7 @@ import msgspec
 from regress.engine.executor import Tasks
 from regress.engine.placing import Place
 from regress.model import Attempt, Device, JobKey, Record
-from regress.runners.gpus import Gpu
+from regress.runners.hip.gpus import Gpu
 
 Message = TypeVar("Message")
 _LENGTH_BYTES = 8

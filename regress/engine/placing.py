@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from regress.model import Command, Launch, Record, Request, StaticCheck
 from regress.runners.base import Runner
-from regress.runners.gpus import Gpu, Setup, Survey, names_an_emulator, setup_of
+from regress.runners.hip.gpus import Gpu, Setup, Survey, names_an_emulator, setup_of
 
 
 class Place(Record):

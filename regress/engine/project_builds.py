@@ -11,7 +11,7 @@ from regress.cache import cache_folder
 from regress.engine.events import Listener
 from regress.engine.guarded import log_tail, run_guarded
 from regress.model import Command, Needs, Outcome, Request, Result, digest_of
-from regress.runners.prerequisites import unmet_needs
+from regress.runners.command.prerequisites import unmet_needs
 
 BUILDS_FOLDER = "REGRESS_BUILDS_FOLDER"  # Set for a case by `bisect git`, which counts and drops a commit's builds.
 

@@ -57,7 +57,7 @@ class Session:
 
     def _use_cluster(self, scheduler: str) -> None:
         from regress.engine.cluster.executor import ClusterExecutor
-        from regress.runners.hip import HipRunner
+        from regress.runners.hip.runner import HipRunner
 
         self._executor = self._cluster = ClusterExecutor(scheduler, self.settings.slots, self.listener)
         self._planner.runners["hip"] = HipRunner(self._cluster.survey)  # The workers' GPUs decide, not this host's.

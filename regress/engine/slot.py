@@ -18,7 +18,7 @@ from regress.engine.leases import Leases
 from regress.engine.messages import Batch, Frames, GpuNews, News, frame
 from regress.engine.placing import Place
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
-from regress.runners.gpus import Gpu
+from regress.runners.hip.gpus import Gpu
 
 OVERSTAY_SECONDS = 20  # Beyond a case's timeout: covers a worker's start and a runner's own clean-up.
 EXIT_SECONDS = 5  # For a worker to kill its children and leave.

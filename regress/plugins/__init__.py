@@ -1,1 +1,1 @@
-"""Hook specifications, the plugin manager and the built-in plugins."""
+"""The hook specifications and the plugin manager."""

@@ -15,7 +15,7 @@ from regress.reports.document import Block, Bullets, Check, Code, Heading, Repor
 
 if TYPE_CHECKING:
     from regress.isa.checking import Finding
-    from regress.runners.isa_files import CheckedKernel, CheckSummary
+    from regress.runners.isa.files import CheckedKernel, CheckSummary
 
 MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.
 MAX_FINDINGS_LISTED = 12  # An unrolled loop can repeat one fault hundreds of times. JSON has them all.

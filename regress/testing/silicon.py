@@ -7,7 +7,7 @@ import pytest
 
 from regress import testing
 from regress.model import Outcome
-from regress.runners.gpus import Setup, probe, survey
+from regress.runners.hip.gpus import Setup, probe, survey
 from regress.testing.contract import Run, outcomes
 from regress.testing.kernels import RIGHT
 

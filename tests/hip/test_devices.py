@@ -21,8 +21,8 @@ from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Attempt, Device, Outcome, Request, Result, Step
 from regress.plugins.manager import plugin_manager
-from regress.runners.command import CommandRunner
-from regress.runners.gpus import Gpu, Setup, describe_gpus, survey
+from regress.runners.command.runner import CommandRunner
+from regress.runners.hip.gpus import Gpu, Setup, describe_gpus, survey
 from regress.suite.adhoc import command_case
 from regress.suite.loading import load_cases
 

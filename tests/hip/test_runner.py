@@ -11,7 +11,7 @@ from regress.engine.planning import Planner
 from regress.engine.settings import Settings
 from regress.errors import InputError, MachineError
 from regress.model import Device, Outcome, Turn
-from regress.runners.hip import HipRunner
+from regress.runners.hip.runner import HipRunner
 from regress.suite.loading import load_cases
 
 RACE = "RACE kernel=twice symbol=twice dispatch=1 type=LDS access=read reg=0 wave=1 lane=0 wg=0,0,0\nEND_RACE"
@@ -77,7 +77,7 @@ def test_the_wrong_architecture_is_never_launched_on(gpu_host, plan, run):
 
 @pytest.mark.skipif(os.path.exists("/dev/kfd") or os.path.exists("/opt/rocm"), reason="this host has ROCm")
 def test_with_no_runtime_nothing_is_started_and_hip_says_why(plan, monkeypatch):
-    monkeypatch.setattr("regress.runners.hip_process.HipProcess", None)
+    monkeypatch.setattr("regress.runners.hip.process.HipProcess", None)
     assert plan().request.runner == "sim"
     with pytest.raises(MachineError, match=r"no libamdhip64\.so .* `--runner sim`"):
         plan("hip")
@@ -136,7 +136,7 @@ def test_a_child_spoilt_as_it_waits_is_replaced_before_the_kernel_is_blamed(gpu_
 def test_a_launcher_may_queue_but_its_runtime_may_not_hang(gpu_host, plan, monkeypatch):
     host = gpu_host()
     (host.state / "stuck").touch()
-    monkeypatch.setattr("regress.runners.hip_process.START_SECONDS", 0.1)
+    monkeypatch.setattr("regress.runners.hip.process.START_SECONDS", 0.1)
     with pytest.raises(MachineError, match="did not start under env: timed out"):
         plan("hip", env=host.env, launcher=("env",))
 

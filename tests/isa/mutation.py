@@ -11,7 +11,7 @@ from regress.isa.counters import Counter, waits_of
 from regress.isa.disassembly import disassemble, parse_listing
 from regress.isa.rules.builtin import builtin_rules
 from regress.model import HITS, Launch
-from regress.runners.sim_attempt import attempt
+from regress.runners.sim.attempt import attempt
 from regress.sim.program import Program as Simulated
 from regress.suite.data import make_workload
 from regress.suite.loading import load_cases

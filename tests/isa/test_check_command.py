@@ -4,7 +4,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 from regress.resources import shipped
-from regress.runners import isa_files
+from regress.runners.isa import files as isa_files
 from tests.isa.assembly import kernel_source
 
 PIPELINE = shipped("kernels") / "lds_pipeline.hip"

@@ -10,7 +10,7 @@ from regress.isa.disassembly import disassemble
 from regress.isa.measures import trend_of
 from regress.model import Case, Device, Kernel, Limit, Request, StaticCheck, Turn, Waiver
 from regress.resources import shipped
-from regress.runners.isa import IsaRunner
+from regress.runners.isa.runner import IsaRunner
 from tests.isa.assembly import kernel_source
 
 SUITES = shipped("suites")

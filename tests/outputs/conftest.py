@@ -11,7 +11,7 @@ from filelock import FileLock
 from regress.cache import cache_folder
 from regress.model import NO_TOOLCHAIN, Case, Command, Device, Request, Result, Turn, digest_of
 from regress.outputs.builtin import builtin_readers
-from regress.runners.command import CommandRunner
+from regress.runners.command.runner import CommandRunner
 
 
 class Reproducer:

@@ -8,7 +8,7 @@ import pytest
 from regress.errors import InputError
 from regress.model import Metric, Needs, Outcome, Toolchain
 from regress.outputs.base import OutputReader
-from regress.runners.result_files import result_files
+from regress.runners.command.result_files import result_files
 
 COUNT = r"(?P<k>[\d,]+) wrong in (?P<n>[\d,]+)"
 PASSING_XML = '<testsuite><testcase name="a"/></testsuite>'
@@ -215,7 +215,7 @@ def test_a_reader_takes_a_few_lines(printing):
 FLOOD = """
 import sys
 from regress.model import *
-from regress.runners.command import CommandRunner
+from regress.runners.command.runner import CommandRunner
 
 case = Case("c", Command(sys.argv[1], "/"))
 (result,) = CommandRunner().run(Request(case, NO_TOOLCHAIN, "command"), Turn(1, Device("host")))

@@ -128,7 +128,7 @@ def test_unasked_it_loads_nothing_and_writes_nothing(run_pytest, tmp_path):
     (tmp_path / "s.toml").write_text("not a suite")
     (tmp_path / "test_it.py").write_text(
         "import sys\ndef test():\n    assert {name for name in sys.modules if name.startswith('regress')} == "
-        "{'regress', 'regress.plugins', 'regress.plugins.pytest_entry'}"
+        "{'regress', 'regress.pytest_plugin', 'regress.pytest_plugin.entry'}"
     )
     assert "1 passed" in run_pytest().stdout
     assert not (tmp_path / ".regress").exists()

@@ -11,7 +11,7 @@ from regress.cache import cache_folder, read_blob, write_atomically
 from regress.isa.code_object import read_code_object
 from regress.isa.disassembly import disassemble
 from regress.model import Kernel, digest_of
-from regress.runners.sim_attempt import attempt, machine_for
+from regress.runners.sim.attempt import attempt, machine_for
 from regress.sim.program import Program
 from regress.suite.data import make_workload
 from regress.suite.loading import load_cases

@@ -10,7 +10,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from regress.runners.sim_attempt import attempt
+from regress.runners.sim.attempt import attempt
 from tests.sim import harness
 
 LANES = 40  # A whole wave and part of another.

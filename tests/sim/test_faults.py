@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from regress.runners.sim_attempt import attempt
+from regress.runners.sim.attempt import attempt
 from tests.sim import harness
 from tests.sim.assembly import Snippets
 from tests.sim.harness import Out

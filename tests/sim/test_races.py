@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from regress.runners.sim_attempt import attempt, machine_for
+from regress.runners.sim.attempt import attempt, machine_for
 from tests.sim import everyday, harness
 
 both_compilers = pytest.mark.parametrize("version", [22, 23])

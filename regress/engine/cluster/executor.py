@@ -18,7 +18,7 @@ from regress.engine.planning import place_of
 from regress.engine.slot import EXIT_SECONDS
 from regress.errors import InputError, RegressError
 from regress.model import Attempt, Device, Job, JobKey, Outcome, Request, Result, StaticCheck
-from regress.runners.gpus import Setup, Survey, counted
+from regress.runners.hip.gpus import Setup, Survey, counted
 
 MOST_LOSSES = 2  # An attempt that was under way on this many workers as they died may be what kills them.
 

@@ -15,7 +15,7 @@ from regress.engine.cluster.member import Member
 from regress.engine.events import Listener
 from regress.errors import InputError, MachineError, RegressError
 from regress.model import JobKey, Request
-from regress.runners.gpus import Setup, Survey, survey
+from regress.runners.hip.gpus import Setup, Survey, survey
 
 RETRY_SECONDS = 5.0  # Before a worker that failed is tried again, if the scheduler still lists it.
 MOST_DROPS = 3  # One that answers and then fails each batch, as with a full disk, must not be tried for ever.

@@ -21,7 +21,7 @@ from regress.errors import RegressError
 from regress.model import Attempt, Command, JobKey, Launch, Record, Request, Result
 from regress.plugins.manager import runners
 from regress.runners.base import Runner
-from regress.runners.gpus import forget_surveys, survey
+from regress.runners.hip.gpus import forget_surveys, survey
 
 POLL_SECONDS = 0.1  # The longest that a call waits for a batch to end.
 SILENCE_SECONDS = 5.0  # Without a call for this long the coordinator is taken for dead, and its attempt is killed.

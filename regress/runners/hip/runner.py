@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, cast
 from regress.errors import InputError, MachineError
 from regress.model import Case, Launch, Outcome, Request, Result, Toolchain, Turn
 from regress.runners.base import Runner
-from regress.runners.gpus import Setup, Survey, names_an_emulator, setup_of, survey
+from regress.runners.hip.gpus import Setup, Survey, names_an_emulator, setup_of, survey
 from regress.runners.waiting import off_the_clock
 
 if TYPE_CHECKING:
-    from regress.runners.hip_attempt import GpuClient
+    from regress.runners.hip.attempt import GpuClient
     from regress.suite.workload import Workload
 
 KEPT_CHILDREN = 4  # A gate alternates between two environments. Each child holds memory on its GPU.
@@ -71,7 +71,7 @@ class HipRunner(Runner):
             return [self._attempt(request, workload, turn)]
 
     def _attempt(self, request: Request, workload: "Workload", turn: Turn) -> Result:
-        from regress.runners.hip_attempt import GpuClient
+        from regress.runners.hip.attempt import GpuClient
 
         isolate = cast(Launch, request.case.body).isolate
         key = request.case.arch, request.toolchain.launcher, *request.env.items()

@@ -16,7 +16,7 @@ from regress.errors import InputError, MachineError
 from regress.model import NO_TOOLCHAIN, Case, Device, Record, Toolchain
 
 if TYPE_CHECKING:
-    from regress.runners.hip_messages import Description, Properties
+    from regress.runners.hip.messages import Description, Properties
 
 PROBE_SECONDS = 30.0  # To fill one page, once the runtime has started.
 DRIVER = "/dev/kfd"
@@ -93,7 +93,7 @@ def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
         return Survey(why_none=f"there is no {DRIVER}, and no {_LIBRARY} under $ROCM_PATH or /opt/rocm")
     if find_spec("rocm") is None:
         return Survey(why_none="hip-python is not installed; it exists for Linux on x86-64")
-    from regress.runners.hip_process import HipProcess
+    from regress.runners.hip.process import HipProcess
 
     try:
         process = HipProcess(env, setup.launcher)
@@ -114,7 +114,7 @@ def _may_have_runtime(env: Mapping[str, str]) -> bool:
 
 
 def _filters(env: Mapping[str, str]) -> dict[str, str]:
-    from regress.runners.hip_messages import VISIBILITY
+    from regress.runners.hip.messages import VISIBILITY
 
     return {name: env[name] for name in VISIBILITY if name in env}
 
@@ -178,8 +178,8 @@ def hotswap_settings(env: Mapping[str, str]) -> dict[str, str]:
 
 def probe(gpu: Gpu) -> str:
     """What is wrong with the GPU, as a fresh process finds it; or nothing."""
-    from regress.runners.hip_messages import Probe
-    from regress.runners.hip_process import HipProcess
+    from regress.runners.hip.messages import Probe
+    from regress.runners.hip.process import HipProcess
 
     try:
         process = HipProcess(os.environ | dict(gpu.setup.env + gpu.pin), gpu.setup.launcher)

@@ -4,8 +4,7 @@ import contextlib
 
 import pytest
 
-MARKER = "regress_repeat"
-PROPERTY = "regress"  # A line for the summary, on a test's report, so that it reaches xdist's controller too.
+from regress.pytest_plugin import MARKER, PROPERTY
 
 
 def _count(text: str) -> int:
@@ -26,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{MARKER}(n): run this test n times, and store its hit rate with regress")
     if config.option.regress:
-        from regress.plugins.pytest_suites import SuiteCollection
+        from regress.pytest_plugin.suites import SuiteCollection
 
         config.pluginmanager.register(SuiteCollection(), "regress-suites")
 
@@ -35,7 +34,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
     if not (item.config.option.regress_repeat or item.get_closest_marker(MARKER)) or item.path.suffix == ".toml":
         return None
-    from regress.plugins.pytest_repeats import run_repeatedly
+    from regress.pytest_plugin.repeats import run_repeatedly
 
     run_repeatedly(item, nextitem)
     return True
@@ -45,7 +44,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 def pytest_handlecrashitem(crashitem: str, report: pytest.TestReport) -> None:
     """An xdist worker died in a test. GPU faults often end that way, and the hit must not be lost."""
     from regress.errors import RegressError
-    from regress.plugins.pytest_repeats import record_crash
+    from regress.pytest_plugin.repeats import record_crash
 
     # The controller collects nothing and so sees no markers: the database tells whether the test was repeated.
     with contextlib.suppress(RegressError):

@@ -19,8 +19,8 @@ from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending, find_program, run_child
 from regress.runners.base import Runner
-from regress.runners.prerequisites import SHELL, check_command, unmet_needs
-from regress.runners.result_files import PRIVATE, ResultFiles, result_files
+from regress.runners.command.prerequisites import SHELL, check_command, unmet_needs
+from regress.runners.command.result_files import PRIVATE, ResultFiles, result_files
 
 SKIP_STATUS = "REGRESS_SKIP_STATUS"  # Set for a case by `bisect git`: the status of an untestable commit.
 TURN_SECONDS = 10.0  # Beyond the timeout, to wait for a shared result file. The engine allows twice that.

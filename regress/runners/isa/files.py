@@ -17,7 +17,7 @@ from regress.isa.disassembly import NotDisassembled, disassemble, parse_listing
 from regress.isa.expectations import check_names
 from regress.model import Kernel, Record, Toolchain, Waiver
 from regress.plugins.manager import isa_rules
-from regress.runners.isa import objdump_of
+from regress.runners.isa.runner import objdump_of
 from regress.suite.bodies import SOURCE_SUFFIXES
 from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.compiling import BuildError

@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 from rocm.bindings import hip
 
-from regress.runners import hip_messages as messages
-from regress.runners.hip_messages import Begun, Describe, Description, Done, Failed, Load, Probe, Properties, Run
+from regress.runners.hip import messages
+from regress.runners.hip.messages import Begun, Describe, Description, Done, Failed, Load, Probe, Properties, Run
 
 ORPHAN_SECONDS = 10  # For an orderly exit once regress has hung up. A launch that hangs would never notice.
 _PROBE_BYTES = 4096

@@ -11,8 +11,8 @@ import pytest
 from regress.engine.dispatch import Ending
 from regress.errors import ExitCode, RegressError
 from regress.model import Case, Toolchain, Verdict
-from regress.plugins.pytest_entry import PROPERTY
-from regress.plugins.pytest_run import session_of
+from regress.pytest_plugin import PROPERTY
+from regress.pytest_plugin.run import session_of
 from regress.rates.measuring import is_built, measure_jobs, toolchain_by_default
 from regress.rates.stopping import StoppingRule
 from regress.rates.summary import RunSummary

@@ -18,9 +18,9 @@ from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending
-from regress.runners.gpus import device_of, hotswap_settings, names_an_emulator, runs_on, setup_of
-from regress.runners.hip_messages import Answer, Done, Failed, Load, Run
-from regress.runners.hip_process import START_SECONDS, HipProcess
+from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, runs_on, setup_of
+from regress.runners.hip.messages import Answer, Done, Failed, Load, Run
+from regress.runners.hip.process import START_SECONDS, HipProcess
 from regress.suite.judging import judge
 from regress.suite.workload import Workload
 

@@ -47,7 +47,7 @@ class SimRunner(Runner):
         return msgspec.structs.replace(request, blobs=request.blobs | {"listing": self._listings[key]})
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
-        from regress.runners.sim_attempt import attempt
+        from regress.runners.sim.attempt import attempt
         from regress.suite.data import workload_for
 
         return [attempt(self._program(request), workload_for(request, turn.seed), turn.seed, request.case.timeout)]

@@ -23,8 +23,8 @@ from regress.model import (
     Result,
     Tally,
 )
-from regress.plugins.pytest_entry import MARKER, PROPERTY
-from regress.plugins.pytest_run import database_of, session_of
+from regress.pytest_plugin import MARKER, PROPERTY
+from regress.pytest_plugin.run import database_of, session_of
 from regress.reports.text import excerpt, one_line, printable
 from regress.toolchains.labels import label_toolchain
 

@@ -11,8 +11,8 @@ import msgspec
 from regress.errors import MachineError
 from regress.outputs.endings import meaning_of
 from regress.processes import KILL_GRACE_SECONDS, READ_BYTES, Capture, Ending, start_child
-from regress.runners import hip_messages as messages
-from regress.runners.hip_messages import Answer, Begun, Describe, Description, Failed, Question
+from regress.runners.hip import messages
+from regress.runners.hip.messages import Answer, Begun, Describe, Description, Failed, Question
 
 START_SECONDS = 120.0  # The runtime may have to wait for the driver to finish resetting a GPU.
 QUEUE_SECONDS = 24 * 3600.0  # A launcher such as srun waits for its turn.
@@ -34,7 +34,7 @@ class HipProcess:
             os.pipe() for _ in range(3)
         )
         self._open = [self._input, self._answers, self._log]
-        argv = [*launcher, sys.executable, "-P", "-m", "regress.runners.hip_child"]
+        argv = [*launcher, sys.executable, "-P", "-m", "regress.runners.hip.child"]
         try:
             self._child = start_child(argv, env, {0: their_input, 1: their_output, 2: their_errors})
         except OSError as error:

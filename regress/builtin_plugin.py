@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 @hookimpl
 def regress_runners() -> list[Runner]:
-    from regress.runners.command import CommandRunner
-    from regress.runners.hip import HipRunner
-    from regress.runners.isa import IsaRunner
-    from regress.runners.sim import SimRunner
+    from regress.runners.command.runner import CommandRunner
+    from regress.runners.hip.runner import HipRunner
+    from regress.runners.isa.runner import IsaRunner
+    from regress.runners.sim.runner import SimRunner
 
     return [CommandRunner(), HipRunner(), SimRunner(), IsaRunner()]  # The first volunteer wins: a GPU before sim.
 

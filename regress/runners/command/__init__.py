@@ -1,0 +1,1 @@
+"""The `command` runner, which runs a reproducer or a test program as it is."""

@@ -1,0 +1,1 @@
+"""The `isa` runner, which checks machine code without running it."""

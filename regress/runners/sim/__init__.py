@@ -1,0 +1,1 @@
+"""The `sim` runner, which launches kernels on the simulator."""
