@@ -152,6 +152,11 @@ class Case(Record):
     deterministic: bool = False
     file_digests: dict[str, str] = {}  # Of the references and data that the case reads, by path.
 
+    @property
+    def is_static(self) -> bool:
+        """Whether the case checks machine code without running it, so that it has a result but no hit rate."""
+        return isinstance(self.body, StaticCheck)
+
 
 class Pin(Record):
     name: str
@@ -194,6 +199,9 @@ class Device(Record):
     details: dict[str, str] = {}
 
 
+IMPORT_RUNNER = "import"  # Stored as the runner of results that were read from files.
+
+
 class Request(Record):
     """All that a runner needs for a case, the same for every attempt of it."""
 
@@ -202,6 +210,11 @@ class Request(Record):
     runner: str
     blobs: dict[str, str] = {}  # Digests in the cache, by role: "artifact", "workload", and a runner's own.
     env: dict[str, str] = {}  # The variables that regress, the toolchain and the suite set.
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether the results were read from files, so that regress cannot run the case again."""
+        return self.runner == IMPORT_RUNNER
 
 
 class Turn(Record):
@@ -276,6 +289,7 @@ class Attempt(Record):
     finished: float
     seconds: float
     results: tuple[Result, ...]
+    tests: tuple[str, ...] = ()  # The inner tests that the program was told to run. Empty means all of them.
 
     @property
     def leftover(self) -> Result | None:
