@@ -35,6 +35,20 @@ def rate_of(hits: int, runs: int, *, fixed: bool) -> Rate:
     return Rate(hits, runs, low, high, "clopper-pearson" if fixed else "anytime")
 
 
+def rate_of_trials(hits: int, trials: int, attempts: int, *, fixed: bool) -> Rate:
+    """The rate of trials that were counted inside a program, with an interval as wide as its attempts allow.
+
+    The trials of one attempt may all fail together, so a thousand of them prove no more than one does.
+    """
+    if trials == attempts:
+        return rate_of(hits, trials, fixed=fixed)
+    # The hits, in whole attempts. Each bound rounds them in the direction that widens the interval.
+    rounded_down, remainder = divmod(hits * attempts, trials)
+    lower = rate_of(rounded_down, attempts, fixed=fixed)
+    upper = rate_of(rounded_down + (remainder > 0), attempts, fixed=fixed)
+    return Rate(hits, trials, lower.low, upper.high, lower.method)
+
+
 def clean_runs_to_exclude(rate: float) -> int:
     """How many runs without a hit exclude this rate, one-sided at 95%."""
     return 1 if rate >= 1 else math.ceil(math.log(ALPHA) / math.log1p(-rate))
