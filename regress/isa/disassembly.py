@@ -9,6 +9,7 @@ from typing import Literal
 import msgspec
 
 from regress.errors import MachineError
+from regress.isa.encodings import with_llvm_encodings
 
 UNDECODED = ".long"
 
@@ -69,7 +70,6 @@ _Parts = tuple[str, str, tuple[Operand, ...], dict[str, Modifier]]
 _LINE = re.compile(r"^(?:\t(.*)// ([0-9A-F]+): ([0-9A-F ]*[0-9A-F]).*|(.+))", re.MULTILINE)
 _SYMBOL = re.compile(r"[0-9a-f]+ <(.*)>:$")
 _SOURCE = re.compile(r"; (.*:\d+)(?: \(discriminator \d+\))?$")
-_UNDECODED_SCALE = re.compile(r"\.long 0xcc3[5a][0-9a-f]{4} +// ([0-9A-F]+):")
 _BANK = re.compile(r" ?/\*v\[?(\d+)[^*]*\*/")
 _TOKEN = re.compile(r"(?:[^\s,(\[]+|\([^()]*(?:\([^()]*\)[^()]*)*\)|\[[^\]]*\])+,?")
 _REGISTER = re.compile(r"(v|s|a|ttmp)(?:(\d+)|\[(\d+):(\d+)\])(?:\.([lh]))?$")
@@ -86,24 +86,9 @@ _RELATIVE = ("s_branch", "s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec", "s_
 def disassemble(data: bytes, arch: str, objdump: str) -> str:
     """The listing of a code object, with source lines where it has debug information."""
     listing = _objdump(data, arch, objdump)
-    while arch.startswith("gfx125") and (mended := _with_decodable_scales(data, listing)) != data:
-        data, listing = mended, _objdump(mended, arch, objdump)
+    while arch.startswith(("gfx125", "gfx12-5")) and (rewritten := with_llvm_encodings(data, listing)) != data:
+        data, listing = rewritten, _objdump(rewritten, arch, objdump)
     return listing
-
-
-def _with_decodable_scales(data: bytes, listing: str) -> bytes:
-    """LLVM 22 decodes a WMMA's scale prefix only if its unused third source reads v0. LLVM 23 writes 0 there."""
-    if not (addresses := _UNDECODED_SCALE.findall(listing)):
-        return data
-    from regress.isa.code_object import open_elf
-
-    elf, mended = open_elf(data), bytearray(data)
-    for address in addresses:
-        for offset in elf.address_offsets(int(address, 16), size=16):
-            if data[offset + 11 : offset + 12] == b"\xcc":  # The WMMA itself follows.
-                mended[offset + 6] &= 0x03
-                mended[offset + 7] = mended[offset + 7] & 0xF8 | 0x04
-    return bytes(mended)
 
 
 def _objdump(data: bytes, arch: str, objdump: str) -> str:

@@ -1,26 +1,14 @@
-"""What each instruction reads, writes and waits for, in the terms that the analyses share.
-
-Registers have one numbering, and a set of them is an integer with those bits set.
-"""
+"""What each instruction reads, writes and waits for. The static checks and the simulator both use this."""
 
 import re
-from collections.abc import Iterator
 from enum import IntFlag
-from functools import cache, lru_cache
+from functools import cache
 
 import msgspec
 
 from regress.isa.counters import Counter, Slot, returns_value, slots_of, waits_of
 from regress.isa.disassembly import Instruction
-
-AGPR, SGPR = 1024, 1280
-VCC, TTMP, M0, EXEC, SCC = SGPR + 106, SGPR + 108, SGPR + 125, SGPR + 126, SGPR + 128
-VECTOR_REGISTERS = (1 << SGPR) - 1
-EXEC_REGISTERS = 3 << EXEC
-
-_FIRST = {"v": 0, "a": AGPR, "s": SGPR, "ttmp": TTMP}
-_NAMED = {"vcc": (VCC, 2), "vcc_lo": (VCC, 1), "vcc_hi": (VCC + 1, 1), "m0": (M0, 1), "src_scc": (SCC, 1)}
-_NAMED |= {"exec": (EXEC, 2), "exec_lo": (EXEC, 1), "exec_hi": (EXEC + 1, 1)}
+from regress.isa.registers import EXEC_REGISTERS, SCC, VCC, bank_field, bank_of, register_set, registers_named
 
 _NO_RESULT = re.compile(
     r"s_(cmp|bitcmp|c?branch|set(?!_inactive)|add_pc|barrier|sleep|wait|prefetch|rfe|alloc|dcache|atc|\w*store)"
@@ -37,7 +25,6 @@ _KEEPS_SCC = re.compile(
 )
 _READS_SCC = re.compile(r"s_(cselect|cmov|cbranch_scc|addc|subb|\w+_co_ci)")
 _MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
-_RUN = re.compile(r"(v|s|a|ttmp)\[?(\d+)(?::(\d+)\])?")
 
 
 class Lds(IntFlag):
@@ -71,19 +58,6 @@ class Effects(msgspec.Struct, frozen=True, gc=False):
     dual: "Effects | None" = None  # The second half by itself. `reads` and `writes` above cover both.
 
 
-def bits_in(mask: int) -> Iterator[int]:
-    while mask:
-        lowest = mask & -mask
-        yield lowest.bit_length() - 1
-        mask ^= lowest
-
-
-def register_name(number: int) -> str:
-    names = {first: name for name, (first, count) in _NAMED.items() if count == 1}
-    kind = max((kind for kind in _FIRST if _FIRST[kind] <= number), key=_FIRST.__getitem__)
-    return names.get(number, f"{kind}{number - _FIRST[kind]}")
-
-
 def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int = 0) -> Effects:
     """`banks` is the operand of the last `s_set_vgpr_msb`. Objdump's own account forgets it at each branch."""
     name = instruction.opcode
@@ -92,7 +66,8 @@ def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int =
     count = _usual_result_count(name, arch) if computes else _result_count(instruction, arch)
     operands = []
     for position, operand in enumerate(instruction.operands):
-        registers, mask = _registers(operand.text, banks and _bank(name, position, count, banks))
+        registers = registers_named(operand.text, banks and bank_of(banks, bank_field(name, position, count)))
+        mask = register_set(registers)
         operands.append(registers)
         if position < count:
             writes |= mask
@@ -114,29 +89,6 @@ def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int =
         signals=barrier if name == "s_barrier" or "signal" in name else "",
         awaits=barrier if name in ("s_barrier", "s_barrier_wait") else "",
     )
-
-
-@lru_cache(1 << 14)
-def _registers(text: str, bank: int) -> tuple[range, int]:
-    """As a range, and as a set."""
-    first, count = _NAMED.get(text, (0, 0))
-    if run := _RUN.fullmatch(text):
-        first = _FIRST[run[1]] + int(run[2]) + (bank if run[1] == "v" else 0)
-        count = int(run[3] or run[2]) - int(run[2]) + 1
-    return range(first, first + count), (1 << count) - 1 << first
-
-
-def _bank(name: str, position: int, results: int, banks: int) -> int:
-    """Two bits each choose the bank of the first three sources and of the result."""
-    if "buffer_" in name or "_load_async" in name:
-        field = position - 1 if position else 3
-    elif position < results:
-        field = 0 if position and name.startswith("v_swap") else 3
-    elif "_store_addtid" in name:  # It has no address, and its data is the second source all the same.
-        field = 1
-    elif (field := position - results) > 2:
-        return 0
-    return (banks >> 2 * field & 3) << 8
 
 
 def _result_count(instruction: Instruction, arch: str) -> int:

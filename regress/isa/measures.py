@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from regress.model import Record
 
 if TYPE_CHECKING:
-    from regress.isa.analysis import KernelAnalysis
-    from regress.isa.graph import Graph
+    from regress.isa.checks.analysis import KernelAnalysis
+    from regress.isa.flow.graph import Graph
 
 RESOURCES = ("vgprs", "agprs", "sgprs", "vgpr_spills", "sgpr_spills", "scratch_bytes", "lds_bytes")
 COUNTED = ("instructions", "matrix_instructions", "barriers", "exposed_barriers")

@@ -14,7 +14,7 @@ from regress.isa.code_object import short_names
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 
 if TYPE_CHECKING:
-    from regress.isa.checking import Finding
+    from regress.isa.checks.checking import Finding
     from regress.runners.isa.files import CheckedKernel, CheckSummary
 
 MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.

@@ -1,9 +1,9 @@
 """Makes a kernel of a few lines of assembly, and checks it. The benchmarks use it too."""
 
-from regress.isa.checking import check_kernel
+from regress.isa.checks.checking import check_kernel
 from regress.isa.code_object import read_code_object
-from regress.isa.control_flow import Program
 from regress.isa.disassembly import disassemble, parse_listing
+from regress.isa.flow.control_flow import Program
 from regress.isa.rules.builtin import builtin_rules
 
 FRAME = """

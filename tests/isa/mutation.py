@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from regress.cache import read_blob
-from regress.isa.checking import check_kernel
+from regress.isa.checks.checking import check_kernel
 from regress.isa.code_object import open_elf, read_code_object
-from regress.isa.control_flow import Program
 from regress.isa.counters import Counter, waits_of
 from regress.isa.disassembly import disassemble, parse_listing
+from regress.isa.flow.control_flow import Program
 from regress.isa.rules.builtin import builtin_rules
 from regress.model import HITS, Launch
 from regress.runners.sim.attempt import attempt

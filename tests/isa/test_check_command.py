@@ -24,13 +24,13 @@ def test_a_hazard_is_shown_with_its_instructions_line_and_cure(check_command):
 
 def test_json_has_every_kernel_and_files_are_known_by_content(check_command, compile_kernel, tmp_path):
     (tmp_path / "mended ü.hip").write_bytes(compile_kernel(PIPELINE, "-DDRAIN=1"))
-    (tmp_path / "odd.s").write_bytes(kernel_source(".long 0xd0310000, 0, 0").replace("\n", "\r\n").encode())
+    (tmp_path / "odd.s").write_bytes(kernel_source(".long 0xffffffff").replace("\n", "\r\n").encode())
     done = check_command("mended ü.hip", "odd.s", "--count", "reads=^ds_load", "--json", "--junit", "out.xml")
     clean, unknown = done.json["kernels"]
     assert (done.code, clean["file"], clean["name"], clean["status"]) == (3, "mended ü.hip", "pipeline", "clean")
     assert (clean["resources"]["lds_bytes"], clean["resources"]["reads"]) == (4096, 1)
     assert (unknown["status"], unknown["findings"]) == ("unknown", [])
-    assert "0xD0310000" in unknown["unknown"][0]
+    assert "0xFFFFFFFF" in unknown["unknown"][0]
     assert len(ET.parse(tmp_path / "out.xml").findall(".//testcase/error")) == 1
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from regress.isa.effects import VECTOR_REGISTERS
+from regress.isa.registers import VECTOR_REGISTERS
 from regress.resources import shipped
 from tests.isa.assembly import program_of, reports_of
 from tests.isa.mutation import mutants, right_launches

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from regress.isa.graph import Block, Graph
+from regress.isa.flow.graph import Block, Graph
 
 WMMA = "v_wmma_f32_16x16x32_f16 v[8:15], v[16:23], v[24:31], v[8:15];"
 SIGNAL, WAIT = "s_barrier_signal -1;", "s_barrier_wait -1;"
@@ -33,7 +33,7 @@ def test_each_call_returns_to_its_own_caller(found):
 
 
 def test_a_deep_tree_of_calls_is_still_followed(check, monkeypatch):
-    monkeypatch.setattr("regress.isa.control_flow.MAX_COPIED_STEPS", 500)
+    monkeypatch.setattr("regress.isa.flow.control_flow.MAX_COPIED_STEPS", 500)
     tree = "".join(function(f"f{n}", call(f"f{n + 1}") * 2) for n in range(40)) + function("f40", USE)
     report = check(f"ds_load_b32 v1, v0; {call('f0')}", functions=tree)
     assert (len(report.findings), report.unknowns) == (1, [])
@@ -47,7 +47,7 @@ def test_a_long_jump_is_followed(found):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        (".long 0xd0310000, 0, 0x7c7c0c08", "cannot decode 0xD0310000"),
+        (".long 0xffffffff", "cannot decode 0xFFFFFFFF"),
         (".long 0xcc350000; s_nop 0; s_nop 0; s_nop 0", "cannot decode 0xCC350000"),
         ("s_set_pc_i64 s[4:5]", "the target of `s_set_pc_i64 s[4:5]`"),
         ("s_swap_pc_i64 s[30:31], s[4:5]", "cannot be worked out"),
@@ -67,7 +67,7 @@ def test_a_target_without_a_table_of_counters_is_unknown(check):
 
 
 def test_a_finding_before_an_undecoded_word_stands(check):
-    report = check(f"ds_load_b32 v1, v0; {USE} .long 0xd0310000, 0, 0")
+    report = check(f"ds_load_b32 v1, v0; {USE} .long 0xffffffff")
     assert (report.status, len(report.unknowns) > 0) == ("hazard", True)
 
 

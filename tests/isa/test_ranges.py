@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from regress.isa import arithmetic
-from regress.isa import ranges as r
+from regress.isa.addresses import arithmetic
+from regress.isa.addresses import ranges as r
 
 
 def signed(value, bits=32):

@@ -217,3 +217,22 @@ def test_both_encodings_of_a_scaled_wmma_are_read(compile_kernel, llvm):
     by_llvm_22, by_llvm_23, *_ = parse_listing(listing)
     assert by_llvm_22.text == by_llvm_23.text
     assert (by_llvm_23.opcode, by_llvm_23.size) == ("v_wmma_scale_f32_16x16x128_f8f6f4", 16)
+
+
+@pytest.mark.parametrize(
+    ("by_amd", "by_llvm"),
+    [
+        (".long 0xd0310000, 0, 0x7c7c2420", "tensor_load_to_lds s[32:35], s[36:43]"),
+        (".long 0xd0314000, 0, 0x7c7c2420", "tensor_store_from_lds s[32:35], s[36:43]"),
+        (".long 0xcc880000, 0x1a020108", "v_wmma_f32_32x16x128_f4 v[0:15], v[8:23], v[0:7], 0"),
+        (
+            ".long 0xcc350000, 0x00025328, 0xcc880000, 0x1a020108",
+            "v_wmma_scale_f32_32x16x128_f4 v[0:15], v[8:23], v[0:7], 0, v40, v41",
+        ),
+    ],
+)
+def test_the_encodings_of_amds_assembler_are_read(compile_kernel, llvm, by_amd, by_llvm):
+    data = compile_kernel(kernel_source(f"{by_amd}; {by_amd}; {by_llvm}"), suffix=".s")
+    *instructions, end = parse_listing(disassemble(data, "gfx1250", llvm(22).objdump))
+    assert [each.text for each in instructions] == [by_llvm] * 3
+    assert end.opcode == "s_endpgm"

@@ -15,7 +15,7 @@ from tests.isa.assembly import kernel_source
 
 SUITES = shipped("suites")
 RACY = "ds_load_b32 v1, v0; ds_load_b32 v2, v0; s_barrier_signal -1; s_barrier_wait -1; ds_store_b32 v0, v0"
-UNDECODED = ".long 0xd0310000, 0, 0"
+UNDECODED = ".long 0xffffffff"
 RULE = "lds-read-at-barrier"
 # Each instance of a template has a section of its own, with zeros before it.
 CALLERS = """
@@ -126,7 +126,7 @@ def test_an_unknown_kernel_is_an_error_unless_only_its_resources_are_asked_about
     ):
         result = run(UNDECODED, **keys)
         assert (result.outcome, result.machine_fault) == ("error", False)
-        assert "cannot decode 0xD0310000" in result.message
+        assert "cannot decode 0xFFFFFFFF" in result.message
     assert run(UNDECODED, rules=(), limits={"vgprs": Limit(max=256)}).outcome == "pass"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from regress.isa.analysis import KernelAnalysis
+    from regress.isa.checks.analysis import KernelAnalysis
     from regress.isa.disassembly import Instruction
 
 

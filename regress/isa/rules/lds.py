@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from regress.isa.analysis import KernelAnalysis
+from regress.isa.addresses.lds_conflicts import Conflict, Grade, Kind
+from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.counters import Counter
 from regress.isa.disassembly import Instruction
-from regress.isa.lds_conflicts import Conflict, Grade, Kind
 from regress.isa.rules.base import Hazard, Rule
 
 

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from regress.isa.analysis import KernelAnalysis
-from regress.isa.graph import Point
+from regress.isa.checks.analysis import KernelAnalysis
+from regress.isa.flow.graph import Point
 from regress.isa.rules.base import Hazard, Rule
 from regress.isa.rules.lds import mention
 
@@ -28,8 +28,8 @@ class MatrixUnderNarrowedExec(Rule):
 
 
 def _hazards(analysis: KernelAnalysis, groups: list[list[Point]]) -> Iterator[Hazard]:
-    from regress.isa.footprints import proves_partial_wave
-    from regress.isa.values import Values  # These bring in NumPy, which a clean kernel does without.
+    from regress.isa.addresses.footprints import proves_partial_wave
+    from regress.isa.addresses.values import Values  # These bring in NumPy, which a clean kernel does without.
 
     moments = Values(analysis.graph, analysis.masks, analysis.kernel).moments
     for points in groups:

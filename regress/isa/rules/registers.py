@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from functools import cache, reduce
 from operator import or_
 
-from regress.isa.analysis import KernelAnalysis
+from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.counters import Counter, Slot
-from regress.isa.effects import Effects, bits_in, register_name
-from regress.isa.graph import Graph, Point, Step
-from regress.isa.pending import Pending
+from regress.isa.effects import Effects
+from regress.isa.flow.graph import Graph, Point, Step
+from regress.isa.flow.pending import Pending
+from regress.isa.registers import bits_in, register_name
 from regress.isa.rules.base import Hazard, Rule
 from regress.isa.rules.lds import mention
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from regress.cache import read_blob
 from regress.errors import InputError, suggestion
-from regress.isa.checking import KernelReport, check_kernel, chosen_rules
+from regress.isa.checks.checking import KernelReport, check_kernel, chosen_rules
+from regress.isa.checks.expectations import check_names
 from regress.isa.code_object import CodeObject, is_named, read_code_object
 from regress.isa.containers import code_objects_in, is_container
-from regress.isa.control_flow import Program
 from regress.isa.disassembly import NotDisassembled, disassemble, parse_listing
-from regress.isa.expectations import check_names
+from regress.isa.flow.control_flow import Program
 from regress.model import Kernel, Record, Toolchain, Waiver
 from regress.plugins.manager import isa_rules
 from regress.runners.isa.runner import objdump_of

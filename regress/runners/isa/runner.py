@@ -12,7 +12,7 @@ from regress.model import Case, Outcome, Request, Result, StaticCheck, Toolchain
 from regress.runners.base import Runner
 
 if TYPE_CHECKING:
-    from regress.isa.checking import Finding, KernelReport
+    from regress.isa.checks.checking import Finding, KernelReport
     from regress.isa.code_object import CodeObject, KernelCode
     from regress.isa.rules.base import Rule
 
@@ -29,8 +29,8 @@ class IsaRunner(Runner):
         return True
 
     def prepare(self, request: Request) -> Request | Result:
+        from regress.isa.checks.expectations import check_names, filecheck_mismatch
         from regress.isa.disassembly import disassemble
-        from regress.isa.expectations import check_names, filecheck_mismatch
 
         check, toolchain = _check_of(request), request.toolchain
         code, _ = _kernels_of(request)
@@ -46,11 +46,11 @@ class IsaRunner(Runner):
         return msgspec.structs.replace(request, blobs=request.blobs | {"listing": store_blob(listing.encode())})
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
-        from regress.isa.checking import check_kernel
-        from regress.isa.control_flow import Program
+        from regress.isa.checks.checking import check_kernel
+        from regress.isa.checks.expectations import broken_limits, filecheck_mismatch
         from regress.isa.diff import plain_lines
         from regress.isa.disassembly import parse_listing
-        from regress.isa.expectations import broken_limits, filecheck_mismatch
+        from regress.isa.flow.control_flow import Program
 
         check = _check_of(request)
         code, kernels = _kernels_of(request)
@@ -82,7 +82,7 @@ def _kernels_of(request: Request) -> tuple[CodeObject, list[KernelCode]]:
 
 
 def _rules_of(check: StaticCheck) -> list[Rule]:
-    from regress.isa.checking import chosen_rules
+    from regress.isa.checks.checking import chosen_rules
     from regress.plugins.manager import isa_rules
 
     return chosen_rules(isa_rules(), check.rules, check.waive)

@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
+from regress.isa.addresses.lds_conflicts import Conflict, lds_conflicts
 from regress.isa.code_object import KernelCode
-from regress.isa.control_flow import Program
 from regress.isa.counters import has_counter_table
-from regress.isa.exec_mask import ExecMasks
-from regress.isa.lds_conflicts import Conflict, lds_conflicts
+from regress.isa.flow.control_flow import Program
+from regress.isa.flow.exec_mask import ExecMasks
 
 
 class KernelAnalysis:

@@ -6,8 +6,9 @@ from itertools import chain, zip_longest
 from operator import or_
 
 from regress.isa.counters import LIMITS, Counter, Slot
-from regress.isa.effects import Effects, bits_in
-from regress.isa.graph import Graph, Point, solve
+from regress.isa.effects import Effects
+from regress.isa.flow.graph import Graph, Point, solve
+from regress.isa.registers import bits_in
 
 # For each stream, the operations by the fewest younger ones that it may have issued since: youngest first.
 # A set of operations is an integer with a bit for each of `Pending.points`, since thousands can share one age.

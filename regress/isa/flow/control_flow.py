@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from regress.isa.code_object import CodeObject, KernelCode
 from regress.isa.disassembly import Instruction
-from regress.isa.effects import VECTOR_REGISTERS, Effects, effects_of
-from regress.isa.graph import Block, Graph, Step, solve
-from regress.isa.spills import Place, moves
+from regress.isa.effects import Effects, effects_of
+from regress.isa.flow.graph import Block, Graph, Step, solve
+from regress.isa.flow.spills import Place, moves
+from regress.isa.registers import VECTOR_REGISTERS, banks_after
 
 MAX_COPIED_STEPS = 100_000  # Trees of calls grow exponentially. Past this, further calls share one copy.
 
@@ -33,7 +34,6 @@ _LAST_IN_BLOCK = (
 )
 _ABORT_TRAP = 2
 _PRELOAD_HEADER_BYTES = 256  # Only firmware that cannot preload arguments runs these. LLVM 19 puts a trap there.
-_MODE = 1  # The hardware register.
 
 Addresses = dict[Place, int]  # The low dwords of code and data addresses, wherever they are held.
 
@@ -92,7 +92,7 @@ class Program:
                     self._effects[instruction.text, banks] = effects
                 steps.append(Step(instruction, effects))
                 if instruction.opcode.startswith("s_set"):
-                    banks = _banks_after(instruction, self.code.arch, banks)
+                    banks = banks_after(instruction, self.code.arch, banks)
                 address += instruction.size
                 ended = instruction.opcode.startswith(_LAST_IN_BLOCK)
                 if ended or address in self._targets or address not in self.positions:
@@ -113,15 +113,6 @@ class Program:
             while found and found[-1].pads:
                 found.pop()
         return found
-
-
-def _banks_after(instruction: Instruction, arch: str, banks: int) -> int:
-    if instruction.opcode == "s_set_vgpr_msb":
-        return int(instruction.operands[0].value) & 0xFF
-    if instruction.opcode == "s_setreg_imm32_b32" and arch == "gfx1250" and instruction.words[0] & 63 == _MODE:
-        field = instruction.words[1] >> 12 & 0xFF  # Whichever bits of MODE it names. LLVM relies on that.
-        return (field >> 2 | field << 6) & 0xFF
-    return banks
 
 
 class _Explorer:

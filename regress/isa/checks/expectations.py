@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from regress.errors import InputError, MachineError, suggestion
-from regress.isa.checking import Finding, KernelReport
+from regress.isa.checks.checking import Finding, KernelReport
 from regress.isa.measures import COUNTED, PLACEMENT, RESOURCES
 from regress.model import Limit
 

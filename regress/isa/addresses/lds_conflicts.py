@@ -12,18 +12,18 @@ from functools import cached_property, reduce
 from itertools import chain, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from regress.isa.barriers import Barriers, Window
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import Counter, Slot
 from regress.isa.disassembly import Instruction
 from regress.isa.effects import Lds
-from regress.isa.exec_mask import ExecMasks
-from regress.isa.graph import Graph, Point
-from regress.isa.pending import Pending, Queue, Queues
+from regress.isa.flow.barriers import Barriers, Window
+from regress.isa.flow.exec_mask import ExecMasks
+from regress.isa.flow.graph import Graph, Point
+from regress.isa.flow.pending import Pending, Queue, Queues
 
 if TYPE_CHECKING:
-    from regress.isa.footprints import Footprint
-    from regress.isa.values import Values
+    from regress.isa.addresses.footprints import Footprint
+    from regress.isa.addresses.values import Values
 
 RING_LENGTHS = (2, 3, 4)
 MAX_UNROLLED_STEPS = 40_000  # Past this a look costs seconds; what it would have cleared stays "possible".
@@ -107,7 +107,7 @@ class _Look:
 
     @cached_property
     def _values(self) -> Values:
-        from regress.isa.values import Values  # It brings in NumPy, which the first look does without.
+        from regress.isa.addresses.values import Values  # It brings in NumPy, which the first look does without.
 
         return Values(self.graph, self._masks, self.kernel)
 
@@ -146,7 +146,7 @@ class _Look:
 
     def _footprint_of(self, point: Point) -> Footprint:
         if point not in self._footprints:
-            from regress.isa.footprints import footprint
+            from regress.isa.addresses.footprints import footprint
 
             self._footprints[point] = footprint(self.graph[point], self._values.moments[point], self.kernel)
         return self._footprints[point]

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from regress.isa.effects import SGPR, VECTOR_REGISTERS, bits_in
-from regress.isa.graph import Step
+from regress.isa.flow.graph import Step
+from regress.isa.registers import SGPR, VECTOR_REGISTERS, bits_in
 
 Holder = int | str  # A register, or a slot of scratch memory.
 Place = tuple[Holder, int]  # With the lane, which is 0 for an SGPR.

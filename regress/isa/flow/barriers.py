@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from operator import or_
 
-from regress.isa.effects import EXEC_REGISTERS, TTMP
-from regress.isa.exec_mask import ExecMasks
-from regress.isa.graph import Block, Graph, solve
+from regress.isa.flow.exec_mask import ExecMasks
+from regress.isa.flow.graph import Block, Graph, solve
+from regress.isa.registers import EXEC_REGISTERS, TTMP
 
 _IDENTITY = 1 | 2 | 4 | 1 << TTMP + 8  # The work-item's ids in v0 to v2, and the wave's number.
 _OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_signal_isfirst", "ds_", "scratch_", "flat_")

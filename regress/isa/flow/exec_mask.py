@@ -12,9 +12,9 @@ from itertools import count, islice, product
 from typing import NamedTuple
 
 from regress.isa.disassembly import Instruction
-from regress.isa.effects import EXEC, EXEC_REGISTERS
-from regress.isa.graph import Graph, Point, Step, solve
-from regress.isa.spills import Place, moves
+from regress.isa.flow.graph import Graph, Point, Step, solve
+from regress.isa.flow.spills import Place, moves
+from regress.isa.registers import EXEC, EXEC_REGISTERS
 
 Mask = int  # A name for a value. Places that hold copies of it share the name.
 Cover = frozenset[Mask]

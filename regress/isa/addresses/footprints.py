@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regress.isa import ranges as r
+from regress.isa.addresses import ranges as r
+from regress.isa.addresses.ranges import ANY, Range, constant
 from regress.isa.code_object import KernelCode
-from regress.isa.effects import M0
-from regress.isa.graph import Step
-from regress.isa.ranges import ANY, Range, constant
+from regress.isa.flow.graph import Step
+from regress.isa.registers import M0
 
 LDS_BYTES = 320 << 10  # The most that any target has. An access beyond it touches nothing.
 _REACH = 1 << 17  # The largest offset that is followed, so a base this far outside LDS can still count.

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regress.isa import arithmetic
-from regress.isa import ranges as r
+from regress.isa.addresses import arithmetic
+from regress.isa.addresses import ranges as r
+from regress.isa.addresses.footprints import Moment, address_registers
+from regress.isa.addresses.ranges import ANY, Range, constant
 from regress.isa.code_object import KernelCode
 from regress.isa.disassembly import Instruction
-from regress.isa.effects import EXEC, EXEC_REGISTERS, SCC, SGPR, TTMP, VCC, VECTOR_REGISTERS, Effects
-from regress.isa.exec_mask import ExecMasks
-from regress.isa.footprints import Moment, address_registers
-from regress.isa.graph import Graph, Point, Step, solve
-from regress.isa.ranges import ANY, Range, constant
+from regress.isa.effects import Effects
+from regress.isa.flow.exec_mask import ExecMasks
+from regress.isa.flow.graph import Graph, Point, Step, solve
+from regress.isa.registers import EXEC, EXEC_REGISTERS, SCC, SGPR, TTMP, VCC, VECTOR_REGISTERS
 
 VISITS_BEFORE_WIDENING = 2
 _COMPARE = re.compile(r"[sv]_cmp[kx]?_(eq|ne|lg|lt|le|gt|ge)_([iu])32$")

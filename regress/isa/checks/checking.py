@@ -10,10 +10,10 @@ from typing import Literal
 from msgspec.structs import replace
 
 from regress.errors import InputError, suggestion
-from regress.isa.analysis import KernelAnalysis
+from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.code_object import KernelCode
-from regress.isa.control_flow import Program
 from regress.isa.counters import has_counter_table
+from regress.isa.flow.control_flow import Program
 from regress.isa.measures import Placement, measures_of, placements
 from regress.isa.rules.base import Hazard, Rule
 from regress.model import Record, Waiver

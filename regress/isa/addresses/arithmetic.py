@@ -6,8 +6,8 @@ from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 
-from regress.isa import ranges as r
-from regress.isa.ranges import ANY, Range, constant
+from regress.isa.addresses import ranges as r
+from regress.isa.addresses.ranges import ANY, Range, constant
 
 Formula = Callable[..., Range]
 _SIGN = 1 << 31

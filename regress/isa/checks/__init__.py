@@ -1,0 +1,1 @@
+"""Applies rules, limits and FileCheck patterns to a kernel, and reports findings."""

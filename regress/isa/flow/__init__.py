@@ -1,0 +1,1 @@
+"""A kernel's control-flow graph, and what holds along its paths: pending operations, EXEC and barriers."""
