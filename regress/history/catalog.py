@@ -1,4 +1,4 @@
-"""All of a database but its attempts: small enough to hold in memory."""
+"""A database's runs, jobs, toolchains and devices. Unlike its attempts, they are few enough to hold in memory."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,14 +9,14 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from regress.db import schema
-from regress.history.toolchains import Column, columns_of
+from regress.history.toolchains import ToolchainColumn, columns_of
 from regress.model import Case, Device, Record, Toolchain
 
-_KEPT_DEFINITIONS = 64  # Cases are read one after another, and few have had more.
-_CACHE_KIB = 64_000  # A case's attempts lie on pages all over the file, and the next case's on the same ones.
+_KEPT_DEFINITIONS = 64  # Cases are read one at a time, and few cases have had more definitions than this.
+_CACHE_KIB = 64_000  # SQLite's page cache. The attempts of neighbouring cases share pages all over the file.
 
 
-class Run(Record):
+class StoredRun(Record):
     id: int
     kind: str
     status: str
@@ -29,24 +29,25 @@ class Run(Record):
 
 class StoredJob(NamedTuple):
     id: int
-    run: Run
+    run: StoredRun
     definition: int
     side: str
     toolchain: Toolchain
-    column: Column
+    column: ToolchainColumn
     runner: str
     simulated: bool
+    is_static: bool
     pool: str | None
-    aside: bool  # A bisect's step or a compared command, which says nothing of how the case stands.
+    is_step: bool  # A bisect's step or a compared command. It says nothing about the case's current state.
 
 
 class Catalog:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         connection.exec_driver_sql(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        self.cursor = connection.connection.cursor()  # The driver's own, in the same snapshot.
-        rows = connection.execute(select(*schema.runs.c[Run.__struct_fields__]))
-        self.runs = {row.id: Run(*row) for row in rows}
+        self.cursor = connection.connection.cursor()  # A raw cursor is faster, and reads the same snapshot.
+        rows = connection.execute(select(*schema.runs.c[StoredRun.__struct_fields__]))
+        self.runs = {row.id: StoredRun(*row) for row in rows}
         rows = connection.execute(select(*schema.devices.c["id", "record"]))
         self.devices = {row.id: msgspec.convert(row.record, Device) for row in rows}
         self.models = {row: device.model for row, device in self.devices.items()}
@@ -54,16 +55,16 @@ class Catalog:
         self.columns = self._read_jobs()
         self.definition = lru_cache(_KEPT_DEFINITIONS)(self._definition)
 
-    def reports(self, most: int) -> Iterator[tuple[Run, dict[str, Any] | None]]:
-        """Of the latest gates, compares and bisects, newest first. An unfinished one has none."""
+    def reports(self, most: int) -> Iterator[tuple[StoredRun, dict[str, Any] | None]]:
+        """The reports of the latest gates, compares and bisects, newest first. An unfinished run has none."""
         chosen = [run for run in self.runs.values() if run.kind in ("gate", "compare", "bisect")]
         for run in sorted(chosen, key=lambda run: -run.started)[:most]:
             yield run, self.connection.execute(select(schema.runs.c.report).where(schema.runs.c.id == run.id)).scalar()
 
-    def _read_jobs(self) -> list[Column]:
+    def _read_jobs(self) -> list[ToolchainColumn]:
         rows = self.connection.execute(select(*schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
-        names = {row.id: row.name for row in self.connection.execute(select(*schema.cases.c["id", "name"]))}
+        cases = {row.id: row for row in self.connection.execute(select(*schema.cases.c["id", "name", "kind"]))}
         fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
         query = select(*fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
         jobs = self.connection.execute(query).all()
@@ -72,10 +73,10 @@ class Catalog:
         for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
             run, toolchain = self.runs[run_id], toolchains[toolchain_id]
             on_mainline = toolchain.digest in mainline and side == toolchain.name
-            aside = (run.kind == "compare" and pool is None) or (run.kind == "bisect" and not on_mainline)
-            column = columns[toolchain.digest]
-            self.jobs[names[case_id]].append(
-                StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, pool, aside)
+            is_step = (run.kind == "compare" and pool is None) or (run.kind == "bisect" and not on_mainline)
+            column, is_static = columns[toolchain.digest], cases[case_id].kind == "static"
+            self.jobs[cases[case_id].name].append(
+                StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, is_static, pool, is_step)
             )
         return list(columns.values())
 

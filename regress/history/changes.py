@@ -1,9 +1,9 @@
 """Whether, and where, a hit rate changed along a row of counts.
 
-The evidence is an e-value (universal inference, arXiv 1912.11436): the chance of the counts with a rate of
-their own on each side of a split, averaged over a prior and over the splits, divided by their chance under
-the one rate that fits them best. With a steady rate it reaches x with a chance of at most 1/x, however each
-run chose to stop.
+The evidence is an e-value (universal inference, arXiv 1912.11436). Its numerator is the probability of the
+counts with one rate on each side of a change point, averaged over a prior and over all the points. Its
+denominator is their probability under the single rate that fits them best. If the rate is steady, the
+e-value reaches x with a probability of at most 1/x, however each run chose to stop.
 """
 
 import math
@@ -15,36 +15,36 @@ from regress.flaky.fisher import Count
 from regress.flaky.intervals import log_beta
 from regress.model import Record
 
-# Lets through at most 1% of steady cases by the bound, and far fewer in fact (benchmarks/history_changes.py).
+# At most 1% of steady cases reach this, and in practice far fewer (benchmarks/history_changes.py).
 EVIDENCE_NEEDED = 100
 _PLACE_CONFIDENCE = 0.95
 _NEVER, _ALWAYS = 0.4, 0.1  # The prior's weight on rates of exactly 0 and 1. The rest is Jeffreys'.
 
 
-class Split(Record):
+class ChangePoint(Record):
     """The rate changed between `at - 1` and `at`, or at least between `low` and `high`."""
 
     at: int
     low: int
     high: int
-    start: int  # Where the stretch before it begins.
+    start: int  # The index at which the earlier rate began.
     worse: bool
 
 
-def last_split(counts: Sequence[Count], *, deterministic: bool = False) -> Split | None:
-    """The latest change. Every count has runs. Of a deterministic case, one attempt settles each."""
+def last_change_point(counts: Sequence[Count], *, deterministic: bool = False) -> ChangePoint | None:
+    """The latest change. Every count must have runs. For a deterministic case, one attempt is enough evidence."""
     if deterministic:
         flips = [at for at in range(1, len(counts)) if bool(counts[at][0]) != bool(counts[at - 1][0])]
         if not flips:
             return None
-        return Split(flips[-1], flips[-1] - 1, flips[-1], [0, *flips][-2], worse=counts[flips[-1]][0] > 0)
+        return ChangePoint(flips[-1], flips[-1] - 1, flips[-1], [0, *flips][-2], worse=counts[flips[-1]][0] > 0)
     found, start = None, 0
-    while split := _best_split(counts, start):
+    while split := _best_change_point(counts, start):
         found, start = split, split.at
     return found
 
 
-def _best_split(counts: Sequence[Count], start: int) -> Split | None:
+def _best_change_point(counts: Sequence[Count], start: int) -> ChangePoint | None:
     if len(counts) - start < 2 or not any(hits for hits, _ in counts[start:]):
         return None
     hits, runs = (list(accumulate(column)) for column in zip(*counts[start:], strict=True))
@@ -59,7 +59,7 @@ def _best_split(counts: Sequence[Count], start: int) -> Split | None:
     best = logs.index(top)
     low, high = _likeliest_range(weights, best)
     worse = hits[best] * runs[-1] < hits[-1] * runs[best]
-    return Split(start + best + 1, start + low, start + high + 1, start, worse)
+    return ChangePoint(start + best + 1, start + low, start + high + 1, start, worse)
 
 
 def _likeliest_range(weights: list[float], best: int) -> tuple[int, int]:

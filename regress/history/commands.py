@@ -1,12 +1,12 @@
-"""Commands for a user to paste. Where one could not work, there is none."""
+"""Commands for a user to paste. A command that could not work is not offered."""
 
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from regress.history.catalog import Run
+from regress.history.catalog import StoredRun
 from regress.history.series import Change, Series
-from regress.history.toolchains import Column
+from regress.history.toolchains import ToolchainColumn
 from regress.model import Case, Command, Launch
 from regress.toolchains.labels import label_toolchain
 
@@ -14,8 +14,8 @@ _DEFAULT_DATABASE = ".regress/history.db"
 _PLAIN_CASE = Case("", Command("", ""))
 
 
-class Commands:
-    """Each starts in the folder of the run that it follows, where regress.toml names the toolchains."""
+class SuggestedCommands:
+    """Each command starts in the folder of the stored run, because its regress.toml names the toolchains."""
 
     def __init__(self, database: Path) -> None:
         self._database = database.absolute()
@@ -27,10 +27,10 @@ class Commands:
         sample = series.newest.latest if series.cells else series.samples[-1]
         job = sample.job
         case, column = series.case, job.column
-        if (job.aside and job.run.kind == "bisect") or not (column.is_none or column.spelling):
+        if (job.is_step and job.run.kind == "bisect") or not (column.is_none or column.spec):
             return None
-        toolchain = [] if column.is_none else ["--toolchain", str(column.spelling)]
-        # Fewer attempts than last time would make a rare flake look mended.
+        toolchain = [] if column.is_none else ["--toolchain", str(column.spec)]
+        # Fewer attempts than last time would make a rare flake look fixed.
         attempts = min(sample.outcomes.total(), sample.by_run[-1].runs)
         given = [*toolchain, "-n", str(attempts)] if attempts > case.repeat and not series.deterministic else toolchain
         if case.source:
@@ -52,24 +52,24 @@ class Commands:
         words = ["bisect", "toolchains", "--suite", *_selection(series, run)]
         words += [f"--test={series.key.test}"] if series.key.test else []
         words += ["--find", "fix"] if change.direction == "better" else []
-        return self._line(run, words + [str(column.spelling) for column in change.span])
+        return self._line(run, words + [str(column.spec) for column in change.span])
 
-    def _line(self, run: Run, words: list[str], command: Sequence[str] = ()) -> str:
+    def _line(self, run: StoredRun, words: list[str], command: Sequence[str] = ()) -> str:
         elsewhere = self._database != Path(run.cwd, _DEFAULT_DATABASE)
         words = ["regress", *words, *(["--db", str(self._database)] if elsewhere else [])]
         return in_folder_of(run, shlex.join([*words, "--", *command] if command else words))
 
 
-def in_folder_of(run: Run, line: str) -> str:
+def in_folder_of(run: StoredRun, line: str) -> str:
     return f"cd {shlex.quote(run.cwd)} && {line}"
 
 
-def _can_be_named(column: Column) -> bool:
+def _can_be_named(column: ToolchainColumn) -> bool:
     """An import's toolchain is only a label."""
-    return column.spelling is not None and column.toolchain.digest != label_toolchain(column.toolchain.name).digest
+    return column.spec is not None and column.toolchain.digest != label_toolchain(column.toolchain.name).digest
 
 
-def _selection(series: Series, run: Run) -> list[str]:
+def _selection(series: Series, run: StoredRun) -> list[str]:
     source = Path(series.case.source)
     suite = f"./{source.relative_to(run.cwd)}" if source.is_relative_to(run.cwd) else str(source)
     runner = ["--runner", series.key.runner] if isinstance(series.case.body, Launch) else []

@@ -47,7 +47,7 @@ def prune(db: Path, older_than: float, *, dry_run: bool) -> Pruned:
             in_use = _in_use(connection)
         dropped = {"logs": _prune_logs(database, cutoff, dry_run)}
     blobs = [path for path in _old_files("blobs", cutoff) if path.name not in in_use]
-    records = [*_spent_records({path.name for path in blobs}, cutoff), *_old_files("digests", cutoff)]
+    records = [*_orphaned_records({path.name for path in blobs}, cutoff), *_old_files("digests", cutoff)]
     dropped["artifacts"] = _drop_files([*blobs, *records], dry_run)
     dropped["builds"] = _drop_trees("builds", cutoff, in_use, dry_run)
     dropped["checkouts"] = _drop_trees("bisect", cutoff, in_use, dry_run)
@@ -90,14 +90,14 @@ def _old_files(folder: str, cutoff: float) -> Iterator[Path]:
                 yield path
 
 
-def _spent_records(doomed: set[str], cutoff: float) -> Iterator[Path]:
-    """A record of how an artifact was made is not touched by use, so it lives as long as its blob."""
+def _orphaned_records(dropped_blobs: set[str], cutoff: float) -> Iterator[Path]:
+    """Using an artifact does not touch its record, so the record is kept for as long as its blob is."""
     for path in _old_files("artifacts", cutoff):
         try:
             digest = msgspec.json.decode(path.read_bytes(), type=Artifact).digest
         except (msgspec.DecodeError, FileNotFoundError):
             digest = None
-        if digest is None or digest in doomed or not (cache_folder("blobs") / digest).exists():
+        if digest is None or digest in dropped_blobs or not (cache_folder("blobs") / digest).exists():
             yield path
 
 
@@ -112,7 +112,7 @@ def _drop_files(paths: list[Path], dry_run: bool) -> Dropped:
 
 
 def _drop_trees(folder: str, cutoff: float, in_use: set[str], dry_run: bool) -> Dropped:
-    """Each has a lock beside it, and a build has a log there too, which every use writes anew."""
+    """Each folder has a lock file beside it. A build also has a log there, which every use rewrites."""
     sizes = []
     for tree in cache_folder(folder).iterdir():
         if not _OUR_TREE.fullmatch(tree.name) or tree.name in in_use or tree.is_symlink() or not tree.is_dir():
@@ -122,7 +122,7 @@ def _drop_trees(folder: str, cutoff: float, in_use: set[str], dry_run: bool) -> 
             if max(path.stat().st_mtime for path in (tree, log) if path is tree or path.exists()) < cutoff:
                 sizes.append(bytes_under(tree))
                 if not dry_run:
-                    # Moved first, so that a kill never leaves half a build where a whole one is expected.
+                    # The folder is renamed first, so that a kill never leaves half a build in its place.
                     remove_tree(tree.rename(tree.with_name(f".pruned-{uuid.uuid4().hex}")))
                     log.unlink(missing_ok=True)
     return Dropped(len(sizes), sum(sizes))

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from regress.db.database import Database, database_path
-from regress.history.catalog import Catalog, Run
-from regress.history.commands import Commands
-from regress.history.findings import Findings, News
+from regress.history.catalog import Catalog, StoredRun
+from regress.history.commands import SuggestedCommands
 from regress.history.samples import Sample, is_excused
-from regress.history.series import Key, Series, all_series
+from regress.history.series import Series, SeriesKey, all_series
+from regress.history.summary import ChangeSummary, HistorySummary
 from regress.history.toolchains import DIGEST_IN_LABEL
 from regress.model import Outcome, Record, Verdict
 from regress.rates.expectations import known_failures
@@ -27,6 +27,7 @@ class HistoryRow(Record, omit_defaults=False):
     simulated: bool
     device_model: str
     launched: bool
+    static: bool  # A static check has a result, but no hit rate.
     runs: int
     hits: int
     interval: tuple[float, float]
@@ -35,29 +36,29 @@ class HistoryRow(Record, omit_defaults=False):
     xfail: str | None
     outcomes: dict[Outcome, int]
     signatures: dict[str, int]
-    hit_attempts: list[int]  # The latest few, for `regress show` and `regress replay`.
+    hit_attempts: list[int]  # The ids of the latest few hits, for `regress show` and `regress replay`.
     run_ids: list[int]
-    step: str  # For a bisect's or a compare's own rows: the commit, the pass or the side.
+    step: str  # In a row of a bisect or a compare, this is the commit, the pass or the side.
     first: float
     last: float
 
     @property
-    def key(self) -> Key:
-        return Key(self.case, self.test, self.runner, self.simulated, self.device_model, self.launched)
+    def key(self) -> SeriesKey:
+        return SeriesKey(self.case, self.test, self.runner, self.simulated, self.device_model, self.launched)
 
 
-class ChangePoint(Record):
-    change: News
+class LastChange(Record):
+    change: ChangeSummary
     bisect: str | None
 
 
 class History(Record):
     database: str
     rows: list[HistoryRow]
-    findings: Findings
-    is_empty: bool  # The database is, and nothing was selected.
-    change_points: list[ChangePoint]  # Of the cases that -k picks.
-    reports: list[tuple[Run, dict[str, Any] | None]]  # Of the latest gates and bisects, where nothing is picked.
+    summary: HistorySummary
+    is_empty: bool  # The database has no runs, and the user selected nothing.
+    change_points: list[LastChange]  # Filled only for the cases that -k selects.
+    reports: list[tuple[StoredRun, dict[str, Any] | None]]  # The latest gates and bisects, if unfiltered.
 
 
 def read_history(
@@ -67,9 +68,9 @@ def read_history(
     toolchain: str | None = None,
     runner: str | None = None,
 ) -> History:
-    """`select` is a `-k` expression. `toolchain` is any name that one has had, or the start of its digest."""
+    """`select` is a `-k` expression. `toolchain` is any of a toolchain's names, or the start of its digest."""
     rows: list[HistoryRow] = []
-    findings, changed = Findings(), []
+    summary, changed = HistorySummary(), []
     with Database(database_path(db)) as database, database.reading() as connection:
         catalog = Catalog(connection)
         for of_one_case in all_series(catalog, select):
@@ -79,22 +80,26 @@ def read_history(
                 _row(catalog, series, sample, case_hit=sample.job.id in hit)
                 for series in chosen
                 for sample in series.samples
-                if toolchain is None or _goes_by(sample, toolchain)
+                if toolchain is None or _has_toolchain(sample, toolchain)
             ]
             if toolchain is None:
-                findings.add(chosen)
-                changed += _change_points(chosen, Commands(database.path)) if select else []
+                summary.add(chosen)
+                changed += _change_points(chosen, SuggestedCommands(database.path)) if select else []
         picked = bool(select or toolchain or runner)
         reports = [] if picked else list(catalog.reports(LATEST_REPORTS))
-    return History(str(database.path), rows, findings, not (catalog.runs or picked), changed, reports)
+    return History(str(database.path), rows, summary, not (catalog.runs or picked), changed, reports)
 
 
-def _change_points(chosen: list[Series], commands: Commands) -> list[ChangePoint]:
+def _change_points(chosen: list[Series], commands: SuggestedCommands) -> list[LastChange]:
     changes = ((series, series.last_change) for series in chosen if series.cells)
-    return [ChangePoint(News.of(each.key, change), commands.bisect(each, change)) for each, change in changes if change]
+    return [
+        LastChange(ChangeSummary.of(each.key, change), commands.bisect(each, change))
+        for each, change in changes
+        if change
+    ]
 
 
-def _goes_by(sample: Sample, name: str) -> bool:
+def _has_toolchain(sample: Sample, name: str) -> bool:
     column = sample.job.column
     release = f"llvm@{column.toolchain.version}.".startswith(f"{name}.")
     by_digest = len(name) >= DIGEST_IN_LABEL and column.toolchain.digest.startswith(name)  # `22` is no digest.
@@ -118,6 +123,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         simulated=job.simulated,
         device_model=series.key.model,
         launched=series.key.launched,
+        static=job.is_static,
         runs=rate.runs,
         hits=rate.hits,
         interval=(rate.low, rate.high),
@@ -128,7 +134,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         signatures={seen.signature: seen.count for seen in sample.signatures},
         hit_attempts=sample.hit_ids,
         run_ids=list(dict.fromkeys(each.run.id for each in sample.jobs)),
-        step=job.side if job.aside else "",
+        step=job.side if job.is_step else "",
         first=sample.first,
         last=sample.last,
     )

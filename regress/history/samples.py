@@ -1,7 +1,7 @@
-"""Adds attempts up, as far as they may be.
+"""Sums stored attempts into samples, each of which has one hit rate.
 
 Jobs of kernel cases are pooled where their definition, artifact, toolchain, runner and device model agree,
-with each simulator seed counted once. Any other job stands alone.
+and each simulator seed is counted once. Any other job is a sample of its own.
 """
 
 import math
@@ -22,41 +22,41 @@ from regress.model import COUNTED, Outcome, Result, Tally, Verdict
 from regress.rates.evidence import MAX_FINDINGS, Spread
 from regress.rates.expectations import excuses, known_failures
 
-KEPT_OUTCOMES = 240  # The latest, in order: about what a page can draw in two lines.
+KEPT_OUTCOMES = 240  # A page can draw about this many of the latest outcomes in two lines.
 KEPT_HITS = 5
-_CASES_AT_ONCE = 32  # Neighbours share the pages of the file, and are read sooner together.
-_ROWS_AT_ONCE = 10_000  # One job may have millions.
+_CASES_AT_ONCE = 32  # Neighbouring cases share pages of the file, so reading them together is faster.
+_ROWS_AT_ONCE = 10_000  # One job may have millions of attempts.
 
-# Plain SQL, as these see every attempt.
+# These two queries are raw SQL for speed, because they read every attempt.
 _ATTEMPTS = (
     "SELECT id, number, test, outcome, runs, hits, seed, device_id, finished, signature, metrics "
     "FROM attempts WHERE job_id = ? ORDER BY number, position"
 )
-# Most jobs are a few plain passes, which SQLite adds up in half the time that it takes to hand them over.
+# Most jobs are a few passes. SQLite sums those in half the time that it takes to return their rows.
 _PLAIN_PASSES = (
     "SELECT min(outcome = 'pass' AND test = '' AND runs = 1), min(finished), max(finished), max(id), "
     "group_concat(device_id), group_concat(metrics) FROM attempts WHERE job_id = :job "
     f"AND (SELECT max(number) FROM attempts WHERE job_id = :job) < {_ROWS_AT_ONCE}"
 )
 _Place = tuple[str, str]  # An inner test, and a model of device.
-Obstacle = Literal["no build", "skipped", "no answer"]
+NotRunReason = Literal["no build", "skipped", "no answer"]
 _ID, _NUMBER, _TEST, _OUTCOME, _RUNS, _HITS, _SEED, _DEVICE, _FINISHED, _SIGNATURE = range(10)
 _Row = tuple[Any, ...]
 
 
-class Sighting(msgspec.Struct):
-    """The results with one signature or, for those that count in no rate, with one outcome."""
+class SignatureCount(msgspec.Struct):
+    """Counts the hits with one signature, or the skips, errors or build errors of a sample."""
 
     outcome: Outcome
     signature: str
     first: float
     last: float
-    attempt: int  # The latest, whose log is the likeliest to be unpruned.
+    attempt: int  # The latest attempt, because its log is the least likely to have been pruned.
     count: int = 0
 
 
 class _Passes(msgspec.Struct):
-    """A whole job, on one model of device."""
+    """A job whose attempts all passed, on one model of device."""
 
     model: str
     first: float
@@ -73,29 +73,29 @@ class Sample(Tally):
         super().__init__()
         self.test = test
         self.model = model
-        self.job = job  # The latest.
+        self.job = job  # The latest of `jobs`.
         self.jobs: list[StoredJob] = []
-        self._counts_before: list[Count] = []  # As they stood when each job began.
+        self._counts_before: list[Count] = []  # The hits and runs before each job was added.
         self.first, self.last = math.inf, -math.inf
         self.latest_attempt = 0
         self.sequence: list[str] = []
         self.hit_ids: list[int] = []
-        self.sightings: dict[str, Sighting] = {}
+        self.signature_counts: dict[str, SignatureCount] = {}
         self.by_device: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
         self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
 
     @property
     def implied(self) -> bool:
-        """It is the case's own row, and the tests inside accounted for everything."""
+        """Whether this is the case's own row, and its inner tests account for every result."""
         return not self.latest_attempt
 
     @property
     def rate(self) -> Rate:
-        """Runs stop when they have seen enough, and users run again when they have not."""
+        """The interval is anytime-valid, because users decide from the results whether to run again."""
         return rate_of(self.hits, self.runs, fixed=False)
 
     @property
-    def obstacle(self) -> Obstacle | None:
+    def not_run(self) -> NotRunReason | None:
         """Why nothing was counted, if nothing was."""
         if self.runs:
             return None
@@ -104,12 +104,12 @@ class Sample(Tally):
         return "skipped" if self.verdict is Verdict.SKIP else "no answer"
 
     @property
-    def signatures(self) -> list[Sighting]:
-        return [each for each in self.sightings.values() if each.outcome in COUNTED]
+    def signatures(self) -> list[SignatureCount]:
+        return [each for each in self.signature_counts.values() if each.outcome in COUNTED]
 
     @property
     def by_run(self) -> list["Sample"]:
-        """What each job added: its counts, when it began, and for the last one its latest hit."""
+        """A sample for each job, with its counts and its start time. The last one also has the latest hit."""
         if len(self.jobs) < 2:
             return [self]
         parts = [Sample(job, self.test, self.model) for job in self.jobs]
@@ -121,7 +121,7 @@ class Sample(Tally):
         return parts
 
     def count(self, job: StoredJob, rows: list[_Row]) -> None:
-        """Column by column, which is several times quicker than row by row."""
+        """Sums the rows column by column, which is several times faster than row by row."""
         ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics = zip(*rows, strict=True)
         self._extend(job, outcomes, sum(runs), min(times), max(times), max(ids))
         for device, hit, run in zip(devices, hits, runs, strict=True):
@@ -130,7 +130,7 @@ class Sample(Tally):
             counts[1] += run
         for row in rows:
             if row[_OUTCOME] != "pass":
-                self._sight(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])
+                self._count_non_pass(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])
         self._measure(",".join(filter(None, metrics)))
 
     def count_passes(self, job: StoredJob, passes: _Passes) -> None:
@@ -162,15 +162,15 @@ class Sample(Tally):
                 if value is not None:
                     self.metrics[name].add(value)
 
-    def _sight(self, attempt: int, outcome: Outcome, hits: int, signature: str, finished: float) -> None:
+    def _count_non_pass(self, attempt: int, outcome: Outcome, hits: int, signature: str, finished: float) -> None:
         self.outcomes[outcome] += 1
         if hits:
             self.hits += hits
             self.hit_ids = [*self.hit_ids[1 - KEPT_HITS :], attempt]
         key = (hits and signature) or outcome.value
-        if key not in self.sightings and len(self.sightings) >= MAX_FINDINGS:
+        if key not in self.signature_counts and len(self.signature_counts) >= MAX_FINDINGS:
             key = f"{outcome}: other signatures"
-        seen = self.sightings.setdefault(key, Sighting(outcome, key, finished, finished, attempt))
+        seen = self.signature_counts.setdefault(key, SignatureCount(outcome, key, finished, finished, attempt))
         seen.count += 1
         seen.first = min(seen.first, finished)
         if finished >= seen.last:
@@ -178,13 +178,13 @@ class Sample(Tally):
 
 
 def is_excused(catalog: Catalog, sample: Sample) -> bool:
-    """Whether it hit, and `xfail` covers every signature."""
+    """Whether the sample has hits, and `xfail` covers every signature."""
     known = known_failures(catalog.definition(sample.job.definition), sample.job.toolchain) if sample.hits else []
     hits = (_hit(catalog, seen) for seen in sample.signatures)
     return bool(known) and all(any(excuses(each, hit) for each in known) for hit in hits)
 
 
-def _hit(catalog: Catalog, seen: Sighting) -> Result:
+def _hit(catalog: Catalog, seen: SignatureCount) -> Result:
     message = catalog.connection.execute(select(attempts.c.message).where(attempts.c.id == seen.attempt)).scalar_one()
     return Result(seen.outcome, message=message, signature=seen.signature)
 
@@ -201,7 +201,7 @@ def _samples_of(catalog: Catalog, case: str, plain: dict[int, _Passes]) -> Itera
     pools: defaultdict[object, list[StoredJob]] = defaultdict(list)
     for job in catalog.jobs[case]:
         # The simulator is part of regress, so another version of regress is another runner.
-        pool = job.pool, job.simulated and job.run.version, job.aside and job.side
+        pool = job.pool, job.simulated and job.run.version, job.is_step and job.side
         pools[pool if job.pool else job.id].append(job)
     for jobs in pools.values():
         yield from _pooled(catalog, jobs, plain)
@@ -222,9 +222,9 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob], plain: dict[int, _Passes]) 
         stored: Iterator[_Row] = catalog.cursor.execute(_ATTEMPTS, (job.id,))
         if may_repeat_seeds:
             stored = _with_new_seeds(stored, seen)
-            for sample in samples.values():  # Old seeds add nothing, but say that this version is the one in use.
+            for sample in samples.values():  # Repeated seeds add no counts, but show that this kernel is in use.
                 sample.job, sample.last = job, max(sample.last, job.run.started)
-        results = stored if job.pool else _with_leftovers(stored)
+        results = stored if job.pool else _with_own_results(stored)
         while batch := list(islice(results, _ROWS_AT_ONCE)):
             for place, rows in _by_place(catalog, batch).items():
                 sample_at(place, job).count(job, rows)
@@ -256,24 +256,24 @@ def _by_place(catalog: Catalog, batch: list[_Row]) -> dict[_Place, list[_Row]]:
 
 def _with_new_seeds(rows: Iterator[_Row], seen: set[object]) -> Iterator[_Row]:
     for row in rows:
-        # A seed whose first try ended in an error is still owed its one count.
+        # A seed whose first try ended in an error has not been counted yet.
         if (seed := (row[_SEED], row[_TEST], row[_RUNS] > 0)) not in seen:
             seen.add(seed)
             yield row
 
 
-def _with_leftovers(rows: Iterator[_Row]) -> Iterator[_Row]:
-    """As `Attempt.leftover` has it, the case itself passes where inner tests account for everything."""
-    owed: _Row | None = None
+def _with_own_results(rows: Iterator[_Row]) -> Iterator[_Row]:
+    """Adds a pass for the case itself to each attempt whose inner tests account for everything."""
+    implied_pass: _Row | None = None
     accounted = None
     for row in rows:
-        if owed and owed[_NUMBER] != row[_NUMBER]:
-            yield owed
-            owed = None
+        if implied_pass and implied_pass[_NUMBER] != row[_NUMBER]:
+            yield implied_pass
+            implied_pass = None
         if not row[_TEST]:
-            owed, accounted = None, row[_NUMBER]
-        elif row[_RUNS] and not owed and accounted != row[_NUMBER]:
-            owed = (0, row[_NUMBER], "", "pass", 1, 0, row[_SEED], row[_DEVICE], row[_FINISHED], "", None)
+            implied_pass, accounted = None, row[_NUMBER]
+        elif row[_RUNS] and not implied_pass and accounted != row[_NUMBER]:
+            implied_pass = (0, row[_NUMBER], "", "pass", 1, 0, row[_SEED], row[_DEVICE], row[_FINISHED], "", None)
         yield row
-    if owed:
-        yield owed
+    if implied_pass:
+        yield implied_pass

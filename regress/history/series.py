@@ -13,9 +13,9 @@ from sqlalchemy import select
 from regress.db import schema
 from regress.flaky.fisher import Count, chance_of_excess
 from regress.history.catalog import Catalog
-from regress.history.changes import Split, last_split
+from regress.history.changes import ChangePoint, last_change_point
 from regress.history.samples import Sample, samples_by_case
-from regress.history.toolchains import Column
+from regress.history.toolchains import ToolchainColumn
 from regress.model import Case, Record, StaticCheck, Verdict
 from regress.suite.selection import selected
 
@@ -26,7 +26,7 @@ HINT_ALPHA = 0.005  # Of 200 steady flakes, one may be called a suspect.
 Direction = Literal["worse", "better", "suspect"]  # A suspect looks worse, but the runs are too few to be sure.
 
 
-class Key(Record):
+class SeriesKey(Record):
     case: str
     test: str
     runner: str
@@ -42,9 +42,9 @@ class Key(Record):
 class Cell(msgspec.Struct):
     """A series on one toolchain."""
 
-    column: Column
+    column: ToolchainColumn
     samples: list[Sample]  # Oldest first.
-    current: list[Sample]  # How it stands: a kernel's latest pool, or a command's runs since it last changed.
+    current: list[Sample]  # A kernel's latest pool, or a command's runs since its rate last changed.
 
     @property
     def latest(self) -> Sample:
@@ -52,7 +52,7 @@ class Cell(msgspec.Struct):
 
     @property
     def count(self) -> Count:
-        """Only to test whether there is one rate. It is never shown, as a command's runs are never summed."""
+        """The sum is used only to test for a change. Reports never show a command's runs summed."""
         return sum(each.hits for each in self.current), sum(each.runs for each in self.current)
 
     @property
@@ -69,14 +69,14 @@ class Change(Record):
     direction: Direction
     before: Cell
     after: Cell
-    span: list[Column]  # The toolchains that a bisect should search, if one can help.
+    span: list[ToolchainColumn]  # The toolchains that a bisect should search, if one can help.
 
 
 class Series:
-    def __init__(self, key: Key, samples: list[Sample], catalog: Catalog) -> None:
+    def __init__(self, key: SeriesKey, samples: list[Sample], catalog: Catalog) -> None:
         self.key = key
-        self.samples = sorted(samples, key=lambda each: (each.job.aside, each.job.column.rank, each.last))
-        newest = max(self.samples, key=lambda each: (not each.job.aside, each.last))
+        self.samples = sorted(samples, key=lambda each: (each.job.is_step, each.job.column.rank, each.last))
+        newest = max(self.samples, key=lambda each: (not each.job.is_step, each.last))
         self.case: Case = catalog.definition(newest.job.definition)
         self.deterministic = self.case.deterministic or isinstance(self.case.body, StaticCheck)
 
@@ -85,7 +85,7 @@ class Series:
         """In the toolchains' order. Empty where only a bisect or a compare ran it."""
         by_rank: defaultdict[int, list[Sample]] = defaultdict(list)
         for sample in self.samples:
-            if not sample.job.aside:
+            if not sample.job.is_step:
                 by_rank[sample.job.column.rank].append(sample)
         return [Cell(each[0].job.column, each, self._current(each)) for each in by_rank.values()]
 
@@ -123,7 +123,7 @@ class Series:
         return None
 
     @cached_property
-    def unsteady(self) -> Cell | None:
+    def flaky_cell(self) -> Cell | None:
         """The samples that show it to be flaky, if it is.
 
         With an attempt or two for each nightly, no one cell is flaky, but the hits come and go across them.
@@ -143,7 +143,7 @@ class Series:
 
     @property
     def verdict(self) -> Verdict:
-        return Verdict.FLAKY if self.unsteady else self.newest.verdict
+        return Verdict.FLAKY if self.flaky_cell else self.newest.verdict
 
     @cached_property
     def _recent(self) -> list[Cell]:
@@ -171,15 +171,15 @@ class Series:
         if len(samples) == 1 or samples[-1].verdict is Verdict.ERROR:
             return samples[-1:]
         counted = [each for each in samples if each.runs]
-        if not counted or (samples[-1].obstacle and not counted[-1].hits):  # A skip hides no hit, and a pass no skip.
+        if not counted or (samples[-1].not_run and not counted[-1].hits):  # A skip hides no hit, and a pass no skip.
             return samples[-1:]
         if counted[-1].job.pool:
             return counted[-1:]
         split = self._split_of(counted)
         return counted[split.at :] if split else counted
 
-    def _split_of(self, counted: list[Sample]) -> Split | None:
-        return last_split([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
+    def _split_of(self, counted: list[Sample]) -> ChangePoint | None:
+        return last_change_point([(each.hits, each.runs) for each in counted], deterministic=self.deterministic)
 
     def _change_in_time(self, cell: Cell) -> Change | None:
         """A GPU's pool is taken run by run, as a driver or a firmware may change under it."""
@@ -191,7 +191,7 @@ class Series:
             return None
         alike = len(list(takewhile(lambda run: bool(run.runs) == bool(runs[-1].runs), reversed(runs))))
         before, after = runs[:-alike][-1:], runs[-alike:]
-        direction = _change_of_obstacle(before[0], after[-1]) if before else None
+        direction = _started_or_stopped_running(before[0], after[-1]) if before else None
         if not direction and (split := self._split_of(counted := [run for run in runs if run.runs])):
             direction = "worse" if split.worse else "better"
             before, after = counted[split.start : split.at], counted[split.at :]
@@ -201,10 +201,10 @@ class Series:
         if len(cells) < 2:
             return None
         before, after = cells[-2:]
-        if direction := _change_of_obstacle(before.latest, after.latest):
+        if direction := _started_or_stopped_running(before.latest, after.latest):
             return Change(direction, before, after, [])
         cells = [cell for cell in cells if cell.latest.runs]
-        split = last_split([cell.count for cell in cells], deterministic=self.deterministic)
+        split = last_change_point([cell.count for cell in cells], deterministic=self.deterministic)
         if split is None:
             return None
         span = [cell.column for cell in cells[split.low : split.high + 1]]
@@ -212,21 +212,21 @@ class Series:
 
 
 def _stretch(cell: Cell, runs: list[Sample]) -> Cell:
-    """Some of a cell's runs, which stand as those of the kernel's last version among them do."""
+    """A subset of a cell's runs, judged by its newest kernel version."""
     return Cell(cell.column, runs, [run for run in runs if run.job.pool == runs[-1].job.pool])
 
 
 def _stands_out(cell: Cell, earlier: list[Cell]) -> bool:
-    """Its hits are the first, or more than the earlier ones make likely. That is a hint, and no more."""
+    """Whether the cell has the first hits, or more than the earlier cells make likely. This is only a hint."""
     hits, runs = sum(each.count[0] for each in earlier), sum(each.count[1] for each in earlier)
     return bool(runs and cell.runs_that_hit) and (not hits or chance_of_excess(cell.count, (hits, runs)) <= HINT_ALPHA)
 
 
-def _change_of_obstacle(before: Sample, after: Sample) -> Direction | None:
-    """A case that no longer runs has lost its cover, and must not look as if nothing had happened."""
-    if after.obstacle and before.runs:
+def _started_or_stopped_running(before: Sample, after: Sample) -> Direction | None:
+    """A case that stopped running is reported as worse. One that builds again and passes is better."""
+    if after.not_run and before.runs:
         return "worse"
-    return "better" if before.obstacle == "no build" and after.runs and not after.hits else None
+    return "better" if before.not_run == "no build" and after.runs and not after.hits else None
 
 
 def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list[Series]]:
@@ -234,18 +234,22 @@ def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list
     wanted = _wanted(catalog, expression)
     cases = sorted(catalog.jobs if wanted is None else {case for case, _ in wanted}, key=_natural)
     for case, samples in samples_by_case(catalog, cases):
-        by_key: defaultdict[Key, list[Sample]] = defaultdict(list)
+        by_key: defaultdict[SeriesKey, list[Sample]] = defaultdict(list)
         for sample in samples:
             if wanted is None or (case, sample.test) in wanted:
                 job = sample.job
-                launched = bool(job.toolchain.launcher) and job.runner != "isa" and not job.simulated
-                by_key[Key(case, sample.test, job.runner, job.simulated, sample.model, launched)].append(sample)
-        _place_unrun(by_key)
+                launched = (
+                    bool(job.toolchain.launcher)
+                    and not job.simulated
+                    and not catalog.definition(job.definition).is_static
+                )
+                by_key[SeriesKey(case, sample.test, job.runner, job.simulated, sample.model, launched)].append(sample)
+        _attach_results_without_device(by_key)
         keys = sorted(by_key, key=lambda key: (_natural(key.test), key.simulated, key.runner, key.model, key.launched))
         yield [Series(key, by_key[key], catalog) for key in keys if not all(s.implied for s in by_key[key])]
 
 
-def _place_unrun(by_key: dict[Key, list[Sample]]) -> None:
+def _attach_results_without_device(by_key: dict[SeriesKey, list[Sample]]) -> None:
     """A build error or a skip reached no device, but belongs beside the same case's runs on one."""
     for key in [key for key in by_key if not key.model and not key.test]:
         homes = [other for other in by_key if other.model and not other.test and _same_runner(other, key)]
@@ -253,7 +257,7 @@ def _place_unrun(by_key: dict[Key, list[Sample]]) -> None:
             by_key[max(homes, key=lambda home: max(each.last for each in by_key[home]))] += by_key.pop(key)
 
 
-def _same_runner(one: Key, other: Key) -> bool:
+def _same_runner(one: SeriesKey, other: SeriesKey) -> bool:
     return (one.runner, one.launched) == (other.runner, other.launched)
 
 
@@ -276,4 +280,4 @@ def _wanted(catalog: Catalog, expression: str | None) -> set[tuple[str, str]] | 
 
 def _natural(name: str) -> list[tuple[int, str]]:
     """`size=16` comes after `size=2`."""
-    return [(len(part) * (at % 2), part) for at, part in enumerate(re.split(r"(\d+)", name))]
+    return [(len(part) if at % 2 else 0, part) for at, part in enumerate(re.split(r"(\d+)", name))]

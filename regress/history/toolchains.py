@@ -15,20 +15,20 @@ from regress.toolchains.install import version_key
 DIGEST_IN_LABEL = 6  # Tells apart the builds that one name, such as "nightly", has stood for.
 
 
-class Column(Record):
+class ToolchainColumn(Record):
     rank: int
     label: str
     names: tuple[str, ...]
     toolchain: Toolchain
-    spelling: str | None  # What leads back to it on a command line. None: a later build took its place.
+    spec: str | None  # How to name it on a command line. None if that name now means a later build.
     family: str  # The same for names that differ only in their numbers, such as one project's nightlies.
     is_none: bool
 
 
-def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str, Column]:
-    """By digest. `uses` has each record once, in the order of first use.
+def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str, ToolchainColumn]:
+    """The columns by digest. `uses` has each toolchain record once, in the order of first use.
 
-    A bisect's steps borrow the name of the toolchain that they start from, so only `mainline` digests hold a name.
+    A bisect's steps reuse the name of the toolchain that they start from, so a name refers only to a `mainline` digest.
     """
     records: defaultdict[str, list[Toolchain]] = defaultdict(list)
     for toolchain in uses:
@@ -37,12 +37,12 @@ def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str
     ordered = _in_order([each[0] for each in records.values()])
     names = Counter(toolchain.name for toolchain in ordered if toolchain.digest in mainline)
     return {
-        toolchain.digest: Column(
+        toolchain.digest: ToolchainColumn(
             rank,
-            toolchain.name + f" ({toolchain.digest[:DIGEST_IN_LABEL]})" * (names[toolchain.name] > 1),
+            name_with_digest(toolchain.name, toolchain.digest) if names[toolchain.name] > 1 else toolchain.name,
             tuple(dict.fromkeys(each.name for each in records[toolchain.digest])),
             toolchain,
-            _spelling(records[toolchain.digest], uses) if toolchain.digest in mainline else None,
+            _spec(records[toolchain.digest], uses) if toolchain.digest in mainline else None,
             _family(toolchain),
             toolchain.digest == NO_TOOLCHAIN.digest,
         )
@@ -50,7 +50,11 @@ def columns_of(uses: Sequence[Toolchain], mainline: Collection[str]) -> dict[str
     }
 
 
-def _spelling(records: list[Toolchain], uses: Sequence[Toolchain]) -> str | None:
+def name_with_digest(name: str, digest: str) -> str:
+    return f"{name} ({digest[:DIGEST_IN_LABEL]})"
+
+
+def _spec(records: list[Toolchain], uses: Sequence[Toolchain]) -> str | None:
     holders = {toolchain.name: toolchain.digest for toolchain in uses}
     if names := [each.name for each in records if holders[each.name] == each.digest]:
         return names[0]
@@ -61,7 +65,7 @@ def _spelling(records: list[Toolchain], uses: Sequence[Toolchain]) -> str | None
 
 
 def _in_order(toolchains: list[Toolchain]) -> list[Toolchain]:
-    """Within a version: by commit, by the numbers in names that are otherwise alike, or by first use."""
+    """Sorts by version. Ties go by commit, then by the numbers in otherwise equal names, then by first use."""
     families: dict[str, int] = {}
     versions: defaultdict[tuple[int, ...], list[Toolchain]] = defaultdict(list)
     for toolchain in toolchains:
@@ -81,7 +85,7 @@ def _in_order(toolchains: list[Toolchain]) -> list[Toolchain]:
 
 
 def _version(toolchain: Toolchain) -> tuple[int, ...]:
-    """A mere label's digits may be those of a commit id, which say nothing of its place."""
+    """The digits in an imported label may belong to a commit id, so they count only if they look like a version."""
     return version_key(toolchain.version) if toolchain.compiler or "." in toolchain.version else ()
 
 
@@ -90,13 +94,13 @@ def _family(toolchain: Toolchain) -> str:
 
 
 def _depths(toolchains: list[Toolchain]) -> dict[str, int]:
-    """The commits' places in a clone that has them all: one that a compiler names, or was built inside."""
+    """Each commit's position in a clone that has them all. A compiler names that clone, or was built in it."""
     commits = {each.commit for each in toolchains if each.commit and re.fullmatch("[0-9a-f]{40}", each.commit)}
     if len(commits) < 2:
         return {}
     places = dict.fromkeys(place for each in toolchains for place in (each.repository, each.root) if place)
     for place in filter(os.path.isdir, places):
-        with suppress(MachineError):  # No git.
+        with suppress(MachineError):  # git is not installed.
             if listing := git_or_none(Path(place), "rev-list", "--topo-order", "--reverse", *commits, "--"):
                 return {commit: depth for depth, commit in enumerate(listing.split(), 1) if commit in commits}
     return {}

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _broken(plugin: str, fault: object) -> MachineError:
-    return MachineError(f"the plugin {plugin!r} is broken: {fault}; mend it or uninstall it")
+    return MachineError(f"the plugin {plugin!r} is broken: {fault}; fix it or uninstall it")
 
 
 @cache
@@ -37,7 +37,7 @@ def plugin_manager() -> pluggy.PluginManager:
 
 
 def _offered(hook: str) -> dict[str, Any]:
-    """Each implementation is called on its own, so that a fault can be put down to its plugin."""
+    """Calls each implementation separately, so that an error can name the plugin that caused it."""
     offered: dict[str, Any] = {}
     owners: dict[str, str] = {}
     implementations = getattr(plugin_manager().hook, hook).get_hookimpls()

@@ -1,17 +1,17 @@
-"""A line for each stored gate, compare and bisect."""
+"""A one-line summary of each stored gate, compare and bisect."""
 
 import shlex
 from typing import Any
 
-from regress.history.catalog import Run
+from regress.history.catalog import StoredRun
 from regress.model import Record
 from regress.reports.text import counted
 
 _GATE_TONES = {"accept": "good", "reject": "bad", "inconclusive": "warning"}
 
 
-class Decision(Record):
-    run: Run
+class Headline(Record):
+    run: StoredRun
     outcome: str
     tone: str
     title: str
@@ -19,10 +19,10 @@ class Decision(Record):
     reported: bool = True
 
 
-def decision_of(run: Run, report: dict[str, Any] | None) -> Decision:
+def headline_of(run: StoredRun, report: dict[str, Any] | None) -> Headline:
     if report is None:
         outcome = "unfinished" if run.status == "running" else run.status
-        return Decision(run, outcome, "quiet", shlex.join(["regress", *run.argv]), reported=False)
+        return Headline(run, outcome, "quiet", shlex.join(["regress", *run.argv]), reported=False)
     return _of_bisect(run, report) if run.kind == "bisect" else _of_gate(run, report)
 
 
@@ -31,19 +31,19 @@ def short_name(name: str) -> str:
     return name[:12] if is_commit else name
 
 
-def _of_gate(run: Run, report: dict[str, Any]) -> Decision:
+def _of_gate(run: StoredRun, report: dict[str, Any]) -> Headline:
     changes = [row["change"] for row in report["results"]]
     order = ("regressed", "inconclusive", "improved", "unchanged")
     detail = ", ".join(f"{changes.count(change):,} {change}" for change in order if change in changes)
     title = f"{report['baseline']} → {report['candidate']}"
-    return Decision(run, report["decision"], _GATE_TONES[report["decision"]], title, detail)
+    return Headline(run, report["decision"], _GATE_TONES[report["decision"]], title, detail)
 
 
-def _of_bisect(run: Run, report: dict[str, Any]) -> Decision:
+def _of_bisect(run: StoredRun, report: dict[str, Any]) -> Headline:
     title = f"{report['case'] or 'bisect ' + report['kind']} {report['test'] or ''}".strip()
     detail = f"{counted(report['runs'], 'run')}, {counted(report['builds'], 'build')}"
     answered = report["status"] in ("found", "range")
     if answered:
         ends = dict.fromkeys(map(short_name, report["culprits"][:1] + report["culprits"][-1:]))
         detail = f"{' to '.join(ends)}, after {detail}"
-    return Decision(run, report["status"].replace("_", " "), "info" if answered else "warning", title, detail)
+    return Headline(run, report["status"].replace("_", " "), "info" if answered else "warning", title, detail)

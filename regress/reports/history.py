@@ -13,11 +13,12 @@ import msgspec
 
 from regress.errors import ExitCode
 from regress.flaky.intervals import describe, rate_of
-from regress.history.findings import Findings, News, Standing
-from regress.history.query import ChangePoint, History, HistoryRow
-from regress.history.series import Key
-from regress.model import COUNTED, NO_TOOLCHAIN, Outcome, Verdict
-from regress.reports.decisions import decision_of
+from regress.history.query import History, HistoryRow, LastChange
+from regress.history.series import SeriesKey
+from regress.history.summary import CellSummary, ChangeSummary, HistorySummary
+from regress.history.toolchains import name_with_digest
+from regress.model import COUNTED, IMPORT_RUNNER, NO_TOOLCHAIN, Outcome, Verdict
+from regress.reports.decisions import headline_of
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 from regress.reports.rates import SIMULATOR_NOTE
 from regress.reports.text import counted, one_line
@@ -42,17 +43,17 @@ _Cells = tuple[str | Text, ...]
 
 
 def history_report(history: History, *, everything: bool = False) -> Report:
-    data = {"results": [row_data(row) for row in history.rows], **_findings_data(history.findings)}
+    data = {"results": [row_data(row) for row in history.rows], **_summary_data(history.summary)}
     if history.is_empty:
         first = "regress repeat -- COMMAND...\nregress run SUITE_OR_FOLDER"
         return Report(data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")])
     if not history.rows and not history.reports:
         return Report(data, [Text(f"Nothing in {history.database} matches.", "warning")], ExitCode.NO_ANSWER)
     limit = None if everything else _RANKED
-    blocks = [*_rates(history.rows, everything), *_news(history.findings, limit)]
+    blocks = [*_rates(history.rows, everything), *_news(history.summary, limit)]
     blocks += _change_points(history.change_points[:limit])
-    blocks += [*_flakes(history.findings, limit), *_signatures(history.findings, limit)]
-    blocks += [*_expectations(history.findings), *_decisions(history)]
+    blocks += [*_flakes(history.summary, limit), *_signatures(history.summary, limit)]
+    blocks += [*_expectations(history.summary), *_decisions(history)]
     return Report(data, blocks, checks=[_check(row) for row in history.rows])
 
 
@@ -76,11 +77,11 @@ def history_csv(history: History) -> str:
             "first": datetime.fromtimestamp(row.first, UTC).isoformat(timespec="seconds"),
             "last": datetime.fromtimestamp(row.last, UTC).isoformat(timespec="seconds"),
         }
-        writer.writerow({name: _inert(value) for name, value in cells.items()})
+        writer.writerow({name: _spreadsheet_safe(value) for name, value in cells.items()})
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def _spreadsheet_safe(value: object) -> object:
     """A spreadsheet would run a cell that starts like a formula."""
     if isinstance(value, bool):
         return str(value).lower()
@@ -90,31 +91,33 @@ def _inert(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def runner_text(key: Key) -> str:
+def runner_text(key: SeriesKey) -> str:
     if key.simulated:
         return f"{key.runner} (simulated)"
-    return f"{key.runner} {key.model}".strip() + " (via a launcher)" * key.launched
+    return f"{key.runner} {key.model}".strip() + (" (via a launcher)" if key.launched else "")
 
 
-def standing_text(standing: Standing) -> str:
-    if standing.obstacle:
-        return standing.obstacle
-    count = f"{standing.rate.hits}/{standing.rate.runs}"
-    if standing.runs == 1:
+def counts_text(counts: CellSummary) -> str:
+    if counts.not_run:
+        return counts.not_run
+    count = f"{counts.rate.hits}/{counts.rate.runs}"
+    if counts.runs == 1:
         return count
-    runs = f"hit in {standing.runs_that_hit:,} of {standing.runs:,} runs"
-    return f"last {count} ({runs})" if standing.rate.runs > 1 else runs
+    if not counts.runs_that_hit:
+        return f"no hit in {counts.runs:,} runs"
+    runs = f"hit in {counts.runs_that_hit:,} of {counts.runs:,} runs"
+    return f"{runs}, {count} in the latest" if counts.rate.runs > 1 else runs
 
 
 def _day(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
+    return time.strftime("%Y-%m-%d", time.localtime(moment))
 
 
 def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
     mainline = rows if everything else [row for row in rows if not row.step] or rows
     listed = mainline
     if len({(row.key, row.toolchain_digest) for row in mainline}) > _TABLE_ROWS and not everything:
-        listed = _troubled_now(mainline)
+        listed = _current_problems(mainline)
     if listed:
         yield _table(listed, everything)
     if quiet := len(mainline) - len(listed):
@@ -124,11 +127,11 @@ def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
     if any(row.simulated and row.runs for row in mainline):
         yield Text(SIMULATOR_NOTE, "quiet")
     if hit := max((row for row in listed if row.hits), key=lambda row: row.last, default=None):
-        replay = f". To run it again: regress replay {hit.hit_attempts[-1]}" * (hit.runner != "import")
+        replay = "" if hit.runner == IMPORT_RUNNER else f". To run it again: regress replay {hit.hit_attempts[-1]}"
         yield Text(f"To look at a hit: regress show {hit.hit_attempts[-1]}{replay}", "quiet")
 
 
-def _troubled_now(rows: list[HistoryRow]) -> list[HistoryRow]:
+def _current_problems(rows: list[HistoryRow]) -> list[HistoryRow]:
     """The rows on each case's last toolchain, unless all of them are plain passes."""
     last = {row.key: row.toolchain_digest for row in rows}
     current = [row for row in rows if row.toolchain_digest == last[row.key]]
@@ -150,7 +153,9 @@ def _table(rows: list[HistoryRow], everything: bool) -> Table:
 def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) -> Iterator[_Cells]:
     """The runs of one case on one toolchain, side by side."""
     first = group[0]
-    toolchain = first.toolchain + f" ({first.toolchain_digest[:6]})" * (first.toolchain in reused)
+    toolchain = (
+        name_with_digest(first.toolchain, first.toolchain_digest) if first.toolchain in reused else first.toolchain
+    )
     place = first.key.name, toolchain, runner_text(first.key)
     if len(group) > _RUNS_LISTED and not everything:
         marks = "".join(_MARKS[row.verdict] for row in group[-_RUNS_DRAWN:])
@@ -178,25 +183,25 @@ def _verdict(row: HistoryRow) -> Text:
 
 def _rate(row: HistoryRow) -> str:
     uncounted = ", ".join(f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED)
-    text = f"{row.hits}/{row.runs}" if row.runner == "isa" else describe(rate_of(row.hits, row.runs, fixed=False))
+    text = f"{row.hits}/{row.runs}" if row.static else describe(rate_of(row.hits, row.runs, fixed=False))
     return "; ".join(filter(None, [text if row.runs else "", uncounted]))
 
 
-def _news(findings: Findings, limit: int | None) -> Iterator[Block]:
+def _news(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
     for direction, (title, tone) in _SECTIONS.items():
-        if news := findings.news(direction):
+        if news := summary.news(direction):
             yield Heading(title, tone)
             rows: list[_Cells] = [(each.key.name, runner_text(each.key), *_sides(each)) for each in news[:limit]]
             yield from _ranked(("Case", "Runner", "Before", "After"), rows, len(news))
 
 
-def _sides(news: News) -> Iterator[str]:
+def _sides(news: ChangeSummary) -> Iterator[str]:
     for side in news.before, news.after:
         when = f"from {_day(side.since)}" if news.before.toolchain == news.after.toolchain else f"on {side.toolchain}"
-        yield f"{standing_text(side)} {when}"
+        yield f"{counts_text(side)} {when}"
 
 
-def _change_points(points: list[ChangePoint]) -> Iterator[Block]:
+def _change_points(points: list[LastChange]) -> Iterator[Block]:
     if points:
         yield Heading("Where it last changed")
     for point in points:
@@ -206,39 +211,27 @@ def _change_points(points: list[ChangePoint]) -> Iterator[Block]:
             yield Code(point.bisect, "sh")
 
 
-def _flakes(findings: Findings, limit: int | None) -> Iterator[Block]:
-    if flakes := findings.flakes:
+def _flakes(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
+    if flakes := summary.flakes:
         yield Heading("Flakes")
         rows: list[_Cells] = [
-            (
-                each.key.name,
-                runner_text(each.key),
-                standing_text(each.standing),
-                _day(each.first),
-                _day(each.last),
-            )
+            (each.key.name, runner_text(each.key), counts_text(each.counts), _day(each.first), _day(each.last))
             for each in flakes[:limit]
         ]
         yield from _ranked(("Case", "Runner", "Now", "First hit", "Last hit"), rows, len(flakes))
 
 
-def _signatures(findings: Findings, limit: int | None) -> Iterator[Block]:
-    if signatures := findings.signatures:
+def _signatures(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
+    if signatures := summary.signatures:
         yield Heading("Signatures")
         rows: list[_Cells] = [
             (
-                *(
-                    str(len(each.keys)),
-                    f"{each.count:,}",
-                    _day(each.first),
-                    _day(each.last),
-                    str(each.attempt),
-                ),
-                each.text + " (simulated)" * each.simulated,
+                f"{each.text} (simulated)" if each.simulated else each.text,
+                *(str(len(each.keys)), f"{each.count:,}", _day(each.first), _day(each.last), str(each.attempt)),
             )
             for each in signatures[:limit]
         ]
-        columns = ("Cases", "Attempts", "First seen", "Last seen", "Latest", "Signature")
+        columns = ("Signature", "Cases", "Attempts", "First seen", "Last seen", "Latest")
         yield from _ranked(columns, rows, len(signatures))
 
 
@@ -248,24 +241,18 @@ def _ranked(columns: tuple[str, ...], rows: list[_Cells], total: int) -> Iterato
         yield Text(f"And {total - len(rows):,} more; --all lists them.", "quiet")
 
 
-def _expectations(findings: Findings) -> Iterator[Block]:
-    for found in findings.conditions:
+def _expectations(summary: HistorySummary) -> Iterator[Block]:
+    for found in summary.conditions:
         on = "" if found.toolchain == NO_TOOLCHAIN.name else f" on {found.toolchain}"
-        yield Heading(f"When {found.table} fails{on}{' (simulated)' * found.simulated}")
+        yield Heading(f"When {found.table} fails{on}{' (simulated)' if found.simulated else ''}")
         for explanation in found.explanations:
             yield Text(f"{explanation.signature} ({counted(explanation.cases, 'case')}):")
             yield Bullets(list(explanation.conditions) or ["no short condition on params separates them"])
-    if findings.stale_xfails:
+    if summary.unexpected_passes:
         yield Heading("Marked xfail, but no longer failing", "warning")
         rows: list[_Cells] = [
-            (
-                each.key.name,
-                each.standing.toolchain,
-                runner_text(each.key),
-                standing_text(each.standing),
-                each.reason,
-            )
-            for each in findings.stale_xfails
+            (each.key.name, each.counts.toolchain, runner_text(each.key), counts_text(each.counts), each.reason)
+            for each in summary.unexpected_passes
         ]
         yield Table(("Case", "Toolchain", "Runner", "Now", "Reason"), rows)
 
@@ -273,23 +260,23 @@ def _expectations(findings: Findings) -> Iterator[Block]:
 def _decisions(history: History) -> Iterator[Block]:
     rows: list[_Cells] = [
         (f"{each.run.kind} {each.run.id}", _day(each.run.started), each.outcome, each.title, each.detail)
-        for each in itertools.starmap(decision_of, history.reports)
+        for each in itertools.starmap(headline_of, history.reports)
     ]
     if rows:
         yield Heading("Latest gates and bisects")
         yield Table(("Run", "Started", "Result", "Of", "Details"), rows)
 
 
-def _findings_data(findings: Findings) -> dict[str, Any]:
+def _summary_data(summary: HistorySummary) -> dict[str, Any]:
     return {
         "changes": [
             _named(each.key) | {"change": direction, "before": _side(each.before), "after": _side(each.after)}
             for direction in _SECTIONS
-            for each in findings.news(direction)
+            for each in summary.news(direction)
         ],
         "flakes": [
             _named(each.key) | {"signature": each.signature, "first": each.first, "last": each.last}
-            for each in findings.flakes
+            for each in summary.flakes
         ],
         "signatures": [
             {
@@ -299,24 +286,24 @@ def _findings_data(findings: Findings) -> dict[str, Any]:
                 "cases": len(each.keys),
             }
             | {"first": each.first, "last": each.last, "attempt": each.attempt}
-            for each in findings.signatures
+            for each in summary.signatures
         ],
-        "conditions": findings.conditions,
-        "unexpected_passes": [_named(each.key) | {"xfail": each.reason} for each in findings.stale_xfails],
+        "conditions": summary.conditions,
+        "unexpected_passes": [_named(each.key) | {"xfail": each.reason} for each in summary.unexpected_passes],
     }
 
 
-def _named(key: Key) -> dict[str, Any]:
+def _named(key: SeriesKey) -> dict[str, Any]:
     test = {"test": key.test} if key.test else {}
     return {"case": key.case, **test, "runner": key.runner, "simulated": key.simulated}
 
 
-def _side(standing: Standing) -> dict[str, Any]:
+def _side(counts: CellSummary) -> dict[str, Any]:
     return {
-        "toolchain": standing.toolchain,
-        "since": standing.since,
-        "summary": standing_text(standing),
-        "attempt": standing.attempt,
+        "toolchain": counts.toolchain,
+        "since": counts.since,
+        "summary": counts_text(counts),
+        "attempt": counts.attempt,
     }
 
 

@@ -13,7 +13,7 @@ _RESULTS = {"failed": Failure, "error": Error, "skipped": Skipped}
 
 def render(report: Report) -> str:
     document = JUnitXml("regress")
-    checks = sorted([*report.checks, *_unaccounted(report)], key=lambda check: check.group)
+    checks = sorted([*report.checks, *_check_for_exit_code(report)], key=lambda check: check.group)
     for group, members in itertools.groupby(checks, key=lambda check: check.group):
         suite = TestSuite(one_line(group))
         suite.add_testcases([_test_case(check) for check in members])
@@ -22,12 +22,12 @@ def render(report: Report) -> str:
     return '<?xml version="1.0" encoding="utf-8"?>\n' + str(document.tostring().decode()).split("?>\n", 1)[-1]
 
 
-def _unaccounted(report: Report) -> list[Check]:
+def _check_for_exit_code(report: Report) -> list[Check]:
     """A CI system that reads only this file must not show green for a command that did not succeed."""
     if report.exit_code is ExitCode.OK or any(check.status in ("failed", "error") for check in report.checks):
         return []
-    said = "\n".join(block.text for block in report.blocks if isinstance(block, Heading | Text))
-    return [Check("regress", f"exit code {report.exit_code.value}", "error", said)]
+    text = "\n".join(block.text for block in report.blocks if isinstance(block, Heading | Text))
+    return [Check("regress", f"exit code {report.exit_code.value}", "error", text)]
 
 
 def _test_case(check: Check) -> TestCase:

@@ -118,7 +118,7 @@ def test_builds_of_one_version_go_by_commit_where_a_clone_has_them(tmp_path):
 def test_a_name_that_moved_on_no_longer_leads_to_its_old_build():
     old, new = toolchain(23, "nightly", digest="a" * 64), toolchain(23, "nightly", digest="b" * 64)
     columns = columns_of([old, new], {old.digest, new.digest}).values()
-    assert [(each.label, each.spelling) for each in columns] == [
+    assert [(each.label, each.spec) for each in columns] == [
         ("nightly (aaaaaa)", None),
         ("nightly (bbbbbb)", "nightly"),
     ]

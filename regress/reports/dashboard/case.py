@@ -12,16 +12,16 @@ from regress.db.schema import attempts
 from regress.flaky.devices import odd_device
 from regress.flaky.intervals import Rate, percent, rate_of
 from regress.history.catalog import Catalog
-from regress.history.commands import Commands
-from regress.history.findings import News, Standing
-from regress.history.samples import Sample, Sighting
+from regress.history.commands import SuggestedCommands
+from regress.history.samples import Sample, SignatureCount
 from regress.history.series import Change, Series
+from regress.history.summary import CellSummary, ChangeSummary
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
 from regress.reports.text import excerpt, printable
 
-MOST_SAMPLES = 60  # In the table and in each chart. `regress history -k` has them all.
+MOST_SAMPLES = 60  # The limit for the table and for each chart. `regress history -k` lists all samples.
 MOST_SIGNATURES = 8
 MOST_METRICS = 40
 MOST_RELATED = 12
@@ -33,10 +33,10 @@ _TICKS = {each.value: "<b></b>" if each in HITS else "<u></u>" for each in Outco
 _DETAILS = select(*attempts.c["message", "log", "evidence", "seconds"]).where(attempts.c.id == bindparam("id"))
 
 
-class Trouble(Record):
+class FailureDetails(Record):
     """A signature, or a reason for not running, with its latest attempt."""
 
-    seen: Sighting
+    seen: SignatureCount
     toolchains: list[str]
     message: str
     log: str
@@ -53,8 +53,8 @@ class MetricRow(Record):
     sparkline: str
 
 
-def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[str, Any]:
-    mainline = [each for each in series.samples if not each.job.aside]
+def case_context(series: Series, catalog: Catalog, commands: SuggestedCommands) -> dict[str, Any]:
+    mainline = [each for each in series.samples if not each.job.is_step]
     samples = mainline or series.samples
     latest = series.newest.latest if mainline else samples[-1]
     change = series.last_change if mainline else None
@@ -67,13 +67,13 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
         "key": series.key,
         "case": series.case,
         "verdict": series.verdict if mainline else None,
-        "static": series.key.runner == "isa",
+        "static": series.case.is_static,
         "latest": latest,
-        "standing": Standing.of(series.unsteady or series.newest) if mainline else None,
+        "counts": CellSummary.of(series.flaky_cell or series.newest) if mainline else None,
         "on_one_toolchain": not latest.job.column.is_none
-        and (not mainline or series.unsteady in (None, series.newest)),
+        and (not mainline or series.flaky_cell in (None, series.newest)),
         "xfail": known[0].reason if known else None,
-        "change": change and News.of(series.key, change),
+        "change": change and ChangeSummary.of(series.key, change),
         "span": change.span if change else [],
         "bisect": change and commands.bisect(series, change),
         "rerun": commands.rerun(series),
@@ -81,8 +81,8 @@ def case_context(series: Series, catalog: Catalog, commands: Commands) -> dict[s
         "samples": Markup("".join(_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1])),
         "unlisted": len(series.samples) - len(samples[-MOST_SAMPLES:]),
         "metrics": _metrics(samples[-MOST_SAMPLES:]),
-        "troubles": _troubles(samples, catalog, commands),
-        "waived": _waived(latest, catalog),
+        "failures": _failures(samples, catalog, commands),
+        "waived": _waived(latest, catalog) if series.case.is_static else [],
         **_devices(latest, catalog),
     }
 
@@ -126,7 +126,7 @@ def _time_of_day(moment: float) -> str:
 
 
 def _sample_row(sample: Sample, series: Series) -> str:
-    """HTML, as a template takes several times as long over these. The toolchain is the only text of a user's."""
+    """Builds the row's HTML directly, which is several times faster than a template. Users' text is escaped."""
     job = sample.job
     source = f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{_escaped(job.run.kind)} {job.run.id}"
     count = f"{sample.hits}/{sample.runs}" if sample.runs else ""
@@ -134,7 +134,7 @@ def _sample_row(sample: Sample, series: Series) -> str:
     notes += [f"{number} {outcome}" for outcome, number in sample.outcomes.items() if outcome not in COUNTED]
     ticks = "".join(map(_TICKS.__getitem__, sample.sequence))
     return (
-        f"<tr><th>{_escaped(job.side if job.aside else job.column.label)}<td class=muted>{source}"
+        f"<tr><th>{_escaped(job.side if job.is_step else job.column.label)}<td class=muted>{source}"
         f'<td class="muted nowrap">{day(sample.last)}<td{" class=hits" if sample.hits else ""}>{count}'
         f"<td>{', '.join(notes)}<td class=whole><span class=ticks aria-hidden=true>{ticks}</span>"
         f'<td class="muted ids">{", ".join(map(str, sample.hit_ids[-3:]))}\n'
@@ -169,28 +169,28 @@ def _metrics(samples: list[Sample]) -> list[MetricRow]:
     return sorted(rows, key=lambda row: row.previous in (None, row.latest))
 
 
-def _troubles(samples: list[Sample], catalog: Catalog, commands: Commands) -> list[Trouble]:
-    merged: dict[str, tuple[Sighting, dict[str, None]]] = {}
+def _failures(samples: list[Sample], catalog: Catalog, commands: SuggestedCommands) -> list[FailureDetails]:
+    merged: dict[str, tuple[SignatureCount, dict[str, None]]] = {}
     for sample in reversed(samples):
-        for name, seen in sample.sightings.items():
+        for name, seen in sample.signature_counts.items():
             whole, toolchains = merged.setdefault(name, (msgspec.structs.replace(seen, count=0), {}))
             whole.count += seen.count
             whole.first, whole.last = min(whole.first, seen.first), max(whole.last, seen.last)
             if not sample.job.column.is_none:
                 toolchains[sample.job.column.label] = None
-    troubles = []
+    failures = []
     for seen, toolchains in list(merged.values())[:MOST_SIGNATURES]:
         message, log, evidence, seconds = catalog.connection.execute(_DETAILS, {"id": seen.attempt}).one()
         verbs = ["show", "replay"] if seconds and seen.outcome in HITS else ["show"]
-        texts = excerpt(_untold(message, evidence or {}), _LOG_LINES), excerpt(log or "", _LOG_LINES)
+        texts = excerpt(_rest_of_message(message, evidence or {}), _LOG_LINES), excerpt(log or "", _LOG_LINES)
         texts = ("", texts[1]) if texts[0] in texts[1] else texts
         lines = [commands.on_attempt(verb, seen.attempt) for verb in verbs]
-        troubles.append(Trouble(seen, list(toolchains)[::-1], *texts, evidence or {}, lines))
-    return troubles
+        failures.append(FailureDetails(seen, list(toolchains)[::-1], *texts, evidence or {}, lines))
+    return failures
 
 
-def _untold(message: str, evidence: dict[str, Any]) -> str:
-    """The message, less what the page draws from the evidence."""
+def _rest_of_message(message: str, evidence: dict[str, Any]) -> str:
+    """The lines of the message that the page does not already show from the evidence."""
     if evidence.get("findings"):
         return "\n".join(f"unknown: {reason}" for reason in evidence.get("unknown", []))
     told = sum(1 + len(mismatch["elements"]) for mismatch in evidence.get("mismatches", []))
@@ -199,7 +199,7 @@ def _untold(message: str, evidence: dict[str, Any]) -> str:
 
 def _waived(latest: Sample, catalog: Catalog) -> list[dict[str, Any]]:
     """A static check that passes may still have findings, which a waiver excuses."""
-    if latest.job.runner != "isa" or latest.sightings:
+    if latest.signature_counts:
         return []
     evidence = catalog.connection.execute(_DETAILS, {"id": latest.latest_attempt}).one().evidence
     return list((evidence or {}).get("findings", []))

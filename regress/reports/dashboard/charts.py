@@ -13,7 +13,7 @@ _MOST_LABELS = 5
 _LONGEST_LABEL = 16
 _THINNEST_BAR = 0.8  # One commit in ten thousand must still be seen.
 
-Tick = tuple[str, str]  # A place and its text.
+Tick = tuple[str, str]  # A position and its label.
 
 
 class RateChart(Record):
@@ -23,7 +23,7 @@ class RateChart(Record):
     hit_dots: str
     x_ticks: list[Tick]
     y_ticks: list[Tick]
-    change: str | None  # Its place.
+    change: str | None  # The position of the change.
 
 
 class BeliefChart(Record):
@@ -55,7 +55,7 @@ def rate_chart(points: Sequence[tuple[str, Rate]], change_at: int | None) -> Rat
 
 @lru_cache(maxsize=4096)
 def _corners(index: int, step: float, rate: Rate, top: float) -> tuple[str, str, str]:
-    """The interval's two edges, flat as nothing is known of what lies between two points, and the point."""
+    """The interval's upper and lower edges, and the point. The edges are flat, as nothing lies between points."""
     left, middle, right = (f"{(index + part) * step:.1f}" for part in (0.15, 0.5, 0.85))
     low, point, high = (f"{100 - 100 * each / top:.1f}" for each in (rate.low, rate.hits / rate.runs, rate.high))
     return f"{left} {high} {right} {high}", f"{right} {low} {left} {low}", f"{middle} {point}"
@@ -70,7 +70,7 @@ def sparkline(values: Sequence[float]) -> str:
 
 
 def belief_chart(level: Level) -> BeliefChart:
-    """Each point's own chance of being the culprit."""
+    """Draws the probability that each point is the culprit."""
     step = 100 / level.size
     chances = [each.probability / (each.last - each.first + 1) for each in level.segments]
     top = _round_up(max(chances, default=1))

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from regress.cache import write_atomically
 from regress.errors import InputError
-from regress.history.series import Key
+from regress.history.series import SeriesKey
 from regress.model import digest_of
 
 SUBFOLDERS = ("assets", "cases", "runs")
 _LONGEST_SLUG = 60  # With the digest, well within any file system's limit.
 
 
-def case_page(key: Key) -> str:
+def case_page(key: SeriesKey) -> str:
     """The same from one build to the next, so that links to it last."""
     slug = re.sub("[^a-z0-9]+", "-", key.name.lower())[:_LONGEST_SLUG].strip("-")
     return f"cases/{slug or 'case'}-{digest_of(key)[:12]}.html"

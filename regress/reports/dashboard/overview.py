@@ -3,18 +3,18 @@
 from collections import Counter
 from typing import Any
 
-from regress.history.series import Cell, Key, Series
-from regress.history.toolchains import Column
+from regress.history.series import Cell, Series, SeriesKey
+from regress.history.toolchains import ToolchainColumn
 from regress.reports.text import one_line
 
 _KINDS = {"isa": "static", "import": "imported", "none": "no runner"}
 
 
-def kind_of(key: Key) -> str:
+def kind_of(key: SeriesKey) -> str:
     """What the rates are of, in a word or two."""
     if key.simulated:
         return "simulated" if key.runner == "sim" else f"{key.runner}, simulated"
-    return f"{_KINDS.get(key.runner, key.runner)} {key.model}".strip() + ", via a launcher" * key.launched
+    return f"{_KINDS.get(key.runner, key.runner)} {key.model}".strip() + (", via a launcher" if key.launched else "")
 
 
 class Matrix:
@@ -22,7 +22,7 @@ class Matrix:
         self.verdicts: Counter[str] = Counter()
         self.excused = 0
         self.has_simulated = False
-        self._columns: dict[int, Column] = {}
+        self._columns: dict[int, ToolchainColumn] = {}
         self._rows: list[dict[str, Any]] = []
 
     def add(self, series: Series, page: str, excused: bool) -> None:
@@ -49,7 +49,7 @@ class Matrix:
         )
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[ToolchainColumn]:
         return [self._columns[rank] for rank in sorted(self._columns)]
 
     @property
@@ -68,10 +68,10 @@ class Matrix:
 
 
 def _cell(cell: Cell) -> str | tuple[int, ...]:
-    """A word where nothing was counted. Else hits and runs, and for a command how many of its runs hit."""
+    """The hits and runs, and for a command how many of its runs hit. If nothing ran, the reason."""
     latest = cell.latest
-    if latest.obstacle:
-        return latest.obstacle
+    if latest.not_run:
+        return latest.not_run
     if len(cell.current) == 1:
         return latest.hits, latest.runs
     return latest.hits, latest.runs, cell.runs_that_hit, len(cell.current)

@@ -14,7 +14,7 @@ from regress.reports.dashboard.charts import belief_chart
 from regress.reports.dashboard.folder import case_page, run_page
 from regress.reports.dashboard.overview import kind_of
 from regress.reports.decisions import short_name
-from regress.reports.history import standing_text
+from regress.reports.history import counts_text
 from regress.reports.rates import SIMULATOR_NOTE
 from regress.reports.text import counted, excerpt, printable
 from regress.resources import shipped
@@ -44,7 +44,7 @@ def templates() -> jinja2.Environment:
         "run_page": run_page,
         "script_data": _script_data,
         "short_name": short_name,
-        "standing": standing_text,
+        "counts": counts_text,
     }
     # A command with a control character in it cannot be shown as it would have to be typed.
     environment.tests["pastable"] = lambda line: bool(line) and printable(line) == line

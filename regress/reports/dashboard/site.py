@@ -10,21 +10,21 @@ import msgspec
 from regress.bisect.summary import Level
 from regress.db.database import Database
 from regress.history.catalog import Catalog
-from regress.history.commands import Commands
-from regress.history.findings import Findings
+from regress.history.commands import SuggestedCommands
 from regress.history.samples import is_excused
-from regress.history.series import Key, all_series
+from regress.history.series import SeriesKey, all_series
+from regress.history.summary import HistorySummary
 from regress.model import Record
 from regress.reports.dashboard.case import MOST_RELATED, case_context
 from regress.reports.dashboard.folder import SiteFolder, case_page, run_page
 from regress.reports.dashboard.overview import Matrix
 from regress.reports.dashboard.pages import templates
-from regress.reports.decisions import Decision, decision_of
+from regress.reports.decisions import Headline, headline_of
 from regress.reports.document import Report, Text
 from regress.reports.text import counted
 from regress.resources import shipped
 
-MOST_DECISIONS = 200  # The latest. One gate's page may list thousands of cases.
+MOST_DECISIONS = 200  # Only the latest runs get pages, as one gate's page may list thousands of cases.
 _TOP_PAGES = ("flakes.html", "decisions.html", "index.html")  # The index comes last, as it links to the rest.
 
 
@@ -59,16 +59,16 @@ class _Builder:
         self.matrix = Matrix()
         self._catalog = catalog
         self._folder = folder
-        self._commands = Commands(db)
-        self._findings = Findings()
+        self._commands = SuggestedCommands(db)
+        self._summary = HistorySummary()
         self._pages: dict[tuple[str, str, str | None], str] = {}  # By case, test and, where known, runner.
         self._templates = templates()
         self._templates.globals |= {"built": time.time(), "version": version("gpu-regress"), "database": db.name}
 
     def write_cases(self) -> None:
         for of_one_case in all_series(self._catalog):
-            self._findings.add(of_one_case)
-            by_test: dict[str, list[Key]] = {}
+            self._summary.add(of_one_case)
+            by_test: dict[str, list[SeriesKey]] = {}
             for series in of_one_case:
                 by_test.setdefault(series.key.test, []).append(series.key)
             for series in of_one_case:
@@ -78,13 +78,13 @@ class _Builder:
                 self._write(page, "case.html", related=related, **context)
                 self._pages[key.case, key.test, key.runner] = self._pages[key.case, key.test, None] = page
                 if series.cells:
-                    hits = [sample for sample in (series.unsteady or series.newest).current if sample.hits]
+                    hits = [sample for sample in (series.flaky_cell or series.newest).current if sample.hits]
                     self.matrix.add(series, page, bool(hits) and all(is_excused(self._catalog, each) for each in hits))
 
-    def write_decisions(self) -> list[Decision]:
+    def write_decisions(self) -> list[Headline]:
         decisions = []
         for run, report in self._catalog.reports(MOST_DECISIONS):
-            decisions.append(decision_of(run, report))
+            decisions.append(headline_of(run, report))
             if report is not None:
                 template = "bisect.html" if run.kind == "bisect" else "gate.html"
                 context = {"decision": decisions[-1], "report": report, "pages": self._pages}
@@ -92,10 +92,10 @@ class _Builder:
                 self._write(run_page(run.id), template, levels=levels, **context)
         return decisions
 
-    def write_top_pages(self, decisions: list[Decision]) -> None:
+    def write_top_pages(self, decisions: list[Headline]) -> None:
         runs = self._catalog.runs.values()
         latest = max((run.started for run in runs), default=None)
-        context = {"matrix": self.matrix, "findings": self._findings, "decisions": decisions}
+        context = {"matrix": self.matrix, "summary": self._summary, "decisions": decisions}
         for name in _TOP_PAGES:
             template = "empty.html" if name == "index.html" and not runs else name
             self._write(name, template, run_count=len(runs), latest_run=latest, **context)

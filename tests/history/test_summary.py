@@ -1,20 +1,20 @@
 import random
 
-from regress.history.changes import last_split
+from regress.history.changes import last_change_point
 from regress.history.query import read_history
 from regress.model import Device, KnownFailure
-from regress.reports.history import standing_text
+from regress.reports.history import counts_text
 from tests.history.stored import command_case, hits, kernel_case, result, toolchain
 
 OLD, NEW = toolchain(22), toolchain(23)
 
 
 def news(store):
-    findings = read_history(store.path).findings
+    summary = read_history(store.path).summary
     return {
-        each.key.case.partition("::")[2]: (direction, standing_text(each.before), standing_text(each.after))
+        each.key.case.partition("::")[2]: (direction, counts_text(each.before), counts_text(each.after))
         for direction in ("worse", "suspect", "better")
-        for each in findings.news(direction)
+        for each in summary.news(direction)
     }
 
 
@@ -54,7 +54,7 @@ def test_a_simulator_or_an_emulator_is_never_compared_with_a_gpu(store):
     store.run(kernel_case(), hits(20), NEW, runner="sim")
     store.run(kernel_case(), hits(20), toolchain(24, launcher=("rocjitsu",)), runner="hip")
     assert news(store) == {}
-    signatures = read_history(store.path).findings.signatures
+    signatures = read_history(store.path).summary.signatures
     assert sorted((each.simulated, each.count) for each in signatures) == [(False, 20), (True, 20)]
 
 
@@ -71,12 +71,12 @@ def test_a_test_that_is_flaky_across_single_attempt_runs_is_plain_to_see(store):
     for build, (flaky, mended) in enumerate(zip("..x....x..x.......x.", "x" * 12 + "." * 8, strict=True)):
         store.run(command_case("ci"), [[result(flaky, "Flaky"), result(mended, "Mended")]])
         store.run(command_case("labelled"), flaky, toolchain("", f"build-{build}"))
-    flakes = read_history(store.path).findings.flakes
-    assert {each.key.name: standing_text(each.standing) for each in flakes} == {
+    flakes = read_history(store.path).summary.flakes
+    assert {each.key.name: counts_text(each.counts) for each in flakes} == {
         "repeat::ci Flaky": "hit in 4 of 20 runs",
         "repeat::labelled": "hit in 2 of 10 runs",
     }
-    assert news(store) == {"ci": ("better", "hit in 12 of 12 runs", "hit in 0 of 8 runs")}
+    assert news(store) == {"ci": ("better", "hit in 12 of 12 runs", "no hit in 8 runs")}
 
 
 def test_a_bisects_steps_say_nothing_of_how_a_case_stands(store):
@@ -84,17 +84,17 @@ def test_a_bisects_steps_say_nothing_of_how_a_case_stands(store):
     store.run(command_case(), hits(20), kind="bisect", side="a" * 40)
     history = read_history(store.path)
     assert [row.step for row in history.rows] == ["", "a" * 40]
-    assert (news(store), history.findings.signatures) == ({}, [])
+    assert (news(store), history.summary.signatures) == ({}, [])
 
 
-def test_conditions_and_stale_xfails_go_by_the_newest_toolchain(store):
+def test_conditions_and_unexpected_passes_go_by_the_newest_toolchain(store):
     for size in 1, 2, 4, 8:
         case = kernel_case(params={"size": size}, xfail=(KnownFailure("a race"),) if size > 1 else ())
         store.run(case, hits(5 * (size >= 2)), OLD)
         store.run(case, hits(5 * (size >= 4)), NEW)
-    findings = read_history(store.path).findings
-    assert [each.explanations[0].conditions for each in findings.conditions] == [("size >= 4",)]
-    assert [(each.key.case, each.reason) for each in findings.stale_xfails] == [("s::k[size=2]", "a race")]
+    summary = read_history(store.path).summary
+    assert [each.explanations[0].conditions for each in summary.conditions] == [("size >= 4",)]
+    assert [(each.key.case, each.reason) for each in summary.unexpected_passes] == [("s::k[size=2]", "a race")]
 
 
 def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run():
@@ -103,7 +103,7 @@ def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run()
         rate, before, after = draw.choice([0.05, 0.2, 0.5]), 0, 0
         for runs in range(1, 101):
             before, after = before + (draw.random() < rate), after + (draw.random() < rate)
-            if last_split([(before, runs), (after, runs)]):
+            if last_change_point([(before, runs), (after, runs)]):
                 alarms += 1
                 break
     assert alarms <= 3
@@ -112,12 +112,12 @@ def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run()
 def test_the_range_to_bisect_holds_the_true_change():
     draw = random.Random(2)
     rates = [0.0] * 10 + [0.15] * 15
-    splits = [last_split([(sum(draw.random() < p for _ in range(20)), 20) for p in rates]) for _ in range(200)]
+    splits = [last_change_point([(sum(draw.random() < p for _ in range(20)), 20) for p in rates]) for _ in range(200)]
     assert sum(each is not None and each.worse and each.low < 10 <= each.high for each in splits) >= 190
 
 
 def test_the_latest_of_two_changes_is_named():
-    split = last_split([(0, 20)] * 5 + [(20, 20)] * 5 + [(0, 20)] * 2)
+    split = last_change_point([(0, 20)] * 5 + [(20, 20)] * 5 + [(0, 20)] * 2)
     assert (split.start, split.at, split.worse) == (5, 10, False)
 
 
@@ -148,7 +148,7 @@ def test_a_gain_on_the_previous_toolchain_hides_no_later_loss(store):
 def test_a_gpu_that_starts_to_fail_is_not_drowned_in_its_pool(store):
     for count in 0, 0, 0, 20:
         store.run(kernel_case(), hits(count), OLD, runner="hip")
-    assert news(store) == {"k": ("worse", "last 0/20 (hit in 0 of 3 runs)", "20/20")}
+    assert news(store) == {"k": ("worse", "no hit in 3 runs", "20/20")}
     assert [(row.hits, row.runs) for row in read_history(store.path).rows] == [(20, 80)]
 
 

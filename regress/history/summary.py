@@ -6,58 +6,58 @@ import msgspec
 
 from regress.flaky.conditions import Explanation, Params, explain
 from regress.flaky.intervals import Rate, rate_of
-from regress.history.samples import Obstacle
-from regress.history.series import Cell, Change, Key, Series
+from regress.history.samples import NotRunReason
+from regress.history.series import Cell, Change, Series, SeriesKey
 from regress.model import Record, Verdict
 from regress.rates.expectations import known_failures
 
 
-class Standing(Record):
-    """A cell, without its attempts."""
+class CellSummary(Record):
+    """The counts of a cell, without its attempts."""
 
     toolchain: str
-    rate: Rate  # Of its latest sample.
-    obstacle: Obstacle | None
-    runs: int  # A command's stored runs, and those of them with a hit.
+    rate: Rate  # The rate of the cell's latest sample.
+    not_run: NotRunReason | None
+    runs: int  # How many stored runs of a command the cell covers.
     runs_that_hit: int
     since: float
     attempt: int | None  # The latest hit.
 
     @classmethod
-    def of(cls, cell: Cell) -> "Standing":
+    def of(cls, cell: Cell) -> "CellSummary":
         hits = [attempt for sample in cell.current for attempt in sample.hit_ids]
         attempt = hits[-1] if hits else None
         runs = len(cell.current), cell.runs_that_hit
-        return cls(cell.column.label, cell.latest.rate, cell.latest.obstacle, *runs, cell.current[0].first, attempt)
+        return cls(cell.column.label, cell.latest.rate, cell.latest.not_run, *runs, cell.current[0].first, attempt)
 
 
-class News(Record):
-    key: Key
+class ChangeSummary(Record):
+    key: SeriesKey
     direction: str
-    before: Standing
-    after: Standing
-    rank: int  # Of the later toolchain.
+    before: CellSummary
+    after: CellSummary
+    rank: int  # The rank of the later toolchain.
     size: float
 
     @classmethod
-    def of(cls, key: Key, change: Change) -> "News":
+    def of(cls, key: SeriesKey, change: Change) -> "ChangeSummary":
         before, after = (hits / runs if runs else 1 for hits, runs in (change.before.count, change.after.count))
-        standings = Standing.of(change.before), Standing.of(change.after)
+        sides = CellSummary.of(change.before), CellSummary.of(change.after)
         rank = -1 if change.after.column.is_none else change.after.column.rank
-        return cls(key, change.direction, *standings, rank, abs(after - before))
+        return cls(key, change.direction, *sides, rank, abs(after - before))
 
 
 class Flake(Record):
-    key: Key
-    standing: Standing
+    key: SeriesKey
+    counts: CellSummary
     signature: str
     first: float
     last: float
     score: float  # The lower bound of its rate, so that 1/2 does not outrank 400/1000.
 
 
-class Signature(msgspec.Struct):
-    """Simulated hits are counted apart from any others with the same text."""
+class SignatureSummary(msgspec.Struct):
+    """One signature across all cases. Simulated hits are counted apart from other hits with the same text."""
 
     text: str
     simulated: bool
@@ -65,14 +65,14 @@ class Signature(msgspec.Struct):
     last: float
     attempt: int
     count: int = 0
-    keys: dict[Key, None] = {}
+    keys: dict[SeriesKey, None] = {}
     current: bool = False  # Some case still has it, on its newest toolchain.
 
 
-class StaleXfail(Record):
-    key: Key
+class UnexpectedPass(Record):
+    key: SeriesKey
     reason: str
-    standing: Standing
+    counts: CellSummary
 
 
 class Conditions(Record):
@@ -83,35 +83,37 @@ class Conditions(Record):
     explanations: list[Explanation]
 
 
-class Findings:
-    """Give it each case's series in turn."""
+class HistorySummary:
+    """Collects the summary while the cases are read one at a time: call `add` with each case's series."""
 
     def __init__(self) -> None:
-        self._news: list[News] = []
+        self._news: list[ChangeSummary] = []
         self._flakes: list[Flake] = []
-        self._signatures: dict[tuple[str, bool], Signature] = {}
+        self._signatures: dict[tuple[str, bool], SignatureSummary] = {}
         self._tables: defaultdict[tuple[str, str, str, bool, str], dict[str, tuple[Params, str | None]]]
         self._tables = defaultdict(dict)
-        self.stale_xfails: list[StaleXfail] = []
+        self.unexpected_passes: list[UnexpectedPass] = []
 
     def add(self, of_one_case: list[Series]) -> None:
-        standing = [series for series in of_one_case if series.cells]
-        hitting = {(each.key.runner, each.key.model) for each in standing if each.newest.runs_that_hit}
-        for series in standing:
+        measured = [series for series in of_one_case if series.cells]
+        hitting = {(each.key.runner, each.key.model) for each in measured if each.newest.runs_that_hit}
+        for series in measured:
             if series.news:
-                self._news.append(News.of(series.key, series.news))
+                self._news.append(ChangeSummary.of(series.key, series.news))
             self._add_signatures(series)
             self._add_params(series)
-            if series.unsteady:
-                self._add_flake(series, series.unsteady)
+            if series.flaky_cell:
+                self._add_flake(series, series.flaky_cell)
             # One passing test inside a binary that is known to fail is no surprise.
             place = series.key.runner, series.key.model
             known = known_failures(series.case, series.newest.latest.job.toolchain)
             if known and place not in hitting and series.verdict is Verdict.PASS:
                 hitting.add(place)
-                self.stale_xfails.append(StaleXfail(series.key, known[0].reason, Standing.of(series.newest)))
+                self.unexpected_passes.append(
+                    UnexpectedPass(series.key, known[0].reason, CellSummary.of(series.newest))
+                )
 
-    def news(self, direction: str) -> list[News]:
+    def news(self, direction: str) -> list[ChangeSummary]:
         chosen = (each for each in self._news if each.direction == direction)
         return sorted(chosen, key=lambda each: (-each.rank, -each.size))
 
@@ -120,7 +122,7 @@ class Findings:
         return sorted(self._flakes, key=lambda flake: (flake.key.simulated, -flake.score))
 
     @property
-    def signatures(self) -> list[Signature]:
+    def signatures(self) -> list[SignatureSummary]:
         return sorted(self._signatures.values(), key=lambda each: (not each.current, -len(each.keys), -each.count))
 
     @property
@@ -135,14 +137,16 @@ class Findings:
         seen = [each for other in series.cells for sample in other.samples for each in sample.signatures]
         first, last = min(each.first for each in seen), max(each.last for each in seen)
         score = rate_of(*cell.count, fixed=False).low
-        self._flakes.append(Flake(series.key, Standing.of(cell), commonest_signature(cell) or "", first, last, score))
+        self._flakes.append(
+            Flake(series.key, CellSummary.of(cell), commonest_signature(cell) or "", first, last, score)
+        )
 
     def _add_signatures(self, series: Series) -> None:
         simulated = series.key.simulated
         for cell in series.cells:
             for sample in cell.samples:
                 for seen in sample.signatures:
-                    fresh = Signature(seen.signature, simulated, seen.first, seen.last, seen.attempt)
+                    fresh = SignatureSummary(seen.signature, simulated, seen.first, seen.last, seen.attempt)
                     signature = self._signatures.setdefault((seen.signature, simulated), fresh)
                     signature.count += seen.count
                     signature.keys[series.key] = None
