@@ -67,6 +67,7 @@ class Argument(Record, forbid_unknown_fields=True):
     expect: str | None = None
     rtol: float | None = None
     atol: float | None = None
+    same_as: str | None = None  # Another buffer of the case, whose address this argument gets too.
 
 
 class Launch(Record, tag="launch"):
@@ -79,6 +80,7 @@ class Launch(Record, tag="launch"):
     reference: str | None = None
     vary_inputs: bool = False  # Draw the inputs from each attempt's seed.
     isolate: bool = False  # A fresh process for each launch on a GPU.
+    cluster: tuple[int, int, int] | None = None  # Workgroups in a cluster. None: what the kernel fixes, or no cluster.
 
 
 class Waiver(Record, forbid_unknown_fields=True):
@@ -151,6 +153,7 @@ class Case(Record):
     xfail: tuple[KnownFailure, ...] = ()  # Only those whose params match this case.
     deterministic: bool = False
     file_digests: dict[str, str] = {}  # Of the references and data that the case reads, by path.
+    races: bool = False  # A race that the simulator sees is a hit, even where the outputs are right.
 
     @property
     def is_static(self) -> bool:
