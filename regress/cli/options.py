@@ -14,10 +14,27 @@ Decorator = Callable[[Function], Function]
 
 MAX_SLOTS = 1024  # Each is a process.
 
-db_option = click.option(
+
+def _require_database(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None:
+        from regress.db.database import database_path, require_database
+
+        require_database(database_path(path))
+    return path
+
+
+_db_option = functools.partial(
+    click.option,
     "--db",
     type=click.Path(path_type=Path),
     help="The database. [default: $REGRESS_DB, or .regress/history.db]",
+)
+db_option = _db_option()
+existing_db_option = _db_option(callback=_require_database)
+commit_option = click.option(
+    "--commit",
+    metavar="REV",
+    help="The project's commit, to store with the run. [default: HEAD of the suite's or this folder's repository]",
 )
 select_option = click.option("-k", "select", metavar="EXPR", help="Only these cases, as in 'gemm and not drain=1'.")
 suites_argument = click.argument("suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path())
@@ -91,6 +108,7 @@ engine_options = bundled(
         help="Go on with a run; alone, with its stored command.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    commit_option,
     db_option,
 )
 

@@ -9,7 +9,7 @@ from regress.cli.values import COUNT
 
 @click.command("replay")
 @click.argument("attempt", type=COUNT)
-@options.db_option
+@options.existing_db_option
 @options.output_options
 def command(attempt: int, db: Path | None, output: Output) -> None:
     """Run one attempt again, with the same seed, artifact and inputs. A simulator hit comes back bit for bit.

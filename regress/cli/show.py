@@ -9,7 +9,7 @@ from regress.cli.values import COUNT
 
 @click.command("show")
 @click.argument("attempt", type=COUNT)
-@options.db_option
+@options.existing_db_option
 @options.output_options
 def command(attempt: int, db: Path | None, output: Output) -> None:
     """Print all that is stored of one attempt: its evidence, its log and where it came from."""

@@ -25,6 +25,12 @@ def database_path(given: str | Path | None = None) -> Path:
     return Path(os.path.expanduser(given or os.environ.get("REGRESS_DB") or _DEFAULT))
 
 
+def require_database(path: Path) -> None:
+    """For commands that only read, to which a mistyped path must not look like an empty history."""
+    if not os.path.exists(path) or os.path.getsize(path) == 0:
+        raise InputError(f"there is no database at {path}; check --db")
+
+
 def json_text(value: object) -> str:
     return msgspec.json.encode(value).decode()
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, Row, select
 
+from regress.db.origin import Origin
 from regress.db.schema import attempts, cases, devices, jobs, notes, runs, toolchains
 from regress.errors import InputError
 from regress.model import Attempt, Case, Device, Job, JobKey, Outcome, Record, Request, Result, Toolchain
@@ -27,6 +28,7 @@ class StoredAttempt(Record):
     run: int
     job: Job
     attempt: Attempt
+    origin: Origin
 
 
 def runs_of_kind(connection: Connection, kind: str) -> list[Row[Any]]:
@@ -39,6 +41,12 @@ def run_with_uuid(connection: Connection, uuid: str) -> tuple[int, int] | None:
     """Its number and its seed."""
     row = connection.execute(select(runs.c.id, runs.c.seed).where(runs.c.uuid == uuid)).first()
     return (row.id, row.seed) if row else None
+
+
+def origin_of(connection: Connection, run: int) -> Origin:
+    return Origin(
+        *connection.execute(select(*runs.c["project_commit", "dirty", "ci_url"]).where(runs.c.id == run)).one()
+    )
 
 
 def notes_of(connection: Connection, run: int) -> dict[str, Any]:
@@ -66,7 +74,7 @@ def stored_attempt(connection: Connection, attempt: int) -> StoredAttempt:
         raise InputError(f"there is no attempt {attempt} in this database; `regress history` lists the hits")
     job_row = connection.execute(_JOBS.where(jobs.c.id == row.job_id)).one()
     job = _job(job_row)
-    return StoredAttempt(attempt, job_row.run_id, job, _attempt([row], job.key))
+    return StoredAttempt(attempt, job_row.run_id, job, _attempt([row], job.key), origin_of(connection, job_row.run_id))
 
 
 def _job(row: Row[Any]) -> Job:
@@ -77,7 +85,8 @@ def _job(row: Row[Any]) -> Job:
 def _attempt(rows: list[Row[Any]], key: JobKey) -> Attempt:
     first = rows[0]
     device = msgspec.convert(first.device, Device)
-    return Attempt(key, first.number, first.seed, device, first.finished, first.seconds, tuple(map(_result, rows)))
+    results, tests = tuple(map(_result, rows)), tuple(first.tests or ())
+    return Attempt(key, first.number, first.seed, device, first.finished, first.seconds, results, tests)
 
 
 def _result(row: Row[Any]) -> Result:

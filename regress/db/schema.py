@@ -13,7 +13,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 APPLICATION_ID = 0x52475253  # "RGRS", in the file's header.
 
 metadata = MetaData()
@@ -34,6 +34,9 @@ runs = Table(
     Column("cwd", Text, nullable=False),
     Column("inputs", JSON, nullable=False),  # A digest for each input that a resumed run must not change.
     Column("report", JSON(none_as_null=True)),
+    Column("project_commit", Text),  # This and the next two are the fields of `Origin`.
+    Column("dirty", Boolean),
+    Column("ci_url", Text),
 )
 
 notes = Table(
@@ -116,5 +119,7 @@ attempts = Table(
     Column("metrics", JSON(none_as_null=True)),
     Column("evidence", JSON(none_as_null=True)),
     Column("log", Text),
+    # The inner tests that the program was told to run. NULL: all of them, or version 0.1.0 stored the attempt.
+    Column("tests", JSON(none_as_null=True)),
     UniqueConstraint("job_id", "number", "position"),
 )

@@ -15,6 +15,7 @@ from sqlalchemy.dialects import sqlite
 
 from regress.db import schema
 from regress.db.database import json_text
+from regress.db.origin import Origin
 from regress.model import Attempt, Case, Command, Device, Job, JobKey, Launch, Record, Toolchain, digest_of
 
 _ATTEMPT_COLUMNS = [column.name for column in schema.attempts.columns][1:]
@@ -25,7 +26,14 @@ _INSERT_ATTEMPT = (
 )
 
 
-def add_run(connection: Connection, kind: str, seed: int, inputs: Mapping[str, str], **columns: Any) -> int:
+def add_run(
+    connection: Connection,
+    kind: str,
+    seed: int,
+    inputs: Mapping[str, str],
+    origin: Origin | None = None,
+    **columns: Any,
+) -> int:
     row = {
         "uuid": uuid.uuid4().hex,
         "kind": kind,
@@ -38,6 +46,8 @@ def add_run(connection: Connection, kind: str, seed: int, inputs: Mapping[str, s
         "cwd": os.getcwd(),
         "inputs": inputs,
     }
+    if origin is not None:
+        row |= {"project_commit": origin.commit, "dirty": origin.dirty, "ci_url": origin.ci_url}
     run: int = connection.execute(insert(schema.runs).returning(schema.runs.c.id), row | columns).scalar_one()
     return run
 
@@ -116,6 +126,7 @@ class RunWriter:
                 json_text(result.metrics) if result.metrics else None,
                 json_text(result.evidence) if result.evidence else None,
                 result.log or None,
+                json_text(attempt.tests) if attempt.tests else None,
             )
             for attempt in attempts
             for device in [self._device_id(connection, attempt.device)]

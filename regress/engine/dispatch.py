@@ -7,12 +7,11 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum
 
 from regress.engine.events import Listener, Progress
 from regress.engine.executor import Executor, Task, Tasks
 from regress.engine.local import this_host
-from regress.engine.policy import Policy
+from regress.engine.policy import Policy, StopReason
 from regress.model import Attempt, Job, JobKey, Step
 
 TICK_SECONDS = 0.05  # How often attempts are stored, and so about what a kill can lose.
@@ -20,11 +19,7 @@ BATCH_SECONDS = 0.03  # Quick attempts travel together, so that a slot is not le
 LOOKAHEAD = 20  # A batch holds at most one in this many of a job's attempts so far, which bounds overshoot.
 
 
-class Ending(Enum):
-    DONE = "done"
-    BUDGET = "budget"
-    INTERRUPTED = "interrupted"
-    NO_DEVICE = "no_device"
+Ending = StopReason
 
 
 class _Lane:
@@ -70,20 +65,20 @@ class Dispatch:
         self._attempts = self._hits = 0
         self._interrupted = False
 
-    def run(self, deadline: float = math.inf) -> Ending:
+    def run(self, deadline: float = math.inf) -> StopReason:
         with self._deferring_signals():
             try:
-                ending = self._loop(deadline)
+                stop_reason = self._loop(deadline)
             except BaseException:
                 self._executor.close()
                 raise
-            if ending is Ending.INTERRUPTED:
+            if stop_reason is StopReason.INTERRUPTED:
                 self._accept(self._executor.close())
             self._tick()
         self._hand_over_the_rest()
-        return Ending.INTERRUPTED if self._interrupted else ending
+        return StopReason.INTERRUPTED if self._interrupted else stop_reason
 
-    def _loop(self, deadline: float) -> Ending:
+    def _loop(self, deadline: float) -> StopReason:
         executor = self._executor
         next_tick = time.monotonic() + TICK_SECONDS
         while not self._interrupted:
@@ -92,15 +87,15 @@ class Dispatch:
                 executor.submit(batch, self._requests)
             if not executor.busy:
                 if not (self._waiting or self._next_tasks()):
-                    return Ending.DONE
-                return Ending.NO_DEVICE if in_budget else Ending.BUDGET
+                    return StopReason.DONE
+                return StopReason.NO_DEVICE if in_budget else StopReason.BUDGET
             news = executor.collect(max(0.0, next_tick - time.monotonic()))
             self._waiting.extendleft(reversed(news.returned))
             self._accept(news.attempts)
             if time.monotonic() >= next_tick:
                 self._tick()
                 next_tick = time.monotonic() + TICK_SECONDS
-        return Ending.INTERRUPTED
+        return StopReason.INTERRUPTED
 
     def _next_batch(self) -> list[Tasks]:
         batch: list[Tasks] = []
@@ -125,7 +120,7 @@ class Dispatch:
         if step.number in lane.stored:
             self._deliver(lane.stored.pop(step.number))
         elif settled := lane.job.settled:
-            self._accept([Attempt(step.job, step.number, 0, this_host(), time.time(), 0.0, (settled,))])
+            self._accept([Attempt(step.job, step.number, 0, this_host(), time.time(), 0.0, (settled,), step.tests)])
         else:
             return False
         return True

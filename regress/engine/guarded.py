@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 # Leads the command's process group, and ends the group when the pipe from regress closes.
@@ -17,10 +17,11 @@ def run_guarded(
     env: Mapping[str, str],
     log: Path,
     timeout: float | None = None,
+    unset: Collection[str] = (),
 ) -> int:
     """Returns the exit status, as a shell would; raises `subprocess.TimeoutExpired`.
 
-    A string goes to sh. `env` is added to the environment, and all output goes to `log`.
+    A string goes to sh. The environment is this one, without `unset` and with `env`. All output goes to `log`.
     """
     argv = ["/bin/sh", "-c", line] if isinstance(line, str) else list(line)
     with subprocess.Popen(_KEEPER, stdin=subprocess.PIPE, process_group=0) as keeper, log.open("wb") as sink:
@@ -28,7 +29,7 @@ def run_guarded(
             return subprocess.run(
                 argv,
                 cwd=cwd,
-                env={**os.environ, **env},
+                env={name: value for name, value in os.environ.items() if name not in unset} | dict(env),
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=sink,

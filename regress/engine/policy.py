@@ -1,9 +1,19 @@
 """What the engine asks of a policy, and the simplest one."""
 
 from collections.abc import Iterable
+from enum import Enum
 from typing import Protocol
 
 from regress.model import Attempt, Order
+
+
+class StopReason(Enum):
+    """Why the engine stopped running a policy's orders."""
+
+    DONE = "done"
+    BUDGET = "budget"
+    INTERRUPTED = "interrupted"
+    NO_DEVICE = "no_device"
 
 
 class Policy(Protocol):
@@ -19,7 +29,7 @@ class Policy(Protocol):
         """Gets each job's attempts in the order asked for, so that early finishers cannot bias a test."""
 
 
-class Listed:
+class FixedOrders:
     """Runs the given orders, and keeps their attempts."""
 
     def __init__(self, orders: Iterable[Order]) -> None:
@@ -31,3 +41,6 @@ class Listed:
 
     def observe(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)
+
+
+Listed = FixedOrders

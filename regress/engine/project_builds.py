@@ -1,6 +1,7 @@
 """A suite's `build` step: run once for each toolchain, into a folder of its own."""
 
 import os
+import shutil
 from pathlib import Path
 from string import Template
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 from regress.cache import cache_folder
 from regress.engine.events import Listener
 from regress.engine.guarded import log_tail, run_guarded
+from regress.errors import DiskFullError, raise_for_machine_fault
 from regress.model import Command, Needs, Outcome, Request, Result, digest_of
 from regress.runners.command.prerequisites import unmet_needs
 
@@ -37,14 +39,24 @@ class ProjectBuilds:
         if command.needs and (needed := unmet_needs(command.needs, command.cwd, {**os.environ, **request.env})):
             return Result(Outcome.SKIP, message=needed)
         if folder not in self._failures:
-            log = folder.with_suffix(".log")
-            self._listener.status(f"building {request.case.suite} with {request.toolchain.name} (log: {log})")
             with FileLock(folder.with_suffix(".lock")):
-                status = run_guarded(command.build, cwd=Path(command.cwd), env=request.env, log=log)
-                message = f"the build step ended with status {status}"
-                failure = Result(Outcome.BUILD_ERROR, message=message, log=log_tail(log)) if status else None
-            self._failures[folder] = failure
+                self._failures[folder] = self._build(request, command.build, Path(command.cwd), folder)
         return self._failures[folder] or request
+
+    def _build(self, request: Request, line: str | tuple[str, ...], cwd: Path, folder: Path) -> Result | None:
+        """Returns the build error, if there is one. Raises `MachineError` where the machine is to blame."""
+        log = folder.with_suffix(".log")
+        what = f"{request.case.suite} with {request.toolchain.name}"
+        self._listener.status(f"building {what} (log: {log})")
+        status = run_guarded(line, cwd=cwd, env=request.env, log=log)
+        if status == 0:
+            return None
+        try:
+            raise_for_machine_fault(f"the build of {what}", status, log.read_text(errors="replace"), folder)
+        except DiskFullError:
+            shutil.rmtree(folder, ignore_errors=True)  # The next build would take a file cut short for up to date.
+            raise
+        return Result(Outcome.BUILD_ERROR, message=f"the build step ended with status {status}", log=log_tail(log))
 
 
 def _variables_in(needs: Needs) -> list[str]:

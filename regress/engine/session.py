@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
@@ -12,20 +13,26 @@ import msgspec
 from regress.cache import has_blob
 from regress.db import reading, writing
 from regress.db.database import Database, database_path
+from regress.db.origin import Origin, find_origin
+from regress.db.state import State, notes_from_state, state_from_notes
 from regress.engine import calibration
-from regress.engine.dispatch import Dispatch, Ending
+from regress.engine.dispatch import Dispatch
 from regress.engine.events import Listener
 from regress.engine.executor import Executor
 from regress.engine.local import LocalExecutor
 from regress.engine.planning import Planner
-from regress.engine.policy import Listed, Policy
+from regress.engine.policy import FixedOrders, Policy, StopReason
 from regress.engine.resuming import check_never_ran, check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Settings
-from regress.model import Attempt, Case, Job, JobKey, Step, Toolchain, digest_of
+from regress.model import Attempt, Case, Job, JobKey, Record, Step, Toolchain, digest_of
 
 if TYPE_CHECKING:
     from regress.engine.cluster.executor import ClusterExecutor
+
+
+class _Calibrations(Record):
+    calibration: dict[str, str] = {}  # For each job's key, what `calibration.commonest_outputs` gave.
 
 
 class Session:
@@ -40,8 +47,10 @@ class Session:
         self.listener = listener or Listener()
         self.deadline = time.monotonic() + (math.inf if settings.budget is None else settings.budget)
         self.seed = secrets.randbits(SEED_BITS) if settings.seed is None else settings.seed
-        self.ending = Ending.DONE  # Of the last `execute`.
+        self.stop_reason = StopReason.DONE  # Of the last `execute`.
         self.machine_faults = 0  # Attempts lost to them since this process took up the run.
+        self.origin = Origin()  # Known once the run has begun.
+        self._suite: str | None = None  # The first that was planned.
         self._planner = Planner(settings, self.listener)
         self._executor: Executor | None = None
         self._database: Database | None = None
@@ -86,33 +95,62 @@ class Session:
 
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str | None = None) -> list[Job]:
         """A job for each case, in their order. Raises `InputError` for what the user has to mend."""
+        self._suite = self._suite or next((case.source for case in cases), None)
         jobs = self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
         if self._cluster:
             self._cluster.admit(jobs)
         return jobs
 
-    def begin(self, inputs: Mapping[str, Any]) -> None:
-        """Opens the run, or resumes one. `inputs` names what must not have changed ("cases", "baseline")."""
+    def begin(self, inputs: Mapping[str, Any], suite: str | Path | None = None) -> None:
+        """Opens the run, or resumes one. `inputs` names what must not have changed ("cases", "baseline").
+
+        `suite` locates the project's repository, for callers that begin before they plan.
+        """
         ours = {"runner": self.settings.runner, "timeout": self.settings.timeout}
         digests = {name: digest_of(value) for name, value in {**ours, **inputs}.items()}
+        if self.settings.resume is None:
+            self.origin = find_origin(self.settings.commit, suite or self._suite)
         with self.database.writing() as connection:
             if self.settings.resume is None:
-                run = writing.add_run(connection, self.kind, self.seed, digests)
+                run = writing.add_run(connection, self.kind, self.seed, digests, self.origin)
             else:
                 run, self.seed = run_to_resume(connection, self.kind, self.settings, digests)
                 self._is_as_found = True
+                self.origin = reading.origin_of(connection, run)
                 self._notes = reading.notes_of(connection, run)
                 self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
                 self.listener.announce(f"Resuming run {run}")
         self._writer = writing.RunWriter(run)
 
-    def join(self, uuid: str) -> None:
+    def join(self, uuid: str, suite: str | Path | None = None) -> None:
         """In place of `begin`, for a run that several processes write together. The first of them opens it."""
+        self.origin = find_origin(self.settings.commit, suite)
         with self.database.writing() as connection:
             if not (shared := reading.run_with_uuid(connection, uuid)):
-                shared = writing.add_run(connection, self.kind, self.seed, {}, uuid=uuid), self.seed
+                shared = writing.add_run(connection, self.kind, self.seed, {}, self.origin, uuid=uuid), self.seed
         run, self.seed = shared
         self._writer = writing.RunWriter(run)
+
+    def load_state(self, kind: type[State]) -> State:
+        """The record as `save_state` last stored it in this run, or else with its defaults."""
+        return state_from_notes(kind, self._notes)
+
+    def save_state(self, state: msgspec.Struct) -> None:
+        """Stores what the run needs in order to be resumed. `regress.db.state` has the rules for such a record."""
+        notes = notes_from_state(state)
+        with self.database.writing() as connection:
+            for key, value in notes.items():
+                if self._notes.get(key) != value:
+                    writing.set_note(connection, self.run, key, value)
+        self._notes |= notes
+
+    @property
+    def ending(self) -> StopReason:
+        return self.stop_reason
+
+    @ending.setter
+    def ending(self, reason: StopReason) -> None:
+        self.stop_reason = reason
 
     def note(self, key: str) -> Any:
         """What `set_note` stored, as plain JSON data, also before an interruption; or None."""
@@ -135,17 +173,17 @@ class Session:
         return [done.get(job.key, job) for job in jobs]
 
     def _calibrated(self, job: Job, outputs: str | None) -> Job:
-        note = f"calibration {job.key}"
-        outputs = outputs or self.note(note)
+        state = self.load_state(_Calibrations)
+        outputs = outputs or state.calibration.get(str(job.key))
         if outputs is None or not (outputs == calibration.NO_MAJORITY or has_blob(outputs)):
             self.listener.status(f"calibrating {job.request.case.id}")
             attempts: list[Attempt] = []
             for runs, needed in calibration.rounds_for(self.kind):
-                policy = Listed((Step(job.key, -1 - number),) for number in range(len(attempts), runs))
-                ending = self.execute_unstored([job], policy, partial(seed_of, self.seed))
-                if ending is Ending.INTERRUPTED:
+                policy = FixedOrders((Step(job.key, -1 - number),) for number in range(len(attempts), runs))
+                stop_reason = self.execute_unstored([job], policy, partial(seed_of, self.seed))
+                if stop_reason is StopReason.INTERRUPTED:
                     raise KeyboardInterrupt
-                if ending is Ending.NO_DEVICE:
+                if stop_reason is StopReason.NO_DEVICE:
                     return job
                 attempts += policy.attempts
                 outputs = calibration.commonest_outputs(job, attempts, needed)
@@ -154,10 +192,10 @@ class Session:
                     break
             if outputs is None:
                 return calibration.without_outputs(job, attempts)
-            self.set_note(note, outputs)
+            self.save_state(_Calibrations(state.calibration | {str(job.key): outputs}))
         return calibration.expecting_outputs(job, outputs)
 
-    def execute(self, jobs: Iterable[Job], policy: Policy) -> Ending:
+    def execute(self, jobs: Iterable[Job], policy: Policy) -> StopReason:
         """Runs what the policy orders of these jobs. It may be called many times, with the same jobs or others.
 
         On resume, a job's first `execute` shows the policy all its stored attempts, unless `stored` gave them.
@@ -173,10 +211,10 @@ class Session:
             stored=lambda job: () if job.key in self._executed else self.stored(job.key),
             store=self.store,
         )
-        self.ending = dispatch.run(self.deadline)
-        return self.ending
+        self.stop_reason = dispatch.run(self.deadline)
+        return self.stop_reason
 
-    def execute_unstored(self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]) -> Ending:
+    def execute_unstored(self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]) -> StopReason:
         """For attempts that count in no rate."""
         by_key = {job.key: job for job in jobs}
         return Dispatch(by_key, policy, self._executor_for(jobs), Listener(), seed_of=seeds).run()
@@ -213,7 +251,7 @@ class Session:
 
     def finish(self, report: Any = None) -> None:
         """`report` is what the dashboard draws a gate or a bisect from."""
-        self._end("interrupted" if self.ending is Ending.INTERRUPTED else "finished", report=report)
+        self._end("interrupted" if self.stop_reason is StopReason.INTERRUPTED else "finished", report=report)
 
     def _end(self, status: str, **columns: Any) -> None:
         self._finished = True

@@ -16,3 +16,4 @@ class Settings(Record, kw_only=True):
     budget: float | None = None  # In seconds, from the start. Attempts under way are left to finish.
     resume: int | str | None = None  # A run's number, or LATEST_RUN.
     scheduler: str | None = None  # A Dask scheduler's address.
+    commit: str | None = None  # The project's. None: HEAD of its repository.

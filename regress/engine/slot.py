@@ -138,7 +138,7 @@ class Slot:
             task: Task = self._orders[0][0]
             step = task.step
             device = gpu.device if gpu else self.device
-            attempt = Attempt(step.job, step.number, task.seed, device, time.time(), seconds, (result,))
+            attempt = Attempt(step.job, step.number, task.seed, device, time.time(), seconds, (result,), step.tests)
             if gpu:
                 leases = Leases()  # The worker's ended with it, and a site's hook must not reset a GPU in use.
                 attempt, trouble = examined(attempt, result, gpu, bool(leases.take([device.id], WAIT_SECONDS)))

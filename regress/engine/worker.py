@@ -92,7 +92,9 @@ def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Att
     results = results or [Result(Outcome.ERROR, message=f"the runner {runner.name!r} gave no result")]
     seconds = time.monotonic() - started
     device = results[0].device or device
-    return Attempt(task.step.job, task.step.number, task.seed, device, time.time(), seconds, tuple(results))
+    return Attempt(
+        task.step.job, task.step.number, task.seed, device, time.time(), seconds, tuple(results), task.step.tests
+    )
 
 
 class _PlacedBatches:

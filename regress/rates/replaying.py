@@ -4,8 +4,7 @@ from msgspec.structs import replace
 
 from regress.cache import has_blob
 from regress.db.reading import StoredAttempt
-from regress.engine.dispatch import Ending
-from regress.engine.policy import Listed
+from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.session import Session
 from regress.errors import InputError, MachineError
 from regress.model import Job, Outcome, Record, Result, Step
@@ -22,7 +21,7 @@ class Replay(Record):
 
 
 def runner_to_replay(original: StoredAttempt) -> str:
-    if original.job.request.runner == "import":
+    if original.job.request.is_imported:
         raise InputError(f"attempt {original.id} was imported, so it cannot be replayed; `regress show` prints it")
     if original.attempt.seconds == 0:
         raise InputError(f"attempt {original.id} was not executed by regress, so there is nothing to replay")
@@ -33,9 +32,9 @@ def replay(session: Session, original: StoredAttempt) -> Replay:
     """Nothing is stored: an attempt picked for its outcome would bias any rate that counted it."""
     before, attempt = original.attempt.results[0], original.attempt
     job = original.job if all(map(has_blob, original.job.request.blobs.values())) else _rebuilt(session, original)
-    policy = Listed([(Step(job.key, attempt.number),)])
-    ending = session.execute_unstored([job], policy, lambda job, number: attempt.seed)
-    if ending is Ending.INTERRUPTED:
+    policy = FixedOrders([(Step(job.key, attempt.number, attempt.tests),)])
+    stop_reason = session.execute_unstored([job], policy, lambda job, number: attempt.seed)
+    if stop_reason is StopReason.INTERRUPTED:
         raise KeyboardInterrupt
     if not policy.attempts:
         raise MachineError("no device is left to replay it on")

@@ -17,7 +17,9 @@ def show_report(stored: StoredAttempt) -> Report:
     result = attempt.results[0]
     data = _data(stored, result) | {
         "run": stored.run,
+        **stored.origin.as_json(),
         "number": attempt.number,
+        "tests": attempt.tests,
         "finished": attempt.finished,
         "seconds": attempt.seconds,
         "device": attempt.device,
@@ -31,7 +33,7 @@ def show_report(stored: StoredAttempt) -> Report:
         Table(("Field", "Value"), _provenance(stored)),
         *_evidence(result),
     ]
-    if attempt.seconds and request.runner != "import":
+    if attempt.seconds and not request.is_imported:
         blocks += [
             Text("To run it again with the same seed:", "quiet"),
             Code(f"regress replay {stored.id}", "sh"),
@@ -92,12 +94,13 @@ def _title(what: str, result: Result) -> Heading:
 
 
 def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
-    request, attempt = stored.job.request, stored.attempt
+    request, attempt, origin = stored.job.request, stored.attempt, stored.origin
     toolchain, body, result, device = request.toolchain, request.case.body, attempt.results[0], attempt.device
     when = datetime.fromtimestamp(attempt.finished).astimezone().isoformat(" ", "seconds")
     fields = {
         "case": request.case.id,
         "test": result.test,
+        "test filter": ", ".join(attempt.tests),
         "signature": result.signature,
         "hits/runs": f"{result.hits}/{result.runs}" if result.k_of_n else "",
         "suite": request.case.source,
@@ -117,6 +120,8 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
         "seed": str(attempt.seed),
         "metrics": _pairs(result.metrics),
         "run": f"{stored.run}, {when}, {attempt.seconds:.3g} s",
+        "commit": f"{origin.commit}, with uncommitted changes" if origin.dirty else origin.commit,
+        "CI job": origin.ci_url,
     }
     return [(name, value) for name, value in fields.items() if isinstance(value, str) and value]
 

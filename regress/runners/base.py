@@ -1,6 +1,8 @@
 """What a runner is. Public: plugins subclass `Runner`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 from regress.model import Case, Request, Result, Toolchain, Turn
 
@@ -42,6 +44,9 @@ class Runner(ABC):
         It keeps to `request.case.timeout`; a worker that overstays is killed. An exception is
         recorded as an `error`, never as a hit.
         """
+
+    def use_gpu_survey(self, survey: Callable[..., Any]) -> None:  # noqa: B027 (most runners need no GPU)
+        """Not public. Before planning, a cluster passes the function that lists its workers' GPUs."""
 
     def close(self) -> None:  # noqa: B027 (most runners hold nothing)
         """Releases what `run` kept between attempts."""
