@@ -154,6 +154,7 @@ class Case(Record):
     deterministic: bool = False
     file_digests: dict[str, str] = {}  # Of the references and data that the case reads, by path.
     races: bool = False  # A race that the simulator sees is a hit, even where the outputs are right.
+    unset_env: tuple[str, ...] = ()  # Inherited variables that its commands must not see.
 
     @property
     def is_static(self) -> bool:
