@@ -85,7 +85,7 @@ class Belief:
         self.after: Floats = rates[1] / evidence[:, None]
         self.steady: Floats = rates[2] / null_evidence
 
-        shares = self.widths / points[-1]
+        shares = self.widths / self.widths.sum()
         logs = np.append(
             np.log(evidence * shares) + earlier_peaks[:-1] + later_peaks,
             np.log(null_evidence) + earlier_peaks[-1],
@@ -115,7 +115,7 @@ class Belief:
         stops = self._cumulative.searchsorted(self._cumulative + confidence * total)
         starts = np.flatnonzero(stops < len(self.edges))
         if not total:
-            return 1, int(self.edges[-1])
+            return int(self.edges[0]) + 1, int(self.edges[-1])
         start = starts[(self.edges[stops[starts]] - self.edges[starts]).argmin()]
         return int(self.edges[start]) + 1, int(self.edges[stops[start]])
 

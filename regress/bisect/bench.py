@@ -84,7 +84,7 @@ class Bench:
         self.session.set_note("untestable", self.untestable)
         self.session.listener.announce(f"  cannot be tested: {reason}")
 
-    def run(self, wanted: Mapping[str, int], jobs: Mapping[str, Job]) -> None:
+    def run(self, wanted: Mapping[str, int], jobs: Mapping[str, Job], tests: tuple[str, ...] = ()) -> None:
         """That many more attempts of each case. Raises `StoppedError` once the run must end."""
         self.check_limits()
         chosen = [jobs[case] for case in wanted]
@@ -92,7 +92,7 @@ class Bench:
             self.session.register(chosen)
             self.session.set_note("jobs", [*self._sightings, *new])
             self._sightings |= {key: [] for key in new}
-        steps = [step for job in chosen for step in self._steps(job, wanted[job.key[0]], len(chosen))]
+        steps = [step for job in chosen for step in self._steps(job, wanted[job.key[0]], len(chosen), tests)]
         allowed = steps if self._max_runs is None else steps[: self._max_runs - self.attempts]
         policy, started = Listed((step,) for step in allowed), time.monotonic()
         ending = self.session.execute(chosen, policy)
@@ -112,12 +112,10 @@ class Bench:
         if time.monotonic() >= self.session.deadline:
             raise StoppedError("budget")
 
-    def _steps(self, job: Job, count: int, sharers: int) -> list[Step]:
+    def _steps(self, job: Job, count: int, sharers: int, tests: tuple[str, ...]) -> list[Step]:
         if not (self._question.deterministic or job.request.case.deterministic or job.settled):
             count = max(count, self.session.slots_for([job]) // sharers)
         start = 1 + max((sighting.number for sighting in self._sightings[job.key]), default=-1)
-        # Only a test that the user names runs alone: a failure may need the tests before it.
-        tests = (self._question.test,) if self._question.test else ()
         return [Step(job.key, number, tests) for number in range(start, start + count)]
 
     def _keep(self, key: JobKey, sightings: list[Sighting]) -> None:

@@ -34,7 +34,9 @@ class Bisection:
         """The trail to follow, if its ends differ. `strict` makes bad input at an end an error."""
         note = f"subject {history.side(0)} {history.side(history.size - 1)}"
         if noted := self._session.note(note):
-            return self.trail(history, msgspec.convert(noted, Subject))
+            trail = self.trail(history, msgspec.convert(noted, Subject))
+            trail.update_all()
+            return trail
         survey = Survey(self.bench, history, self.question, strict=strict)
         with self._stoppable():
             trail = survey.choose()
@@ -50,14 +52,21 @@ class Bisection:
         """With all that this run already knows of the history's points."""
         # The doubts of a descent's levels add up, so each is allowed half of the one before.
         question = replace(self.question, confidence=1 - (1 - self.question.confidence) / 2**depth)
-        trail = Trail(self.bench, history, subject, question, known)
-        sides = {*self.bench.sides_of(subject.case), *self.bench.untestable}
-        for point in range(history.size):
-            if history.side(point) in sides:
-                trail.update(point)
+        return Trail(self.bench, history, subject, question, known)
+
+    def follow(self, trail: Trail) -> Trail:
+        """Finds the culprit. Where the same failure appears on its good side, goes on to where that begins."""
+        self._search(trail)
+        while not self.stopped and (further := trail.good_side()):
+            self._search(further)
+            if not further.search.ends_differ:
+                self._search(trail)  # The new runs count here too.
+                break
+            trail = further
         return trail
 
-    def follow(self, trail: Trail) -> None:
+    def _search(self, trail: Trail) -> None:
+        trail.update_all()
         history, search, bench = trail.history, trail.search, self.bench
         bench.status = trail.status
         point = None
@@ -70,7 +79,7 @@ class Bisection:
                     return
                 point, builds = probe.point, bench.builds
                 if jobs := bench.open(history, point, trail.subject.case):
-                    bench.run({trail.subject.case: probe.runs}, jobs)
+                    bench.run({trail.subject.case: probe.runs}, jobs, trail.subject.test_filter)
                 trail.update(point)
                 if jobs and point in trail.excuses:
                     self._session.listener.announce(f"  cannot be tested: {trail.excuses[point][0]}")

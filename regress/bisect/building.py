@@ -17,7 +17,7 @@ from regress.bisect.workspace import Workspace
 from regress.cache import cache_folder
 from regress.engine.guarded import log_tail, run_guarded
 from regress.engine.project_builds import BUILDS_FOLDER
-from regress.errors import InputError, MachineError
+from regress.errors import InputError, raise_for_machine_fault
 from regress.model import Record, Toolchain, digest_of
 from regress.outputs.invocation import simple_commands
 from regress.toolchains.config import ToolchainEntry
@@ -86,9 +86,9 @@ class Builder:
             if seconds != self.recipe.timeout:
                 raise StoppedError("budget") from error
             raise UntestableError(f"the build took more than {seconds:g} s", log_tail(log)) from error
-        if status and "No space left on device" in log_tail(log):
-            raise MachineError(f"the disk filled up during a build (see {log}); free some, then add --resume")
         if status:
+            what = f"the build of {revision.moving_commit[:12]}"
+            raise_for_machine_fault(what, status, log.read_text(errors="replace"), checkout)
             raise UntestableError(f"the build ended with status {status}", log_tail(log))
 
     def compiler_of(self, revision: Revision) -> Toolchain | None:

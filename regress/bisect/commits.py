@@ -58,9 +58,8 @@ def bisect_git(session: Session, plan: GitBisect, question: Question, max_runs: 
         yard = _Yard(session, plan, builder)
         bisection = Bisection(session, question, max_runs)
         history = Commits(line, yard, "")
-        trails = [bisection.survey(history)]
-        if trails[0].search.ends_differ:
-            bisection.follow(trails[0])
+        trail = bisection.survey(history)
+        trails = [bisection.follow(trail) if trail.search.ends_differ else trail]
         path, notes = _descend(bisection, trails, plan, yard) if plan.descend else ([0], [])
         if plan.recipe.command and trails[0].search.answer().status == "no_change":
             notes.append(_SHARED_INSTALL)
@@ -104,8 +103,8 @@ def _descend(bisection: Bisection, trails: list[Trail], plan: GitBisect, yard: "
         yard.needed = {outer.history.line.revision(point).key for point in (answer.first - 1, answer.first)}
         for line in _lines_to_try(descent, trails):
             bisection.bench.session.listener.announce(f"Going on inside {line.title}")
-            trails.append(bisection.trail(Commits(line, yard, f"#{len(trails)}"), outer.subject, known, len(path)))
-            bisection.follow(trails[-1])
+            inner = bisection.trail(Commits(line, yard, f"#{len(trails)}"), outer.subject, known, len(path))
+            trails.append(bisection.follow(inner))
             if bisection.stopped or trails[-1].search.ends_differ:
                 break
         notes += descent.notes

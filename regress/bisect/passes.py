@@ -61,8 +61,7 @@ def bisect_passes(
     if trail.search.ends_differ:
         case = next(case for case in cases if case.id == trail.subject.case)
         history = Passes(session, cases, toolchain, first, passes_of(case, toolchain))
-        trail = bisection.trail(history, trail.subject)
-        bisection.follow(trail)
+        trail = bisection.follow(bisection.trail(history, trail.subject))
     return bisection.summary("passes", [trail], [0])
 
 

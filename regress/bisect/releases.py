@@ -54,14 +54,16 @@ def bisect_toolchains(
     while True:
         history = Toolchains(session, cases, specs, known)
         trail = bisection.survey(history)
-        broken = trail.broken_ends
+        broken = {end: trail.excuses[end][0] for end in trail.broken_ends}
+        if trail.subject.error and question.find_fix and not question.signature:
+            broken = {0: trail.subject.error}
         if len(specs) - len(broken) < 2 or not broken or bisection.stopped:
             break
         # An old release may not know the architecture at all; the next one then serves as the end.
-        notes += [f"{specs[end]} was left out: {trail.excuses[end][0]}" for end in broken]
+        notes += [f"{specs[end]} was left out: {reason}" for end, reason in broken.items()]
         specs = [spec for point, spec in enumerate(specs) if point not in broken]
     if trail.search.ends_differ:
-        bisection.follow(trail)
+        trail = bisection.follow(trail)
     answer, pins, command = trail.search.answer(), tuple[MovedPin, ...](), ""
     if answer.status in ("found", "range"):
         before, after = history.toolchain(answer.first - 1), history.toolchain(answer.last)

@@ -55,9 +55,31 @@ class Search:
         self._rivals = rivals
         self._landmark = landmark
         self._belief: Belief | None = None
+        self._clean_end: int | None = None  # One hit at this end stops the search. See `good_side`.
+
+    def good_side(self, *, fix: bool) -> "Search | None":
+        """A new search between the good end and the culprit, if there are hits between them.
+
+        The rate may have risen in two steps. The new search looks for the first point that hits at all, so it
+        stops as soon as the good end itself hits.
+        """
+        answer = self.answer()
+        if answer.status not in ("found", "range"):
+            return None
+        good_end = self.ends[1] if fix else self.ends[0]
+        first, last = (answer.last, good_end) if fix else (good_end, answer.first - 1)
+        if not any(hits for point, (hits, _) in self.counts.items() if first <= point <= last and point != good_end):
+            return None
+        side = Search(last + 1, self.confidence, rate_prior(fix=fix), rivals=2)
+        side.ends, side._clean_end = (first, last), good_end
+        side.counts = dict.fromkeys(side.ends, (0, 0))
+        return side
+
+    def covers(self, point: int) -> bool:
+        return self.ends[0] <= point <= self.ends[1]
 
     def record(self, point: int, hits: int, runs: int) -> None:
-        if runs:
+        if runs and self.covers(point):
             earlier_hits, earlier_runs = self.counts.get(point, (0, 0))
             self.counts[point] = (earlier_hits + hits, earlier_runs + runs)
             self._belief = None
@@ -72,7 +94,10 @@ class Search:
     def ends_differ(self) -> bool:
         """Among many cases one differs by luck, so each must differ more surely."""
         doubt = ENDS_DOUBT if self._rivals == 1 else CHOICE_DOUBT / self._rivals
-        return not self.unmeasured_ends() and self.belief.no_change <= doubt
+        return not (self.unmeasured_ends() or self._clean_end_has_hit()) and self.belief.no_change <= doubt
+
+    def _clean_end_has_hit(self) -> bool:
+        return self._clean_end is not None and self.counts[self._clean_end][0] > 0
 
     def pooled(self, first: int, last: int) -> tuple[Counts, Counts]:
         """The counts of all points before `first`, and of all from `last` on."""
@@ -84,7 +109,7 @@ class Search:
         if unmeasured := self.unmeasured_ends():
             return None if self.closed.intersection(unmeasured) else Probe(unmeasured[0], 1)
         confirmed = 1 - (1 - self.confidence) * CONFIRMED_DOUBT
-        if self.belief.no_change >= confirmed or self._settled(confirmed):
+        if self._clean_end_has_hit() or self.belief.no_change >= confirmed or self._settled(confirmed):
             return None
         tested = [point for point in self.counts if point not in self.closed]
         if not self.ends_differ and (probe := self._best_probe(tested, [])):
@@ -115,10 +140,10 @@ class Search:
         return [end for end in self.ends if not self.counts[end][1]]
 
     def _is_untried(self, point: int) -> bool:
-        return point not in self.counts and point not in self.closed
+        return self.covers(point) and point not in self.counts and point not in self.closed
 
     def _gaps(self) -> Gaps:
-        return Gaps(self.belief.edges, self.closed)
+        return Gaps(self.belief.edges, list(filter(self.covers, self.closed)))
 
     def _settled(self, confidence: float) -> bool:
         """Whether the change lies between two tested points, with nothing left to try between them."""

@@ -6,6 +6,7 @@ from statistics import median, stdev
 
 import msgspec
 
+from regress.flaky.signatures import signature_of
 from regress.model import COUNTED, HITS, Attempt, Outcome, Record, Result
 
 HIT_SHARE = "share of trials that hit"  # The metric of a program that counts "k of n" itself.
@@ -42,6 +43,9 @@ class Sighting:
         self.by_test: dict[str, list[Result]] = defaultdict(list)
         for result in attempt.results:
             self.by_test[result.test].append(result)
+        self.was_filtered = bool(attempt.tests)
+        # A filter is only a request: not every test framework has one.
+        self.ran_alone = self.was_filtered and self.by_test.keys() <= {"", *attempt.tests}
 
     def counted(self, test: str) -> list[Result]:
         """An empty `test` means the whole case."""
@@ -67,16 +71,27 @@ class Subject(Record):
     threshold: Threshold | None = None
     # By side. The first attempts at each end chose the threshold, so they are not evidence for it.
     pilot_runs: dict[str, int] = msgspec.field(default_factory=dict)
+    alone: bool = False  # The test runs by itself, and not after the other tests of its program.
+    error: str | None = None  # Where the code cannot run at the bad end, the signature of that error.
 
     @property
     def name(self) -> str:
         return f"{self.case} {self.test}".rstrip()
 
+    @property
+    def test_filter(self) -> tuple[str, ...]:
+        return (self.test,) if self.alone else ()
+
+    def applies_to(self, sighting: Sighting) -> bool:
+        """A test that runs alone and the same test in its whole program are different experiments."""
+        return sighting.ran_alone == self.alone
+
     def hits_in(self, sighting: Sighting) -> list[Result]:
+        if self.error:
+            results = (result for result in sighting.results if not self.test or result.test in ("", self.test))
+            return [result for result in results if error_signature(result) == self.error]
         hits = [result for result in sighting.counted(self.test) if result.outcome in HITS]
-        if (wanted := self.signature) is None:
-            return hits
-        return [hit for hit in hits if any(wanted in text for text in (hit.signature, hit.message, hit.log))]
+        return [hit for hit in hits if mentions(hit, self.signature)]
 
     def read(self, sighting: Sighting) -> bool | None:
         """Whether the attempt hit. None is no evidence: another failure may have hidden the one followed."""
@@ -89,18 +104,23 @@ class Subject(Record):
             return True
         if not self.test and any(map(self._ends_the_program, sighting.results)):
             return None
-        counted = sighting.counted(self.test)
-        clean = any(result.outcome is Outcome.PASS or result.signature in self.background for result in counted)
-        return False if clean else None
+        return False if any(map(self._is_clean, sighting.counted(self.test))) else None
+
+    def _is_clean(self, result: Result) -> bool:
+        if self.error and result.outcome is Outcome.FAIL:
+            return True  # The code ran, which is all that is asked.
+        return result.outcome is Outcome.PASS or (result.outcome in HITS and result.signature in self.background)
 
     def _ends_the_program(self, result: Result) -> bool:
         """The inner tests that passed before it say nothing of the rest of the program."""
-        if result.outcome is Outcome.PASS or (result.outcome in HITS and result.signature in self.background):
+        if self._is_clean(result):
             return False
         return not result.test or result.machine_fault or result.outcome in (Outcome.CRASH, Outcome.TIMEOUT)
 
     def excuse(self, sighting: Sighting) -> str:
         """Why the attempt was no evidence."""
+        if not self.applies_to(sighting):
+            return f"the program does not run {self.test} alone"
         results = sighting.by_test.get(self.test) or sighting.results
         if troubles := [result for result in results if result.outcome is not Outcome.PASS]:
             trouble = max(troubles, key=self._ends_the_program)
@@ -109,6 +129,18 @@ class Subject(Record):
             first_line = trouble.message.strip().partition("\n")[0]
             return f"{trouble.outcome}: {first_line}"
         return f"it gives no {self.threshold.metric}" if self.threshold else f"it has no test {self.test}"
+
+
+def error_signature(result: Result) -> str | None:
+    """Names an error that the code under test may have caused. The machine's own faults have no name."""
+    if result.outcome is not Outcome.ERROR or result.machine_fault:
+        return None
+    return result.signature or signature_of(result.outcome, result.message)
+
+
+def mentions(result: Result, text: str | None) -> bool:
+    """Whether `--signature TEXT` selects the result. Without that option, every result is selected."""
+    return text is None or any(text in part for part in (result.signature, result.message, result.log))
 
 
 def threshold_between(metric: str, good: list[float], bad: list[float], better: str | None) -> Threshold:

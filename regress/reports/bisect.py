@@ -110,8 +110,8 @@ def _answer(summary: Summary) -> Iterator[Block]:
         yield Code("\n".join(names))
     if facts := list(_facts(summary, level)):
         yield Bullets(facts)
-    if summary.status == "found" and level.after.hits < level.after.runs and not summary.question.find_fix:
-        yield Text("The hits begin there. It may only have exposed an older fault.", "quiet")
+    if summary.status in ("found", "range") and summary.subject and not summary.subject.threshold:
+        yield from _caveats(summary, level)
     if summary.status == "range":
         tried = sum(level.first <= each.point < level.last for each in level.tried)
         untried = level.last - level.first - tried
@@ -119,6 +119,17 @@ def _answer(summary: Summary) -> Iterator[Block]:
         yield Text(f"{tried:,} of them could not be tested{rest}." if tried else f"{untried:,} of them were skipped.")
     if summary.status == "no_change":
         yield from map(Text, _advice(summary, level))
+
+
+def _caveats(summary: Summary, level: Level) -> Iterator[Text]:
+    fix = summary.question.find_fix
+    good_side = level.after if fix else level.before
+    before, after = level.signatures
+    if good_side.hits and before.keys() & after.keys():
+        where, change = ("after", "lowered") if fix else ("before", "raised")
+        yield Text(f"The same failure also appears {where} it, so it only {change} the rate.", "warning")
+    elif not fix and not good_side.hits and level.after.hits < level.after.runs:
+        yield Text("No run before it hit, but it may only have exposed an older fault.", "quiet")
 
 
 def _facts(summary: Summary, level: Level) -> Iterator[str]:
@@ -131,6 +142,10 @@ def _facts(summary: Summary, level: Level) -> Iterator[str]:
             f"Nearest to a change, of {subject.rivals:,}" if subject.rivals > 1 and not level.suspects else "Followed"
         )
         yield f"{lead}: {subject.name}" + (f", signature {subject.signature!r}" if subject.signature else "")
+    if subject and subject.error:
+        yield f"A hit is an attempt that cannot run: {subject.error}"
+    if subject and summary.question.test:
+        yield "The test ran alone" if subject.alone else "The test ran in its whole program; alone it showed no change"
     if subject and (threshold := subject.threshold):
         yield f"A hit is {threshold.metric} {'above' if threshold.above else 'below'} {threshold.value:.6g}"
     if summary.compiler and summary.kind != "toolchains":
@@ -223,7 +238,7 @@ def _closing(summary: Summary) -> Iterator[Block]:
         yield Code(summary.next_command, "sh")
     for note in summary.notes:
         yield Text(note)
-    if summary.stopped and summary.status == "inconclusive":
+    if summary.stopped:
         yield Text(_STOPS[summary.stopped], "warning")
     if summary.simulated:
         yield Text(SIMULATOR_NOTE, "quiet")
