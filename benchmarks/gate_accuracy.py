@@ -12,7 +12,7 @@ from collections import Counter
 from statistics import mean
 
 from regress.gate.summary import Summary, Terms
-from tests.gate.simulation import one_of
+from tests.gate.simulation import Polluted, one_of
 
 FLAKY_RATES = [0.01 + 0.49 * index / 19 for index in range(20)]
 CLEAN = (0, 0)
@@ -20,6 +20,7 @@ SCENARIOS = [
     ("200 equal cases, 20 flaky at 1 to 50%", [(p, p) for p in FLAKY_RATES] + [CLEAN] * 180, "rejects <= 5%"),
     ("1 of 30: 0 to 10%", [(0, 0.1)] + [CLEAN] * 29, "accepts <= 5%, rejects >= 90%"),
     ("1 of 30: 5 to 25%", [(0.05, 0.25)] + [CLEAN] * 29, "accepts <= 5%, rejects >= 90%"),
+    ("1 of 300: 0 to 25%, after another test", [(Polluted(0), Polluted(0.25))] + [CLEAN] * 299, "accepts <= 5%"),
     ("alone: 0 to 55%", [(0, 0.55)], "<= 50 attempts"),
     ("alone: clean", [CLEAN], "<= 90 attempts"),
     ("alone: 0 to 100%", [(0, 1)], ""),
@@ -71,8 +72,9 @@ def main():
             decisions[summary.decision] += 1
             attempts.append(sum(row.baseline.attempts + row.candidate.attempts for row in summary.rows))
         rng = random.Random(0)
+        rates = [[side.rate if isinstance(side, Polluted) else side for side in case] for case in cases]
         shares = [f"{decisions[each] / trials:.1%}" for each in ("accept", "reject", "inconclusive")]
-        rules = [f"{mean(rule(cases, rng) for _ in range(trials)):.1%}" for rule in (any_new_hit_in_20, retry_3_times)]
+        rules = [f"{mean(rule(rates, rng) for _ in range(trials)):.1%}" for rule in (any_new_hit_in_20, retry_3_times)]
         print(
             "|",
             " | ".join([name, str(trials), *shares, f"{mean(attempts):,.0f}", target, *rules]),

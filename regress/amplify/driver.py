@@ -89,7 +89,7 @@ def _remeasured(session: Session, job: Job, raced: Standing, max_runs: int) -> R
     fixed = session.execute([job], policy) is Ending.DONE
     fresh = policy.entrant.standing()
     cost = _gate_cost(rate_of(fresh.attempts_hit, fresh.attempts, fixed=fixed)) if fresh.hits else None
-    return Reproducer(job, fresh, rate_of(fresh.hits, fresh.runs, fixed=fixed), cost)
+    return Reproducer(job, fresh, fresh.rate(fixed=fixed), cost)
 
 
 def _gate_cost(rate: Rate) -> GateCost:

@@ -4,7 +4,8 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Container, Sequence
 
-from regress.flaky.intervals import rate_of
+from regress.flaky.counter import HitCounter
+from regress.flaky.intervals import Rate, rate_of_trials
 from regress.model import Attempt, JobKey, Order, Record, Step
 
 FIRST_ROUND = 4  # Attempts for each case: enough to time it.
@@ -26,6 +27,9 @@ class Standing(Record):
     obstacle: str = ""  # Why an attempt was no trial.
     dropped_after: int | None = None  # A round.
 
+    def rate(self, *, fixed: bool) -> Rate:
+        return rate_of_trials(self.hits, self.runs, self.attempts, fixed=fixed)
+
     @property
     def hits_per_second(self) -> float:
         return self.hits / (self.attempts * self.seconds_each) if self.hits else 0.0
@@ -37,7 +41,7 @@ class Entrant:
         self.settled = settled  # Its result is known without running, so it has no rate and no speed.
         self.asked = 0
         self.dropped_after: int | None = None
-        self._attempts = self._attempts_hit = self._runs = self._hits = 0
+        self._counter = HitCounter()
         self._first_seconds = self._later_seconds = 0.0
         self._signatures: Counter[str] = Counter()
         self._obstacle = ""
@@ -48,27 +52,25 @@ class Entrant:
         if self.settled or not result.runs:
             self._obstacle = f"{result.outcome}: {result.message}".partition("\n")[0].removesuffix(": ")
             return
-        if self._attempts:
+        if self._counter.attempts:
             self._later_seconds += attempt.seconds
         else:
             self._first_seconds = attempt.seconds
-        self._attempts += 1
-        self._runs += result.runs
+        self._counter.add(attempt.device, result.hits, result.runs)
         if result.hits:
-            self._attempts_hit += 1
-            self._hits += result.hits
             self._signatures[result.signature] += 1
 
     def standing(self) -> Standing:
         # The first attempt pays for cold caches, which says nothing of the case.
-        seconds = self._later_seconds / (self._attempts - 1) if self._attempts > 1 else self._first_seconds
+        counter = self._counter
+        seconds = self._later_seconds / (counter.attempts - 1) if counter.attempts > 1 else self._first_seconds
         return Standing(
             case=self.job[0],
             asked=self.asked,
-            attempts=self._attempts,
-            attempts_hit=self._attempts_hit,
-            runs=self._runs,
-            hits=self._hits,
+            attempts=counter.attempts,
+            attempts_hit=counter.attempts_hit,
+            runs=counter.trials,
+            hits=counter.trials_hit,
             seconds_each=max(seconds, 1e-9),
             signature=max(self._signatures, key=self._signatures.__getitem__, default=""),
             obstacle=self._obstacle,
@@ -155,8 +157,7 @@ class Race:
 def _at_best(standing: Standing) -> float:
     """The hits per second that it may yet have. Trials inside one attempt need not be independent."""
     trials_each = standing.runs / standing.attempts
-    high = rate_of(math.ceil(standing.hits / trials_each - 1e-9), standing.attempts, fixed=True).high
-    return high * trials_each / standing.seconds_each
+    return standing.rate(fixed=True).high * trials_each / standing.seconds_each
 
 
 class Remeasure:

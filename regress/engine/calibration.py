@@ -8,15 +8,24 @@ from msgspec.structs import replace
 from regress.cache import read_blob, store_blob
 from regress.model import Attempt, Job, Launch, Outcome, Result
 
-CALIBRATION_RUNS = 5
-MAJORITY = (CALIBRATION_RUNS, 3)  # The runs, and how many of them must agree.
-# A kernel that races in half its runs often has no majority of five. To compare its rates, a second round is run.
-PLURALITY = (30, 4)
+# Each round gives the total number of runs, and how many of them must agree.
+MAJORITY = (5, 3)
+PLURALITY = (30, 4)  # A kernel that races in half its runs often has no majority of five.
+ANY_OUTPUT = (30, 1)
 NO_MAJORITY = "no majority"
 
 
 def rounds_for(kind: str) -> list[tuple[int, int]]:
-    return [MAJORITY, PLURALITY] if kind in ("gate", "compare", "bisect", "amplify") else [MAJORITY]
+    """A plain run measures against any output. A command that compares rates needs one that repeats."""
+    if kind in ("gate", "compare", "bisect", "amplify"):
+        return [MAJORITY, PLURALITY]
+    return [MAJORITY, PLURALITY, ANY_OUTPUT]
+
+
+def may_give_outputs(attempts: Sequence[Attempt]) -> bool:
+    """Whether another round is worth running. A crash may be flaky, but more timeouts would take too long."""
+    results = [attempt.results[0] for attempt in attempts]
+    return any(result.outputs or result.outcome is Outcome.CRASH for result in results)
 
 
 def needs_calibration(job: Job) -> bool:
@@ -47,7 +56,7 @@ def expecting_outputs(job: Job, outputs: str) -> Job:
     from regress.suite.judging import expecting
 
     if outputs == NO_MAJORITY:
-        message = f"the output differs from run to run: no majority among {CALIBRATION_RUNS} calibration runs"
+        message = "the output differs from run to run: no majority among the calibration runs"
         return replace(job, settled=Result(Outcome.FAIL, message=message, signature="fail: no steady output"))
     blobs = job.request.blobs
     workload = expecting(read_workload(blobs["workload"]), msgspec.msgpack.decode(read_blob(outputs)))
@@ -56,6 +65,10 @@ def expecting_outputs(job: Job, outputs: str) -> Job:
 
 
 def without_outputs(job: Job, attempts: Sequence[Attempt]) -> Job:
-    """A job whose calibration runs crashed or could not run is settled by that: later passes would mean nothing."""
-    results = [attempt.results[0] for attempt in attempts if not attempt.results[0].outputs]
-    return replace(job, settled=max(results, key=lambda result: result.hits))
+    """The job to run when most calibration runs gave no output. Its crashes and hangs are measured like any hit."""
+    if outputs := commonest_outputs(job, attempts, 1):
+        return expecting_outputs(job, outputs)
+    results = [attempt.results[0] for attempt in attempts]
+    if any(result.hits for result in results):
+        return job
+    return replace(job, settled=max(results, key=lambda result: result.machine_fault))

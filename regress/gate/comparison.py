@@ -19,7 +19,7 @@ from regress.gate.summary import (
     regressed,
     undecided,
 )
-from regress.model import Case, Outcome, StaticCheck
+from regress.model import Job, Outcome, StaticCheck
 
 CONFIRMING_PAIRS = 2  # A deterministic difference must show this many times.
 # Pairs in a row that tell nothing, before a test is given up: where it has never run, and where it can.
@@ -27,9 +27,11 @@ SHORT_PATIENCE, LONG_PATIENCE = 5, 30
 
 
 class Comparison:
-    def __init__(self, case: Case, test: str, terms: Terms, alpha: float, *, deterministic: bool) -> None:
-        self.baseline, self.candidate = Side(), Side()
-        self.candidate_settled = False  # Its one result is known without running, and needs no confirming.
+    def __init__(self, jobs: tuple[Job, Job], test: str, terms: Terms, alpha: float, *, deterministic: bool) -> None:
+        case = jobs[1].request.case
+        # An error from the simulator or a static check shows a limit of regress, and not a fault of the code.
+        self.baseline, self.candidate = (Side(errors_are_its_own=not (job.simulated or case.is_static)) for job in jobs)
+        self.candidate_settled = jobs[1].settled is not None  # Known without running, so it needs no confirming.
         self._case, self._test, self._terms, self._alpha = case, test, terms, alpha
         self._evidence = Evidence(terms.tolerance, alpha)
         self._metrics: dict[str, MetricComparison] = {}
@@ -38,10 +40,9 @@ class Comparison:
         self._repeats = 0
         self._fruitless = 0
 
-    def add(self, baseline: Sighting, candidate: Sighting, *, excused: bool = False) -> None:
-        """`excused`: another test ended the program early, and later runs may leave that one out."""
+    def add(self, baseline: Sighting, candidate: Sighting) -> None:
         if not self._evidence.add(baseline, candidate):
-            self._fruitless += not excused
+            self._fruitless += 1
             return
         self._fruitless = 0
         if self._deterministic:
@@ -53,8 +54,15 @@ class Comparison:
             if name not in self._metrics:
                 rule = rule_for(self._case, name, self._terms.metric_threshold)
                 alpha = self._alpha * METRIC_SHARE * share_of(len(self._metrics) + 1)
-                self._metrics[name] = MetricComparison(name, rule, alpha)
+                self._metrics[name] = MetricComparison(name, rule, alpha, self._terms.tolerance)
             self._metrics[name].add(baseline.metrics[name], candidate.metrics[name])
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether it was given up because the program keeps ending before this test."""
+        ruling = self.ruling()
+        is_given_up = ruling is not None and ruling.kind is Kind.UNDECIDED
+        return is_given_up and bool(self.baseline.unreached or self.candidate.unreached)
 
     def ruling(self, *, final: bool = False) -> Ruling | None:
         """None while more pairs are wanted. `final`: there will be no more, so take what has been shown."""
@@ -99,14 +107,14 @@ class Comparison:
         """One side, or both, has not run it."""
         baseline, candidate = self.baseline, self.candidate
         if candidate.does_not_build:
-            if baseline.is_withheld:
+            if baseline.is_withheld and not baseline.own_errors:
                 return undecided(f"the baseline {baseline.excuse()}; the candidate {candidate.excuse()}")
             confirmed = self.candidate_settled or candidate.tally.outcomes.total() >= CONFIRMING_PAIRS
             return regressed(Kind.NO_LONGER_BUILDS, f"the candidate {candidate.excuse()}") if confirmed else None
         if baseline.attempts and candidate.is_withheld:
             repeated = self._evidence.dropped >= CONFIRMING_PAIRS and (final or self._deterministic)
             if self.candidate_settled or repeated or self._evidence.stopped_running:
-                return regressed(Kind.NEWLY_SKIPPED, f"the baseline runs it; the candidate {candidate.excuse()}")
+                return self._stopped_running(f"the baseline runs it; the candidate {candidate.excuse()}")
         if candidate.attempts and baseline.is_withheld:
             return self._on_candidate_alone(final)
         return None
@@ -122,6 +130,8 @@ class Comparison:
             return None
         if self.baseline.does_not_build:
             return accepted("improved", Kind.FIXED, f"the candidate builds and passes; the baseline {excuse}")
+        if self.baseline.own_errors:
+            return accepted("improved", Kind.FIXED, f"the candidate runs and passes; the baseline {excuse}")
         return accepted("unchanged", Kind.UNCHANGED, f"the candidate passes; the baseline {excuse}")
 
     def _on_deterministic(self) -> Ruling | None:
@@ -157,7 +167,7 @@ class Comparison:
         if evidence.new_signature is not None:
             return self._new_signature(evidence.new_signature) if before else self._more_hits()
         if evidence.stopped_running:
-            return regressed(Kind.NEWLY_SKIPPED, f"at times the candidate {self.candidate.excuse()}")
+            return self._stopped_running(f"at times the candidate {self.candidate.excuse()}")
         if not evidence.rise_excluded:
             return None
         if not final and self._may_be_fixed():
@@ -183,8 +193,8 @@ class Comparison:
         return not self._evidence.better or self._clean_runs_short() > 0
 
     def _with_metrics(self, ruling: Ruling | None) -> Ruling | None:
-        """A wrong baseline sets no standard. A rare hit on the candidate alone excuses no slowdown."""
-        if self.baseline.is_wrong or (ruling and ruling.exit_code is not ExitCode.OK):
+        """A rare hit on the candidate alone excuses no slowdown."""
+        if ruling and ruling.exit_code is not ExitCode.OK:
             return ruling
         if worse := self._metrics_that_are("worse"):
             return regressed(Kind.METRIC, f"worse by more than the threshold: {worse}")
@@ -193,6 +203,9 @@ class Comparison:
         if not self._has_hits() and (better := self._metrics_that_are("better")):
             return accepted("improved", Kind.METRIC, f"better by more than the threshold: {better}; {ruling.reason}")
         return ruling
+
+    def _stopped_running(self, reason: str) -> Ruling:
+        return regressed(Kind.NO_LONGER_RUNS if self.candidate.own_errors else Kind.NEWLY_SKIPPED, reason)
 
     def _more_hits(self) -> Ruling:
         if self.baseline.tally.hits:
@@ -212,7 +225,10 @@ class Comparison:
             reason = f"each side {excuses['baseline']}"
         else:
             reason = "; ".join(f"the {name} {excuse}" for name, excuse in excuses.items())
-        if all(side.is_withheld and not side.does_not_build for side in sides.values()):
+        if all(
+            side.is_withheld and not side.does_not_build and not side.tally.outcomes[Outcome.ERROR]
+            for side in sides.values()
+        ):
             return undecided(reason, exit_code=None)
         broken = any(side.obstacle and side.obstacle.machine_fault for side in stuck.values())
         return undecided(reason, ExitCode.BROKEN if broken else ExitCode.NO_ANSWER)
@@ -222,7 +238,7 @@ class Comparison:
             return self._given_up()
         if not (self.baseline.attempts or self.candidate.attempts):
             return undecided("it was not run")
-        if not self.baseline.is_wrong and (metrics := self._metrics_that_are("undecided")):
+        if metrics := self._metrics_that_are("undecided"):
             return undecided(f"a change in {metrics} beyond the threshold is neither shown nor excluded")
         if self._deterministic:
             return undecided("the sides differ, but that is not confirmed")
@@ -232,7 +248,7 @@ class Comparison:
         evidence = self._evidence
         if not evidence.pairs and self._fruitless:
             return None
-        needs = [] if self.baseline.is_wrong else [m.pairs_needed() for m in self._undecided_metrics()]
+        needs = [metric.pairs_needed() for metric in self._gated_metrics("undecided")]
         if self._deterministic:
             needs.append(1)
         elif not evidence.pairs:
@@ -246,7 +262,7 @@ class Comparison:
     def _patience(self) -> int:
         sides = (self.baseline, self.candidate)
         if self._deterministic:
-            return 1 if all(side.is_withheld for side in sides) else CONFIRMING_PAIRS
+            return 1 if all(side.is_withheld and not side.own_errors for side in sides) else CONFIRMING_PAIRS
         can_run = self._evidence.pairs or any(side.unreached for side in sides)
         return LONG_PATIENCE if can_run else SHORT_PATIENCE
 
@@ -256,17 +272,22 @@ class Comparison:
     def _has_hits(self) -> bool:
         return bool(self.baseline.tally.hits or self.candidate.tally.hits)
 
-    def _undecided_metrics(self) -> list[MetricComparison]:
-        return [each for each in self._metrics.values() if each.status(self._deterministic) == "undecided"]
+    def _is_gated(self, metric: MetricComparison) -> bool:
+        """Speed is not gated against a baseline that computes wrong answers. An error norm always is."""
+        return metric.rule.is_error_norm or not self.baseline.is_wrong
+
+    def _gated_metrics(self, status: MetricStatus) -> list[MetricComparison]:
+        metrics = filter(self._is_gated, self._metrics.values())
+        return [metric for metric in metrics if metric.status(self._deterministic) == status]
 
     def _metrics_that_are(self, status: MetricStatus) -> str:
-        return ", ".join(name for name, each in self._metrics.items() if each.status(self._deterministic) == status)
+        return ", ".join(metric.name for metric in self._gated_metrics(status))
 
     def _metric_changes(self, ruling: Ruling) -> tuple[MetricChange, ...]:
         changes = []
         for metric in self._metrics.values():
             status = metric.status(self._deterministic)
-            if status in ("worse", "undecided") and self.baseline.is_wrong:
+            if status in ("worse", "undecided") and not self._is_gated(metric):
                 mended = ruling.change == "improved" or not self.candidate.tally.hits
                 status = "cost_of_correctness" if mended and status == "worse" else "not_gated"
             elif status == "better" and self.candidate.is_wrong:
@@ -294,7 +315,11 @@ class Comparison:
             if own:
                 signature, hits = own[0]
                 notes.append(f"{hits:,} of the candidate's hits had a signature that the baseline lacks: {signature}")
-        if self.baseline.is_wrong and (worse := self._metrics_that_are("worse")):
+        for name, side in (("baseline", self.baseline), ("candidate", self.candidate)):
+            if (errors := side.tally.outcomes[Outcome.ERROR]) and side.last_error not in ruling.reason:
+                notes.append(f"{errors:,} of the {name}'s attempts ended in an error: {side.last_error}")
+        excused = [each for each in self._metrics.values() if not self._is_gated(each)]
+        if worse := ", ".join(each.name for each in excused if each.status(self._deterministic) == "worse"):
             notes.append(f"worse by more than the threshold, which does not count against a wrong baseline: {worse}")
         lost = self.baseline.metric_names - self.candidate.metric_names
         if lost and self.candidate.attempts and not isinstance(self._case.body, StaticCheck):

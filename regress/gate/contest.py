@@ -1,7 +1,6 @@
 """One case on both sides: it asks for pairs, and hands each test inside them to its comparison."""
 
 import random
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -14,13 +13,6 @@ from regress.model import Attempt, Job, Order, Outcome, Result, StaticCheck, Ste
 WHOLE = ""  # In place of a test's name: the case itself, or what none of its tests accounts for.
 FIRST_TESTS_SHARE = 0.8  # Of the case's chance of a false alarm. The rest is kept for tests that appear later.
 _CUT_OFF = frozenset({Outcome.CRASH, Outcome.TIMEOUT, Outcome.ERROR})
-
-
-@dataclass
-class _Pair:
-    wanted: frozenset[str]  # The tests that were undecided when it was asked for.
-    narrowed: bool
-    attempts: dict[str, Attempt] = field(default_factory=dict)
 
 
 class _Half:
@@ -59,10 +51,17 @@ class Contest:
         )
         self.asked = 0
         self._done = 0
-        self._pending: dict[int, _Pair] = {}
+        self._pending: dict[int, dict[str, Attempt]] = {}
         self._settled: dict[str, Attempt] = {}
         self._settled_sightings: dict[Side, Sighting] = {}
         self._comparisons: dict[str, Comparison] = {}
+        # Runs that leave a test out are another experiment than runs of the whole program: one test can break
+        # another. So a comparison counts only the attempts that had the filter with which it began.
+        self._filter: tuple[str, ...] = ()
+        self._left_out: list[str] = []
+        self._counting: dict[str, Comparison] = {}  # The comparisons that began with the present filter.
+        self._unfiltered: dict[str, Comparison] = {}  # For each test that began again, its first comparison.
+        self._notes: dict[str, str] = {}
         self._discoveries = 0
         self._has_own_results = False
         self._open = {WHOLE}
@@ -78,23 +77,21 @@ class Contest:
         return bool(self._open) and self._done < self._terms.max_runs
 
     def next_order(self) -> Order:
-        tests = self._narrowing()
         jobs = [job for job in self._jobs if not (job.settled and self.asked)]
         if self._random.random() < 0.5:
             jobs.reverse()
-        order = tuple(Step(job.key, self.asked, tests) for job in jobs)
-        self._pending[self.asked] = _Pair(frozenset(self._open), bool(tests), dict(self._settled))
+        order = tuple(Step(job.key, self.asked, self._filter) for job in jobs)
+        self._pending[self.asked] = dict(self._settled)
         self.asked += 1
         return order
 
     def observe(self, attempt: Attempt) -> None:
         side = attempt.job[1]
-        if attempt.number not in self._pending:  # Asked for before an interruption, and not since.
-            self._pending[attempt.number] = _Pair(frozenset(), True, dict(self._settled))
-        self._pending[attempt.number].attempts[side] = attempt
+        # A resumed run can hold attempts that were asked for before the interruption, and not since.
+        self._pending.setdefault(attempt.number, dict(self._settled))[side] = attempt
         if any(job.settled and job.side == side for job in self._jobs):
             self._settled[side] = attempt
-        while (pair := self._pending.get(self._done)) and len(pair.attempts) == len(self._jobs):
+        while (pair := self._pending.get(self._done)) and len(pair) == len(self._jobs):
             del self._pending[self._done]
             self._done += 1
             self._add(pair)
@@ -104,33 +101,49 @@ class Contest:
 
     def rows(self) -> list[Row]:
         comparisons = self._judged() or {WHOLE: self._comparison(WHOLE, self._alpha)}
-        return [replace(comparison.row(), jobs=self._jobs) for comparison in comparisons.values()]
+        return [self._row(test, comparison) for test, comparison in comparisons.items()]
 
-    def _narrowing(self) -> tuple[str, ...]:
-        """A test that one side lacks is never asked for alone: a program that runs no test is an error."""
-        if WHOLE in self._open or len(self._open) == len(self._comparisons) - 1:
-            return ()
-        undecided = [self._comparisons[test] for test in self._open]
-        if any(each.baseline.left_out or each.candidate.left_out for each in undecided):
-            return ()
-        return tuple(sorted(self._open))
+    def _row(self, test: str, comparison: Comparison) -> Row:
+        row = comparison.row()
+        if unfiltered := self._unfiltered.get(test):
+            hit_only_there = unfiltered.candidate.tally.hits and not unfiltered.baseline.tally.hits
+            if hit_only_there and not row.candidate.rate.hits:  # Filtered runs cannot clear it of those hits.
+                return replace(unfiltered.row(), jobs=self._jobs)
+            row = replace(row, notes=(*row.notes, self._notes[test]))
+        return replace(row, jobs=self._jobs)
 
-    def _add(self, pair: _Pair) -> None:
-        before, after = (_Half(job, pair.attempts[job.side]) for job in self._jobs)
+    def _add(self, pair: dict[str, Attempt]) -> None:
+        if any(attempt.tests != self._filter for side, attempt in pair.items() if side not in self._settled):
+            return
+        before, after = (_Half(job, pair[job.side]) for job in self._jobs)
         self._has_own_results |= before.has_own_result or after.has_own_result
         self._discover([test for test in before.results | after.results if test not in self._comparisons])
-        interrupters = before.interrupters | after.interrupters
-        # Once those are decided they are left out, and the tests after them get their turn.
-        in_the_way = interrupters if self._done == 1 else interrupters & pair.wanted
-        for test, comparison in self._comparisons.items():
-            if pair.narrowed and test not in pair.wanted and not (test in before.results and test in after.results):
-                continue
-            comparison.add(
-                self._see(comparison.baseline, test, before),
-                self._see(comparison.candidate, test, after),
-                excused=bool(in_the_way) and test != WHOLE and test not in interrupters,
+        for test, comparison in self._counting.items():
+            comparison.add(self._see(comparison.baseline, test, before), self._see(comparison.candidate, test, after))
+        self._open = {test for test in self._judged().keys() & self._counting if not self._counting[test].ruling()}
+        if not self._open:
+            self._leave_out(before.interrupters | after.interrupters)
+
+    def _leave_out(self, interrupters: set[str]) -> None:
+        """Gives the tests behind a crash a fresh start, in runs that leave out only the tests that crash."""
+        blocked = [test for test, comparison in self._counting.items() if test != WHOLE and comparison.is_blocked]
+        blockers = interrupters - {WHOLE, *blocked, *self._left_out}
+        if not (blocked and blockers):
+            return
+        self._left_out += sorted(blockers)
+        # Some frameworks refuse a filter that names a test which they do not have.
+        missing = [
+            test for test, each in self._comparisons.items() if each.baseline.left_out or each.candidate.left_out
+        ]
+        self._filter = tuple(sorted(self._comparisons.keys() - {WHOLE, *self._left_out, *missing}))
+        for test in blocked:
+            self._unfiltered.setdefault(test, self._comparisons[test])
+            self._notes[test] = (
+                f"the program ended before it, so it was compared in runs without {', '.join(self._left_out)}"
             )
-        self._open = {test for test, comparison in self._judged().items() if comparison.ruling() is None}
+        self._counting = {}
+        self._discover(blocked if self._has_own_results else [*blocked, WHOLE])
+        self._open = set(blocked)
 
     def _see(self, side: Side, test: str, half: _Half) -> Sighting:
         """A settled result stands in for its side in every pair, but is counted once."""
@@ -149,12 +162,10 @@ class Contest:
             share = (1 - FIRST_TESTS_SHARE) * share_of(self._discoveries)
         self._discoveries += 1
         for test in tests:
-            self._comparisons[test] = self._comparison(test, self._alpha * share / len(tests))
+            self._counting[test] = self._comparisons[test] = self._comparison(test, self._alpha * share / len(tests))
 
     def _comparison(self, test: str, alpha: float) -> Comparison:
-        comparison = Comparison(self._case, test, self._terms, alpha, deterministic=self._deterministic)
-        comparison.candidate_settled = self._jobs[1].settled is not None
-        return comparison
+        return Comparison(self._jobs, test, self._terms, alpha, deterministic=self._deterministic)
 
     def _judged(self) -> dict[str, Comparison]:
         """The case has a row of its own only for what no test accounts for."""

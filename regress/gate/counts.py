@@ -35,7 +35,7 @@ def compare_counts(baseline: Count, candidate: Count, terms: Terms) -> Row:
         baseline=_side(baseline),
         candidate=_side(candidate),
         suspect=is_accepted and candidate[0] > 0 and not baseline[0],
-        excluded_rise=terms.tolerance if is_accepted else None,
+        excluded_rise=terms.tolerance if _highest_rise(baseline, candidate) < terms.tolerance else None,
         runs_needed=None if ruling else _runs_needed(baseline, candidate, terms.tolerance),
     )
 

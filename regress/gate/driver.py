@@ -8,7 +8,7 @@ from regress.engine.dispatch import Ending
 from regress.engine.session import Session
 from regress.errors import ExitCode
 from regress.flaky.intervals import rate_of
-from regress.gate.identity import runs_identically
+from regress.gate.identity import runs_identically, seems_one_binary
 from regress.gate.isa_diffs import with_isa_diff
 from regress.gate.policy import GatePolicy
 from regress.gate.summary import BASELINE, CANDIDATE, Kind, Row, SideSummary, Summary, Terms, accepted
@@ -64,7 +64,19 @@ def run_gate(session: Session, baseline: Contender, candidate: Contender, terms:
         session.seed,
         stopped,
         stop_code,
+        _one_binary_warnings(pairs),
         session.machine_faults,
+    )
+
+
+def _one_binary_warnings(pairs: list[tuple[Job, Job]]) -> tuple[str, ...]:
+    cases = [candidate.request.case.id for baseline, candidate in pairs if seems_one_binary(baseline, candidate)]
+    if not cases:
+        return ()
+    names = cases[0] + (f" and {len(cases) - 1:,} more" if cases[1:] else "")
+    return (
+        f"both sides run the same binary in {names}, unless the command itself reads $REGRESS_CC or "
+        "$REGRESS_TOOLCHAIN. To compare compilers, give the case a `build` step that writes to $REGRESS_BUILD_DIR",
     )
 
 
@@ -89,6 +101,10 @@ def _with_standard(row: Row, unsteady: set[JobKey]) -> Row:
     """Without a reference, a hit is only a difference, and the reader must know from what."""
     if row.jobs is None or not (row.baseline.rate.hits or row.candidate.rate.hits):
         return row
+    for name, job in zip((BASELINE, CANDIDATE), row.jobs, strict=True):
+        if job.settled and job.settled.hits:  # It has no steady output, so it was not run and has no rate.
+            row = replace(row, **{name: replace(getattr(row, name), rate=rate_of(0, 0, fixed=False), attempts=0)})
+    assert row.jobs is not None
     if "calibration" not in row.jobs[1].request.blobs:
         return row
     if row.jobs[0].key in unsteady:

@@ -1,6 +1,11 @@
 """Whether two jobs would do the very same thing, so that comparing them could only measure chance."""
 
-from regress.model import Job, StaticCheck
+import re
+from pathlib import Path
+
+from regress.model import Command, Job, StaticCheck
+
+_SIDE_VARIABLES = re.compile(r"REGRESS_(CC|TOOLCHAIN|BUILD_DIR)")
 
 
 def has_identical_code(baseline: Job, candidate: Job) -> bool:
@@ -11,6 +16,24 @@ def runs_identically(baseline: Job, candidate: Job) -> bool:
     if baseline.settled or candidate.settled or not has_identical_code(baseline, candidate):
         return False
     return _surroundings(baseline) == _surroundings(candidate)
+
+
+def seems_one_binary(baseline: Job, candidate: Job) -> bool:
+    """Whether nothing that regress can see makes a command differ between the sides."""
+    case = candidate.request.case
+    if baseline.settled or candidate.settled or not isinstance(case.body, Command):
+        return False
+    if (baseline.request.case.body, baseline.request.case.env) != (case.body, case.env):
+        return False
+    before, after = baseline.request.toolchain, candidate.request.toolchain
+    if (before.env, before.launcher, before.launcher_digest) != (after.env, after.launcher, after.launcher_digest):
+        return False
+    if before.digest == after.digest:
+        return True
+    build_folder = candidate.request.env.get("REGRESS_BUILD_DIR")
+    if build_folder and any(Path(build_folder).glob("*")):
+        return False
+    return not _SIDE_VARIABLES.search(f"{case.body.line} {case.env}")
 
 
 def _surroundings(job: Job) -> tuple[object, ...]:

@@ -6,19 +6,21 @@ from statistics import median
 from typing import Literal
 
 from regress.flaky.intervals import ALPHA
-from regress.flaky.paired import least_count, loses, median_interval
+from regress.flaky.paired import RiseExclusion, least_count, loses, median_interval
 from regress.gate.summary import MetricChange, MetricStatus
 from regress.isa.measures import trend_of
 from regress.model import Case, Command, Metric, Record, StaticCheck
 
 _HIGHER_IS_BETTER = re.compile(r"(flops|[gtm]bps|[gtm]b[_/](per_)?s|bandwidth|throughput)$", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"(^|[^a-z])([num]s|seconds|time|latency|cycles)$", re.IGNORECASE)
+_ERROR_NORM = re.compile(r"(^|[^a-z])err(ors?)?($|[^a-z])", re.IGNORECASE)
 
 
 class MetricRule(Record):
     better: Literal["higher", "lower"] | None  # None: it is shown, and never decides anything.
     threshold: float
     slack: float = 0.0  # A change no greater than this never counts, whatever its ratio.
+    is_error_norm: bool = False  # It measures correctness, so a rise in only some runs is a regression too.
 
 
 def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
@@ -27,39 +29,58 @@ def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
         return MetricRule(trend.better, threshold, trend.slack)
     declared = case.body.metrics.get(name, Metric()) if isinstance(case.body, Command) else Metric()
     better = declared.better
-    if better is None and _HIGHER_IS_BETTER.search(name):
+    is_error_norm = better != "higher" and _ERROR_NORM.search(name) is not None
+    if is_error_norm:
+        better = "lower"
+    elif better is None and _HIGHER_IS_BETTER.search(name):
         better = "higher"
     elif better is None and _LOWER_IS_BETTER.search(name):
         better = "lower"
-    return MetricRule(better, threshold if declared.threshold is None else declared.threshold)
+    return MetricRule(better, threshold if declared.threshold is None else declared.threshold, 0.0, is_error_norm)
 
 
 class MetricComparison:
     """Sign tests on the pairs, so that one slow outlier is one vote, whatever its size."""
 
-    def __init__(self, name: str, rule: MetricRule, alpha: float) -> None:
-        self._name, self._rule, self._alpha = name, rule, alpha
+    def __init__(self, name: str, rule: MetricRule, alpha: float, tolerance: float) -> None:
+        self.name, self.rule, self._alpha = name, rule, alpha
+        self._rise = RiseExclusion(tolerance)  # For an error norm: in the share of pairs where it is worse.
         self._pairs: list[tuple[float, float]] = []
         self._worse = self._better = 0  # Pairs beyond the threshold.
         self._steady = True
         self._shown_worse = self._shown_within = False
 
     def add(self, baseline: float, candidate: float) -> None:
-        if not math.isfinite(candidate - baseline):
+        if self.rule.is_error_norm:
+            baseline, candidate = (value if math.isfinite(value) else math.inf for value in (baseline, candidate))
+        elif not math.isfinite(candidate - baseline):
             return
         self._pairs.append((baseline, candidate))
         self._steady &= self._pairs[0] == self._pairs[-1]
-        loss = baseline - candidate if self._rule.better == "higher" else candidate - baseline
-        allowed = max(self._rule.threshold * abs(baseline), self._rule.slack)
+        if self.rule.is_error_norm:
+            self._add_error_norms(baseline, candidate)
+            return
+        loss = baseline - candidate if self.rule.better == "higher" else candidate - baseline
+        allowed = max(self.rule.threshold * abs(baseline), self.rule.slack)
         self._worse += loss > allowed
         self._better += loss < -allowed
         others = len(self._pairs) - self._worse
         self._shown_worse |= loses(self._worse, others, self._alpha)
         self._shown_within |= loses(others, self._worse, ALPHA)
 
+    def _add_error_norms(self, baseline: float, candidate: float) -> None:
+        """Each pair that is worse counts as a hit of the candidate, and each that is better as one of the baseline."""
+        allowed = 1 + self.rule.threshold
+        worse, better = candidate > baseline * allowed, baseline > candidate * allowed
+        self._worse += worse
+        self._better += better
+        self._rise.add(worse - better)
+        self._shown_worse |= loses(self._worse, self._better, self._alpha)
+        self._shown_within = self._rise.excluded
+
     def status(self, deterministic: bool) -> MetricStatus:
         pairs = len(self._pairs)
-        if self._rule.better is None or not pairs:
+        if self.rule.better is None or not pairs:
             return "not_gated"
         exact = deterministic and self._steady
         if self._shown_worse or (exact and self._worse > 1):
@@ -74,6 +95,10 @@ class MetricComparison:
 
         def enough(total: int) -> bool:
             worse = self._worse * total / pairs
+            if self.rule.is_error_norm:
+                return loses(worse, self._better * total / pairs, self._alpha) or self._rise.would_exclude(
+                    total / pairs
+                )
             return loses(worse, total - worse, self._alpha) or loses(total - worse, worse, ALPHA)
 
         total = least_count(enough, above=pairs)
@@ -85,18 +110,22 @@ class MetricComparison:
         ratios = [_ratio(*pair) for pair in self._pairs]
         ratio, interval = median(ratios), median_interval(ratios)
         return MetricChange(
-            name=self._name,
-            baseline=median(baseline for baseline, _ in self._pairs),
-            candidate=median(candidate for _, candidate in self._pairs),
-            ratio=ratio if math.isfinite(ratio) else None,
+            name=self.name,
+            baseline=_finite(median(baseline for baseline, _ in self._pairs)),
+            candidate=_finite(median(candidate for _, candidate in self._pairs)),
+            ratio=_finite(ratio),
             interval=interval if interval and all(map(math.isfinite, interval)) else None,
-            better=self._rule.better,
-            threshold=self._rule.threshold,
+            better=self.rule.better,
+            threshold=self.rule.threshold,
             status=status,
         )
 
 
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
 def _ratio(baseline: float, candidate: float) -> float:
-    if baseline:
-        return candidate / baseline
-    return math.copysign(math.inf, candidate) if candidate else 1.0
+    if baseline == candidate:
+        return 1.0
+    return candidate / baseline if baseline else math.copysign(math.inf, candidate)

@@ -4,9 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from regress.flaky.bursts import BurstCheck
-from regress.flaky.devices import odd_device
-from regress.flaky.intervals import rate_of
+from regress.flaky.counter import HitCounter
 from regress.gate.summary import Example, SideSummary
 from regress.model import HITS, Attempt, Outcome, Result, Tally
 
@@ -23,9 +21,13 @@ class Sighting(NamedTuple):
 
 
 class Side:
-    def __init__(self) -> None:
+    def __init__(self, *, errors_are_its_own: bool) -> None:
+        """`errors_are_its_own`: an error that is not the machine's fault shows that this side cannot run."""
+        self._errors_are_its_own = errors_are_its_own
         self.tally = Tally()
-        self.attempts = 0
+        self.counter = HitCounter()
+        self.own_errors = 0
+        self.last_error = ""
         self.seconds = 0.0
         self.signatures: Counter[str] = Counter()
         self.examples: dict[str, Example] = {}  # The first of each signature.
@@ -35,8 +37,10 @@ class Side:
         self.left_out = 0  # Attempts that ended in good order without this test.
         self.unreached = 0  # Attempts that broke off before it.
         self.obstacle: Result | None = None  # The last result that was no trial.
-        self._bursts = BurstCheck()
-        self._devices: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+
+    @property
+    def attempts(self) -> int:
+        return self.counter.attempts
 
     def see(self, attempt: Attempt, results: Sequence[Result], *, broke_off: bool) -> Sighting:
         """Counts the results that the attempt has for this test: one as a rule, but any number can be."""
@@ -50,6 +54,8 @@ class Side:
             self.tally.add(result)
             if not result.runs:
                 self.obstacle = result
+                if result.outcome is Outcome.ERROR:
+                    self.last_error = result.message.strip().partition("\n")[0]
                 continue
             metrics.update(result.metrics)
             if result.outcome in HITS:
@@ -57,8 +63,13 @@ class Side:
                 self._note_hit(result, attempt.number)
         runs, hits = self.tally.runs - runs, self.tally.hits - hits
         if not runs:
-            return Sighting(None, all(result.outcome in _NOT_RUN for result in results), frozenset(), {})
-        self._note_trial(attempt, hits > 0)
+            if all(result.outcome in _NOT_RUN for result in results):
+                return Sighting(None, True, frozenset(), {})
+            is_own = self._errors_are_its_own and not any(result.machine_fault for result in attempt.results)
+            self.own_errors += is_own
+            return Sighting(None, is_own, frozenset(), {})
+        self.counter.add(attempt.device, hits, runs)
+        self.seconds += attempt.seconds / len(attempt.results)
         self.metric_names.update(metrics)
         return Sighting(hits / runs, False, frozenset(signatures), metrics)
 
@@ -69,7 +80,7 @@ class Side:
     @property
     def is_withheld(self) -> bool:
         """Whether it never ran, and not by accident."""
-        return not self.attempts and bool(self.left_out or _NOT_RUN & self.tally.outcomes.keys())
+        return not self.attempts and bool(self.left_out or self.own_errors or _NOT_RUN & self.tally.outcomes.keys())
 
     @property
     def is_wrong(self) -> bool:
@@ -83,18 +94,17 @@ class Side:
             return "does not have this test" if self.left_out else "broke off before this test"
         verb = {Outcome.SKIP: "skips it", Outcome.BUILD_ERROR: "does not build"}.get(self.obstacle.outcome)
         why = self.obstacle.message.strip().partition("\n")[0]
-        return (verb or "gives only errors") + (f": {why}" if why else "")
+        return (verb or "cannot run it") + (f": {why}" if why else "")
 
     def summary(self) -> SideSummary:
-        odd = odd_device({device: (hits, runs) for device, (hits, runs) in self._devices.items()})
         return SideSummary(
-            rate=rate_of(self.tally.hits, self.tally.runs, fixed=False),
+            rate=self.counter.rate(fixed=False),
             verdict=self.tally.verdict if self.tally.outcomes else None,
             attempts=self.attempts,
             seconds=self.seconds,
             outcomes={str(outcome): count for outcome, count in self.tally.outcomes.items()},
             signatures=dict(self.signatures.most_common()),
-            warnings=tuple(filter(None, (self._bursts.warning(), odd.warning() if odd else None))),
+            warnings=tuple(self.counter.warnings()),
         )
 
     def _note_hit(self, result: Result, number: int) -> None:
@@ -106,12 +116,3 @@ class Side:
                 by_key[finding["key"]].append(finding)
         self.findings.update(by_key)
         self.unknown = result.evidence.get("unknown", [])
-
-    def _note_trial(self, attempt: Attempt, hit: bool) -> None:
-        self.attempts += 1
-        self.seconds += attempt.seconds / len(attempt.results)
-        self._bursts.add(hit)
-        if attempt.device.id:
-            count = self._devices[f"{attempt.device.id} of {attempt.device.host}"]
-            count[0] += hit
-            count[1] += 1

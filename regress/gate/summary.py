@@ -26,6 +26,7 @@ class Kind(StrEnum):
     """In the order of a report."""
 
     NO_LONGER_BUILDS = "no_longer_builds"
+    NO_LONGER_RUNS = "no_longer_runs"
     NEWLY_FAILING = "newly_failing"
     NEW_FINDING = "new_finding"
     NEW_SIGNATURE = "new_signature"
@@ -78,8 +79,8 @@ class SideSummary(Record):
 
 class MetricChange(msgspec.Struct, frozen=True):
     name: str
-    baseline: float  # The medians.
-    candidate: float
+    baseline: float | None  # The medians. None where one is not finite.
+    candidate: float | None
     ratio: float | None  # The median of the pairs' ratios. None from zero.
     interval: tuple[float, float] | None
     better: Literal["higher", "lower"] | None
@@ -130,6 +131,7 @@ class Summary(Record):
     seed: int | None = None
     stopped: str = ""  # Why the run ended before the gate was done.
     stop_code: ExitCode | None = None
+    warnings: tuple[str, ...] = ()
     machine_faults: int = 0  # They are no evidence and leave the decision alone, but someone has to hear of them.
 
     @property

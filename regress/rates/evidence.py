@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 
-from regress.flaky.bursts import BurstCheck
+from regress.flaky.counter import HitCounter
 from regress.model import Attempt, Job, Outcome, Result, Tally
 
 MAX_FINDINGS = 100  # For one test. A message with a random word in it would make a new one each time.
@@ -35,21 +35,20 @@ class Evidence:
 
     def __init__(self) -> None:
         self.tally = Tally()
-        self.bursts = BurstCheck()
-        self.by_device: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
+        self.counter = HitCounter()
         self.findings: dict[tuple[Outcome, str], Finding] = {}
         self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
         self.machine_faults = 0
         self.seconds = 0.0
 
-    def add(self, result: Result, attempt: Attempt) -> None:
+    def add(self, results: list[Result], attempt: Attempt) -> None:
+        self.counter.add(attempt.device, sum(each.hits for each in results), sum(each.runs for each in results))
+        for result in results:
+            self._add_result(result, attempt)
+
+    def _add_result(self, result: Result, attempt: Attempt) -> None:
         self.tally.add(result)
         self.seconds += attempt.seconds / len(attempt.results)
-        if runs := result.runs:
-            self.bursts.add(result.hits > 0)
-            counts = self.by_device[f"{attempt.device.host} {attempt.device.id}".strip()]
-            counts[0] += result.hits
-            counts[1] += runs
         for name, value in result.metrics.items():
             self.metrics[name].add(value)
         if result.outcome is not Outcome.PASS:
@@ -73,15 +72,18 @@ class JobEvidence:
     def add(self, attempt: Attempt) -> None:
         self.attempts += 1
         hit = counted = own = False
+        by_test = defaultdict(list)
         for result in attempt.results:
-            self._tests[result.test].add(result, attempt)
+            by_test[result.test].append(result)
             hit |= result.hits > 0
             counted |= result.runs > 0
             own |= not result.test
             if result.evidence:
                 self.readers.update(result.evidence.get("readers", ()))
         if not own and (leftover := attempt.leftover):
-            self._tests[""].add(leftover, attempt)
+            by_test[""].append(leftover)
+        for test, results in by_test.items():
+            self._tests[test].add(results, attempt)
         self._has_own_row |= own
         self.hits += hit
         self.last_was_hit = hit
@@ -94,4 +96,5 @@ class JobEvidence:
 
     @property
     def fewest_runs(self) -> int:
-        return min((each.tally.runs for each in self._tests.values() if each.tally.runs), default=0)
+        """The attempts of the test that ran least often. Trials inside one attempt are not independent runs."""
+        return min((each.counter.attempts for each in self._tests.values() if each.counter.attempts), default=0)

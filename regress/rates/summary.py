@@ -6,8 +6,7 @@ from collections.abc import Callable
 from regress.engine.dispatch import Ending
 from regress.errors import ExitCode, gravest
 from regress.flaky.conditions import Explanation, explain
-from regress.flaky.devices import odd_device
-from regress.flaky.intervals import Rate, rate_of
+from regress.flaky.intervals import Rate
 from regress.model import HITS, Job, Outcome, Record, Result, Verdict
 from regress.rates.evidence import Evidence, JobEvidence
 from regress.rates.expectations import excuses, known_failures
@@ -26,6 +25,7 @@ class Row(Record):
     job: Job
     test: str
     rate: Rate
+    attempts: int  # Fewer than the runs of `rate` where a program counts trials of its own.
     verdict: Verdict
     outcomes: dict[Outcome, int]
     exit_code: ExitCode
@@ -107,11 +107,11 @@ def _row(
     excusing = [each for each in known if all_seen or not each.signature]
     excused = bool(hits) and all(any(excuses(each, finding.result) for each in excusing) for finding in hits)
     complete = policy.is_met(job.key)
-    odd = odd_device({device: (hit, runs) for device, (hit, runs) in evidence.by_device.items()})
     return Row(
         job=job,
         test=test,
-        rate=rate_of(tally.hits, tally.runs, fixed=policy.count_was_fixed(job.key)),
+        rate=evidence.counter.rate(fixed=policy.count_was_fixed(job.key)),
+        attempts=evidence.counter.attempts,
         verdict=tally.verdict,
         outcomes=dict(+tally.outcomes),
         exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
@@ -120,10 +120,16 @@ def _row(
         excused=excused,
         complete=complete,
         examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in findings],
-        warnings=[text for text in (evidence.bursts.warning(), odd and odd.warning()) if text],
+        warnings=evidence.counter.warnings() + _reference_warnings(job, evidence),
         metrics={name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()},
         seconds=evidence.seconds,
     )
+
+
+def _reference_warnings(job: Job, evidence: Evidence) -> list[str]:
+    if "calibration" in job.request.blobs and 2 * evidence.tally.outcomes[Outcome.FAIL] > evidence.tally.runs:
+        return ["it has no reference and no majority of its runs agree, so the right output is unknown"]
+    return []
 
 
 def _exit_code(evidence: Evidence, excused: bool, complete: bool) -> ExitCode:

@@ -7,7 +7,7 @@ from typing import Any
 from regress.amplify.driver import Amplification, Reproducer
 from regress.amplify.race import Standing
 from regress.engine.dispatch import Ending
-from regress.flaky.intervals import Rate, describe, percent, rate_of
+from regress.flaky.intervals import Rate, describe, percent
 from regress.model import NO_TOOLCHAIN
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE, machine_fault_note
@@ -41,7 +41,7 @@ def amplify_report(found: Amplification, suites: tuple[str, ...], runner: str | 
 
 
 def _rate(standing: Standing) -> Rate:
-    return rate_of(standing.hits, standing.runs, fixed=False)
+    return standing.rate(fixed=False)
 
 
 def _speed(standing: Standing) -> str:
@@ -104,6 +104,9 @@ def _race(found: Amplification) -> Iterator[Block]:
     yield Table(("Case", "Hits/runs (95% interval)", "Seconds each", "Hits per second", "Dropped"), rows)
     if len(found.standings) > _TABLE_ROWS:
         yield Text(f"{len(found.standings) - _TABLE_ROWS:,} more are in --json.", "quiet")
+    if errors := [f"{each.case}: {each.obstacle}" for each in found.standings if each.runs and each.obstacle]:
+        yield Text("Some attempts counted neither as a pass nor as a hit:", "warning")
+        yield Bullets(errors[:_TABLE_ROWS])
     if found.simulated:
         yield Text(SIMULATOR_NOTE, "quiet")
 

@@ -56,6 +56,7 @@ def _body(summary: Summary, commands: list[str | None]) -> Iterator[Block]:
         rows = [replace(row, case=row.test, test="") if row.test else row for row in rows]
     else:
         yield Text(_tally(rows))
+    yield from (Text(f"Warning: {warning}.", "warning") for warning in summary.warnings)
     if summary.machine_faults:
         yield Text(machine_fault_note(summary.machine_faults), "warning")
     yield from _suspects(rows, commands)
@@ -93,7 +94,7 @@ def _rate(row: Row, side: SideSummary) -> str:
     rate = side.rate
     uncounted = ", ".join(f"{n} {outcome}" for outcome, n in side.outcomes.items() if outcome not in COUNTED)
     if not rate.runs:
-        return uncounted or "not run"
+        return uncounted or ("no steady output" if side.outcomes else "not run")
     text = f"{rate.hits}/{rate.runs} (deterministic)" if row.deterministic else describe(rate)
     if side.attempts != rate.runs:
         text += f", in {counted(side.attempts, 'attempt')}"
@@ -222,8 +223,8 @@ def _metrics(rows: list[Row]) -> Iterator[Block]:
         (
             row.name,
             each.name,
-            f"{each.baseline:.5g}",
-            f"{each.candidate:.5g}",
+            "not finite" if each.baseline is None else f"{each.baseline:.5g}",
+            "not finite" if each.candidate is None else f"{each.candidate:.5g}",
             _ratio(each),
             _METRIC_WORDS[each.status],
         )
@@ -248,7 +249,7 @@ def _scope(summary: Summary) -> Iterator[str]:
         where = f" in {excluded:,} of {counted(len(rows), 'case')}" if len(rows) > 1 else ""
         yield f"A rise in the hit rate of {rise} or more is excluded{where}, at 95%. A smaller rise is not."
         yield "That test is one-sided and on the difference; each side's own interval is two-sided, and wider."
-    elif any(row.candidate.attempts and not row.deterministic for row in rows):
+    elif any(row.ruling.kind is Kind.UNDECIDED and row.candidate.attempts and not row.deterministic for row in rows):
         yield f"A rise in the hit rate of {rise} had to be excluded, and was not."
     if once := sum(row.deterministic and row.candidate.attempts > 0 for row in rows):
         yield f"Deterministic, so run once a side, and twice where they differed: {counted(once, 'case')}."

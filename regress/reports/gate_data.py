@@ -18,6 +18,7 @@ def gate_data(summary: Summary, settle_commands: list[str | None]) -> dict[str, 
         "candidate": summary.candidate,
         "tolerance": summary.terms.tolerance,
         "stopped": summary.stopped or None,
+        "warnings": summary.warnings,
         "results": [_row_data(*each) for each in zip(summary.rows, settle_commands, strict=True)],
         "conditions": [
             {"table": table, "explanations": explanations}

@@ -43,6 +43,7 @@ def row_data(row: Row) -> dict[str, Any]:
         "simulated": row.job.simulated,
         "runs": row.rate.runs,
         "hits": row.rate.hits,
+        "attempts": row.attempts,
         "interval": [row.rate.low, row.rate.high],
         "interval_method": row.rate.method,
         "verdict": row.verdict,
@@ -95,9 +96,11 @@ def verdict_text(row: Row) -> Text:
 def rate_text(row: Row) -> str:
     uncounted = [f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED]
     if not row.rate.runs:
-        return "no runs"
+        return ", ".join(["no runs", *uncounted])
     certain = row.job.request.case.deterministic and row.rate.runs == 1
     text = f"{row.rate.hits}/1 (deterministic)" if certain else describe(row.rate)
+    if row.attempts != row.rate.runs:
+        text += f", in {counted(row.attempts, 'attempt')}"
     return f"{text}; also {', '.join(uncounted)}" if uncounted else text
 
 
@@ -213,13 +216,15 @@ def _closing(summary: RunSummary) -> Iterator[Block]:
         yield Text(f"{counted(unfinished, 'case')} stopped short of what was asked for.", "warning")
     elif code is ExitCode.NO_ANSWER and not any(row.rate.runs for row in summary.rows):
         yield Text("Nothing was judged, so this is no pass.", "warning")
+    if errors := sum(row.outcomes.get(Outcome.ERROR, 0) for row in summary.rows):
+        yield Text(f"{counted(errors, 'error')} counted neither as a pass nor as a hit.", "warning")
     yield Text(f"Run {summary.run} (seed {summary.seed}) is stored in {summary.database}", "quiet")
 
 
 def _rule_out(summary: RunSummary, rate: str) -> Text:
     wanted = summary.rule.runs_wanted
     if summary.exit_code is ExitCode.OK:
-        short = sum(row.rate.runs < wanted for row in summary.rows)
+        short = sum(row.attempts < wanted for row in summary.rows)
         if short == len(summary.rows):
             return Text("No rate was measured: one attempt settles a deterministic case.", "good")
         scope = f", except in {counted(short, 'case')} that skipped or ran only once" if short else ""

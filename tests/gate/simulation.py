@@ -2,6 +2,7 @@
 
 import random
 from collections import deque
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 from regress.flaky.intervals import ALPHA
@@ -15,6 +16,13 @@ PASS = Result(Outcome.PASS)
 FAIL = Result(Outcome.FAIL, signature="fail: wrong", message="wrong")
 
 
+@dataclass(frozen=True)
+class Polluted:
+    """A program of two tests. The second hits at this rate, but only if the first ran before it."""
+
+    rate: float
+
+
 def job(name, side, source=None, **keys):
     case = Case(name, keys.pop("body", Command("true", ".")), **keys)
     return Job(Request(case, NO_TOOLCHAIN, "command"), side, settled=source if type(source) is Result else None)
@@ -26,6 +34,8 @@ def draw(source, rng, tests=()):
         return (FAIL if rng.random() < source else PASS,)
     if isinstance(source, Result):
         return (source,)
+    if isinstance(source, Polluted):
+        return draw({"polluter": 0, "victim": source.rate if not tests or "polluter" in tests else 0}, rng, tests)
     if callable(source):
         results = source(rng)
         return (results,) if isinstance(results, Result) else tuple(results)
@@ -49,7 +59,7 @@ def drive(policy, sources, rng, slots=1, seconds=lambda key: 1.0, budget=None):
             break
         for step in in_flight.popleft():
             results = draw(sources[step.job], rng, step.tests)
-            policy.observe(Attempt(step.job, step.number, 0, HOST, 0.0, seconds(step.job), results))
+            policy.observe(Attempt(step.job, step.number, 0, HOST, 0.0, seconds(step.job), results, step.tests))
             steps.append(step)
     return steps
 
@@ -70,10 +80,10 @@ def gate(cases, seed=0, terms=Terms(), slots=1, budget=None, **keys):  # noqa: B
 
 
 def one_of(cases, before, after, seed):
-    """The row of one case in a suite of that many. Cases share nothing but the chance of a false alarm."""
+    """The last row of one case in a suite of that many. Cases share nothing but the chance of a false alarm."""
     contest = Contest(job("c", BASELINE), job("c", CANDIDATE), Terms(), ALPHA / cases, seed)
     policy = SimpleNamespace(
         next_order=lambda: contest.next_order() if contest.is_ready else None, observe=contest.observe
     )
     drive(policy, {("c", BASELINE): before, ("c", CANDIDATE): after}, random.Random(seed))
-    return contest.rows()[0]
+    return contest.rows()[-1]

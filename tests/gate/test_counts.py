@@ -39,6 +39,12 @@ def test_both_errors_stay_under_five_percent(runs):
         assert chance({"unchanged", "improved"}, rate, rate + 0.1) <= 0.05
 
 
+def test_a_small_rise_that_is_shown_is_also_said_to_be_below_the_tolerance():
+    row = compare_counts((1000, 10_000), (1200, 10_000), Terms())
+    assert (row.ruling.change, row.excluded_rise) == ("regressed", 0.1)
+    assert compare_counts((0, 20), (11, 20), Terms()).excluded_rise is None
+
+
 def test_the_runs_still_needed_do_settle_it():
     more = compare_counts((0, 20), (0, 20), Terms()).runs_needed
     assert [change((0, 20 + n), (0, 20 + n)) for n in (more - 1, more)] == ["inconclusive", "unchanged"]

@@ -160,6 +160,21 @@ def test_each_test_of_a_real_pytest_run_is_judged(regress, project, tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("line", "build", "warns"),
+    [
+        ("true", "", True),
+        ("true", "build = 'touch shared'", True),
+        ("true", "build = 'touch $REGRESS_BUILD_DIR/own'", False),
+        ("test -x $REGRESS_CC", "", False),
+    ],
+)
+def test_a_command_that_no_toolchain_builds_gets_a_warning(regress, project, line, build, warns):
+    project(command(line, f"deterministic = true\n{build}"), new='flags = ["-O1"]')
+    done = regress("gate", "s.toml", *SIDES)
+    assert (done.code, "run the same binary" in done.out) == (0, warns)
+
+
 def test_nothing_to_compare_is_no_acceptance(regress, project):
     project(command("echo no GPU", 'skip_on = ["no GPU"]'))
     for more in ((), ("-k", "absent")):

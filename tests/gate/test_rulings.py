@@ -5,12 +5,12 @@ import pytest
 from regress.gate.follow_up import round_tolerance
 from regress.gate.summary import BASELINE, CANDIDATE, Terms
 from regress.model import Command, Kernel, Metric, Outcome, Result, StaticCheck
-from tests.gate.simulation import FAIL, PASS, gate
+from tests.gate.simulation import FAIL, PASS, Polluted, gate
 
 CRASH = Result(Outcome.CRASH, signature="crash: signal 11")
 SKIP = Result(Outcome.SKIP, message="no fp4")
 NO_BUILD = Result(Outcome.BUILD_ERROR, message="unknown builtin")
-ERROR = Result(Outcome.ERROR, message="no such instruction")
+ERROR = Result(Outcome.ERROR, message="no kernel image is available")
 LOST = Result(Outcome.ERROR, message="the device is gone", machine_fault=True)
 
 
@@ -64,10 +64,16 @@ def one(baseline, candidate, **keys):
         (NO_BUILD, SKIP, "inconclusive", "undecided", 3),
         (SKIP, 0, "unchanged", "unchanged", 0),
         (SKIP, SKIP, "inconclusive", "undecided", 3),
-        (0, always(ERROR), "inconclusive", "undecided", 3),
-        (always(ERROR), 0, "inconclusive", "undecided", 3),
+        (0, always(ERROR), "regressed", "no_longer_runs", 1),
+        (0, ERROR, "regressed", "no_longer_runs", 1),
+        (always(ERROR), 0, "improved", "fixed", 0),
+        (always(ERROR), always(ERROR), "inconclusive", "undecided", 3),
+        (0, always(LOST), "inconclusive", "undecided", 4),
+        (0, LOST, "inconclusive", "undecided", 4),
+        (0, sometimes(0.2, LOST), "unchanged", "unchanged", 0),
         (0, first(PASS, then=LOST), "inconclusive", "undecided", 4),
-        (0, sometimes(0.2, ERROR), "unchanged", "unchanged", 0),
+        (0, sometimes(0.2, ERROR), "regressed", "no_longer_runs", 1),
+        (sometimes(0.2, ERROR), sometimes(0.2, ERROR), "unchanged", "unchanged", 0),
         (FAIL, CRASH, "regressed", "new_signature", 1),
         (FAIL, FAIL, "inconclusive", "undecided", 3),  # Calibration found no steady output on either side.
     ],
@@ -169,10 +175,25 @@ def kinds(summary):
     return {row.test: row.ruling.kind for row in summary.rows}
 
 
-def test_each_inner_test_is_judged_and_runs_narrow_to_the_undecided():
+def test_each_inner_test_is_judged_in_runs_of_the_whole_program():
     summary, steps = gate([({"a": 0, "b": 0, "c": 0.3}, {"a": 0, "b": 0.6, "c": 0.3})])
     assert kinds(summary) == {"a": "unchanged", "b": "newly_failing", "c": "known"}
-    assert list(dict.fromkeys(step.tests for step in steps)) == [(), ("a", "c"), ("c",)]
+    assert list(dict.fromkeys(step.tests for step in steps)) == [()]
+
+
+def test_a_test_that_fails_only_after_another_is_rejected():
+    decisions = [gate([(Polluted(0), Polluted(0.25))] + [(0, 0)] * 9, seed)[0].decision for seed in range(10)]
+    assert decisions == ["reject"] * 10
+
+
+def test_errors_are_reported_and_block_where_both_sides_give_them():
+    row, _, _ = one(0, first(LOST))
+    assert row.notes == ("1 of the candidate's attempts ended in an error: the device is gone",)
+    assert gate([(always(ERROR), always(ERROR)), (0, 0)])[0].decision == "inconclusive"
+
+
+def test_what_a_static_check_cannot_follow_is_no_regression():
+    assert one(0, always(ERROR), body=StaticCheck(Kernel("k.hip")))[1].decision == "inconclusive"
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -188,8 +209,16 @@ def test_a_test_that_vanished_or_is_skipped_blocks(deterministic):
 
 
 def test_tests_after_a_crash_are_reached_by_leaving_it_out():
-    summary, _ = gate([({"a": 0, "b": 0, "c": 0}, {"a": always(CRASH), "b": 0, "c": 0.5})])
+    summary, steps = gate([({"a": 0, "b": 0, "c": 0}, {"a": always(CRASH), "b": 0, "c": 0.5})], slots=4)
     assert kinds(summary) == {"a": "newly_failing", "b": "unchanged", "c": "newly_failing"}
+    assert list(dict.fromkeys(step.tests for step in steps)) == [(), ("b", "c")]
+    assert summary.rows[1].baseline.attempts <= sum(step.tests != () for step in steps) / 2
+    assert "runs without a" in summary.rows[1].notes[0]
+
+
+def test_filtered_runs_do_not_clear_a_test_that_hit_in_the_whole_program():
+    summary, _ = gate([({"polluter": always(CRASH), "victim": 0}, Polluted(1))])
+    assert kinds(summary) == {"polluter": "fixed", "victim": "undecided"}
 
 
 def test_a_crash_that_no_test_accounts_for_gets_a_row_of_its_own():
@@ -233,6 +262,26 @@ def measured(mean, hit_rate=0.0, name="tflops"):
 def test_metrics(baseline, candidate, change, kind, status):
     row, _, _ = one(baseline, candidate)
     assert (row.ruling.change, row.ruling.kind, row.metrics[0].status) == (change, kind, status)
+
+
+def norm(value):
+    return Result(Outcome.PASS, metrics={"norm_error_1": value})
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "decision"),
+    [
+        (always(norm(0.0)), always(norm(0.0)), "accept"),
+        (always(norm(0.93)), always(norm(1e-7)), "accept"),
+        (measured(1e-7, name="norm_error"), measured(1e-7, name="norm_error"), "accept"),
+        (always(norm(0.0)), always(norm(0.93)), "reject"),
+        (always(norm(1e-7)), always(norm(float("nan"))), "reject"),
+        (always(norm(1e-7)), sometimes(0.25, norm(0.93), norm(1e-7)), "reject"),
+        (first(FAIL, then=norm(1e-7)), always(norm(0.93)), "reject"),
+    ],
+)
+def test_an_error_norm_is_held(baseline, candidate, decision):
+    assert one(baseline, candidate)[1].decision == decision
 
 
 def test_a_lone_hit_on_the_candidate_excuses_no_slowdown():

@@ -55,14 +55,26 @@ def test_cases_are_judged_each_in_its_own_way_and_a_build_error_stops_no_other(r
     assert {name[3:]: row["outcomes"] for name, row in done.rows.items()} == {
         "steady[broken=0]": {"pass": 3},
         "steady[broken=1]": {"build_error": 1},
-        "unsteady[broken=0]": {"fail": 1},
+        "unsteady[broken=0]": {"fail": 3},
         "varied[broken=0]": {"pass": 3},
         "wave64[broken=0]": {"skip": 1},
     }
     broken = done.rows["s::steady[broken=1]"]
     assert (broken["verdict"], broken["runs"], broken["interval"]) == ("error", 0, [0, 1])
     assert "k.hip:4:3: error" in broken["examples"][0]["message"]
-    assert "no majority" in done.rows["s::unsteady[broken=0]"]["examples"][0]["message"]
+    assert "no majority" in done.rows["s::unsteady[broken=0]"]["warnings"][0]
+
+
+def test_a_kernel_without_a_reference_that_often_crashes_gets_a_measured_rate(regress, tmp_path):
+    (tmp_path / "k.hip").write_text(
+        'extern "C" __global__ void fill(const int* in, int* out) {\n'
+        "  __shared__ volatile int index[32];\n"
+        "  int t = threadIdx.x;\n"
+        "  if (t < 32) { index[t] = t; out[t + 32] = 0; } else out[t - 32] = in[index[t - 32]];\n}"
+    )
+    (tmp_path / "s.toml").write_text(KERNEL + case("c", block=64))
+    (row,) = regress("run", "s.toml", "--toolchain", "llvm@22", "-n", 50, "--seed", 5, "--json").json["results"]
+    assert (row["verdict"], row["runs"], set(row["outcomes"])) == ("flaky", 50, {"pass", "crash"})
 
 
 def test_a_ready_code_object_runs_and_a_truncated_one_is_refused(regress, tmp_path, compile_kernel):

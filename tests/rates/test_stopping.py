@@ -38,6 +38,10 @@ def test_rule_out_takes_just_the_runs_that_it_needs(rate, runs):
     assert (evidence.attempts, policy.is_met(JOB.key)) == (runs, True)
 
 
+def test_rule_out_counts_attempts_and_not_the_trials_inside_them():
+    assert play(StoppingRule(rule_out=0.1), lambda: (Result(Outcome.PASS, k_of_n=(0, 1000)),))[1].attempts == 29
+
+
 def test_rule_out_counts_no_skip_and_waits_for_every_inner_test():
     results = iter(
         [(Result(Outcome.SKIP),)] * 3
