@@ -1,15 +1,19 @@
 """The `regress` command. It loads a subcommand only when that is asked for, so that it starts quickly."""
 
+import errno
 import io
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
+from pathlib import Path
 from typing import NoReturn
 
 import click
 from click.shell_completion import CompletionItem
 
+from regress.cli.streams import protect_standard_streams
 from regress.errors import ExitCode, RegressError, suggestion
 
 _COMMANDS = {
@@ -73,52 +77,64 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # How a CI system cancels a job.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A report is worth more than its accents.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # CI systems cancel a job with SIGTERM.
+    protect_standard_streams()
+    words = sys.argv[1:]
     try:
-        sys.exit(cli.main(_words(), prog_name="regress", standalone_mode=False) or 0)
+        if any(word.startswith("--resume") for word in words):
+            from regress.cli.resuming import completed
+
+            words = completed(cli, words)
+        sys.exit(cli.main(list(words), prog_name="regress", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(ExitCode.BAD_INPUT)
-    except click.UsageError as error:
-        hint = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
-        _fail(error.format_message().rstrip(".") + hint, ExitCode.BAD_INPUT)
-    except click.ClickException as error:
-        _fail(error.format_message(), ExitCode.BAD_INPUT)
-    except (click.Abort, KeyboardInterrupt):
-        _fail("interrupted; what finished is stored", ExitCode.INTERRUPTED)
-    except RegressError as error:
-        _fail(str(error), error.exit_code)
-    except UnicodeEncodeError as error:
-        _fail(
-            f"{error.object!r} is not valid UTF-8 text; rename it, or reach it through a script",
-            ExitCode.BAD_INPUT,
-        )
-    except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), ExitCode.BROKEN)
-    except Exception as error:
-        # Python's own exit code for this is 1, which would read as a finding.
-        sys.excepthook(type(error), error, error.__traceback__)
-        _fail(f"a fault in regress itself: {type(error).__name__}: {error}", ExitCode.BROKEN)
+    except (Exception, KeyboardInterrupt) as error:
+        _fail(error, words)
 
 
-def _words() -> list[str]:
-    words = sys.argv[1:]
-    if not any(word.startswith("--resume") for word in words):
-        return words
-    from regress.cli.resuming import completed
+def _explain(error: BaseException) -> tuple[str, ExitCode]:
+    match error:
+        case click.UsageError():
+            hint = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
+            return error.format_message().rstrip(".") + hint, ExitCode.BAD_INPUT
+        case click.ClickException():
+            return error.format_message(), ExitCode.BAD_INPUT
+        case click.Abort() | KeyboardInterrupt():
+            return "interrupted; what finished is stored", ExitCode.INTERRUPTED
+        case RegressError():
+            return str(error), error.exit_code
+        case UnicodeEncodeError():
+            message = f"{error.object!r} is not valid UTF-8 text; rename it, or reach it through a script"
+            return message, ExitCode.BAD_INPUT
+        case OSError():
+            code = ExitCode.BAD_INPUT if error.errno in (errno.ENAMETOOLONG, errno.ELOOP) else ExitCode.BROKEN
+            return f"{error.filename}: {error.strerror}" if error.filename else str(error), code
+        case MemoryError():
+            return "there is not enough memory; free some, or try a smaller -j", ExitCode.BROKEN
+    sys.excepthook(type(error), error, error.__traceback__)
+    # Python's own exit code would be 1, which reads as a finding.
+    return f"a fault in regress itself: {type(error).__name__}: {error}", ExitCode.BROKEN
 
-    return completed(cli, words)
 
-
-def _fail(message: str, code: int) -> NoReturn:
+def _fail(error: BaseException, words: list[str]) -> NoReturn:
+    from regress.cli.command_line import find_command, split_options
+    from regress.cli.output import replace_old_reports
     from regress.reports.formats import json_object
     from regress.reports.text import printable
 
+    message, code = _explain(error)
     message = printable(message)
     click.echo(f"regress: {message}", err=True)
-    ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    # With an argument missing, what follows --junit may have been meant as the input: `regress import --junit a.xml`.
+    if not (isinstance(error, click.MissingParameter) and isinstance(error.param, click.Argument)):
+        path, command = find_command(cli, words)
+        parts = split_options(command, words[len(path) :])
+        files = {part.name: Path(part.words[-1]) for part in parts if part.name in ("markdown", "junit", "csv")}
+        replace_old_reports(files, f"regress: {message}", code)
+    ours = words[: words.index("--")] if "--" in words else words
     if "--json" in ours or "--format=json" in ours or ("--format", "json") in pairwise(ours):
-        click.echo(json_object({"error": message}))
+        with suppress(OSError):
+            click.echo(json_object({"error": message}))
+    sys.stdout = io.StringIO()  # If a report is stuck in a full disk, Python would retry at exit, and exit with 120.
     sys.exit(code)

@@ -1,17 +1,17 @@
 """Where a command's report goes, and the session whose progress the user sees."""
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from regress.errors import InputError, suggestion
+from regress.errors import ExitCode, InputError, suggestion
 from regress.plugins.manager import reporters
-from regress.reports.document import Report
+from regress.reports.document import Report, Text
+from regress.reports.formats import builtin_reporters
 
 if TYPE_CHECKING:
     from regress.engine.session import Session
@@ -35,25 +35,34 @@ class Output:
             )
         self._files = {name: Path(path) for name, path in files.items() if path != "-"}
         for name, path in self._files.items():
-            nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
+            nearest = next(each for each in (path, *path.absolute().parents) if os.path.exists(each))
             if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
                 raise InputError(f"--{name} {path}: it cannot be written; name a file in a writable folder")
+        replace_old_reports(self._files, "regress has not finished", ExitCode.INTERRUPTED)  # In case it is killed.
 
     def deliver(self, report: Report) -> NoReturn:
         """Prints and writes the report, and exits with its code."""
         colour = False if os.environ.get("NO_COLOR") else None
         try:
             click.echo(self._reporters[self.format_name].render(report), color=colour)
-        except BrokenPipeError:
-            # `| head` must cost neither the files nor the exit code.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        self.write_files(report)
+        finally:
+            self.write_files(report)
         raise click.exceptions.Exit(report.exit_code)
 
     def write_files(self, report: Report) -> None:
         for name, path in self._files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(self._reporters[name].render(report) + "\n", encoding="utf-8")
+
+
+def replace_old_reports(files: Mapping[str, Path], message: str, code: ExitCode) -> None:
+    """Overwrites each existing file, by format, so that an earlier run's report cannot be taken for this one's."""
+    report = Report({"error": message}, [Text(message, "bad")], code)
+    formats = {reporter.name: reporter for reporter in builtin_reporters()}  # A plugin may be what failed.
+    for name, path in files.items():
+        with suppress(OSError):
+            if path.is_file() and str(path) != "-":
+                path.write_text(formats[name].render(report) + "\n" if name in formats else "", encoding="utf-8")
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """Opens the database: recognises it, migrates it, and turns SQLite's faults into clear errors."""
 
+import fcntl
 import os
 import sqlite3
+import struct
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
 import msgspec
 from sqlalchemy import Connection, StaticPool, create_engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, NoResultFound
 
 from regress.db.schema import APPLICATION_ID, REVISION
 from regress.errors import InputError, MachineError, RegressError
@@ -35,25 +37,39 @@ def json_text(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-class Database:
-    """Without `create`, a file that does not exist reads as an empty database, and is not made."""
+def make_folder_for(path: Path) -> None:
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path == _DEFAULT:  # Nobody asked for this folder, so it must not show up in `git status`.
+            (path.parent / ".gitignore").write_text("*\n")
 
-    def __init__(self, path: Path, *, create: bool = False) -> None:
+
+class Database:
+    """An open database, migrated to the current schema.
+
+    Without `create`, a missing file reads as an empty database and is not made, and a read-only one is read from a
+    private copy. `snapshot` asks for such a copy in any case, so that the file stays exactly as it is.
+    """
+
+    def __init__(self, path: Path, *, create: bool = False, snapshot: bool = False) -> None:
         self.path = path
+        self._run_lock: int | None = None
         if os.path.isdir(path):
             raise InputError(f"{path} is a folder, not a database; name a file, such as {path / 'history.db'}")
-        # SQLite takes a device, or a file of one byte, for empty, and writes to it.
+        # SQLite takes a device, or a file of one byte, for an empty database, and writes to it.
         if os.path.exists(path) and (not path.is_file() or path.stat().st_size == 1):
             raise self._not_ours()
-        with self._explained():
-            if create and not path.parent.is_dir():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                if path == _DEFAULT:  # Nobody asked for it, so it must not show up in their `git status`.
-                    (path.parent / ".gitignore").write_text("*\n")
-            file = path.absolute() if create or (path.exists() and path.stat().st_size) else ":memory:"
+        self._file = Path(os.path.realpath(path))
+        with self._clear_errors():
+            if create:
+                make_folder_for(path)
+            is_missing = not create and not (path.exists() and path.stat().st_size)
+            is_copy = not (create or is_missing) and (snapshot or not _is_writable(self._file))
+            self._sqlite = self._private_copy() if is_copy else _connect(":memory:" if is_missing else self._file)
+            self._inode = None if is_copy or is_missing else _inode_of(self._file)
             self._engine = create_engine(
                 "sqlite://",
-                creator=lambda: sqlite3.connect(file, BUSY_SECONDS, isolation_level=None, check_same_thread=False),
+                creator=lambda: self._sqlite,
                 poolclass=StaticPool,
                 json_serializer=json_text,
                 json_deserializer=msgspec.json.decode,
@@ -61,9 +77,19 @@ class Database:
             self._connection = self._engine.connect()
         try:
             self._make_current()
+            if is_copy:  # A write would be lost with the copy.
+                self.outside_transaction("PRAGMA query_only = ON")
         except BaseException:
             self.close()
             raise
+
+    def _private_copy(self) -> sqlite3.Connection:
+        # With no write-ahead log nobody has the file open, and SQLite must not make a log in someone else's folder.
+        mode = "mode=ro" if os.path.exists(f"{self._file}-wal") else "immutable=1"
+        copy = _connect("")  # SQLite keeps this in a temporary file.
+        with closing(sqlite3.connect(f"{self._file.as_uri()}?{mode}", BUSY_SECONDS, uri=True)) as original:
+            original.backup(copy)
+        return copy
 
     def __enter__(self) -> Self:
         return self
@@ -74,25 +100,57 @@ class Database:
     def close(self) -> None:
         self._connection.close()
         self._engine.dispose()
+        if self._run_lock is not None:
+            os.close(self._run_lock)
+            self._run_lock = None
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether the open file is no longer the one at its path."""
+        return self._inode is not None and self._inode != _inode_of(self._file)
+
+    def copy_to(self, path: Path) -> None:
+        with self._clear_errors(), closing(_connect(path)) as copy:
+            self._sqlite.backup(copy)
+
+    def lock_run(self, run: int) -> bool:
+        """Marks a run as live until this database is closed or this process dies. False if it is live already.
+
+        The lock is on one byte of the write-ahead log. That file exists while anyone has the database open, and
+        SQLite keeps no locks of its own on it, which closing our descriptor would drop.
+        """
+        self._run_lock = os.open(f"{self._file}-wal", os.O_WRONLY | os.O_CREAT, 0o666)
+        try:
+            fcntl.fcntl(
+                self._run_lock, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, run, 1, 0)
+            )
+        except BlockingIOError:
+            return False
+        return True
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One snapshot, which no writer blocks or changes."""
-        with self._explained(), self._connection.begin():
+        with self._clear_errors(), self._connection.begin():
             self._connection.exec_driver_sql("BEGIN")
             yield self._connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """One transaction. It takes the write lock first, as a later upgrade could fail without waiting."""
-        with self._explained(), self._connection.begin():
+        with self._clear_errors(), self._connection.begin():
             self._connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield self._connection
 
     def outside_transaction(self, statement: str) -> None:
         """For pragmas and VACUUM."""
-        with self._explained(), self._connection.begin():
+        with self._clear_errors(), self._connection.begin():
             self._connection.exec_driver_sql(statement).close()
+
+    def check_integrity(self) -> None:
+        with self.reading() as connection:
+            if (health := connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
+                raise self._damaged(health)
 
     def _make_current(self) -> None:
         with self.reading() as connection:
@@ -142,13 +200,15 @@ class Database:
                 time.sleep(0.02)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _clear_errors(self) -> Iterator[None]:
         try:
             yield
         except DBAPIError as error:
             raise self._explanation(error.orig) from error
         except sqlite3.Error as error:
             raise self._explanation(error) from error
+        except (msgspec.DecodeError, NoResultFound) as error:
+            raise self._damaged(error) from error
         except OSError as error:
             if error.filename is None or Path(error.filename) not in (self.path, *self.path.parents):
                 raise
@@ -157,12 +217,17 @@ class Database:
     def _not_ours(self) -> InputError:
         return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
 
+    def _damaged(self, error: object) -> InputError:
+        return InputError(
+            f"{self.path} is cut short or damaged ({error}); copy it again, try sqlite3's .recover on it, or {_ANOTHER}"
+        )
+
     def _explanation(self, error: BaseException | None) -> RegressError:
         match getattr(error, "sqlite_errorcode", 0) & 0xFF:
             case sqlite3.SQLITE_NOTADB:
                 return self._not_ours()
             case sqlite3.SQLITE_CORRUPT:
-                return InputError(f"{self.path} is damaged ({error}); try sqlite3's .recover on it, or {_ANOTHER}")
+                return self._damaged(error)
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return MachineError(
                     f"the database {self.path} cannot be written ({error}): is the disk full? "
@@ -180,3 +245,15 @@ class Database:
 
 class _BusyError(MachineError):
     pass
+
+
+def _connect(file: str | Path) -> sqlite3.Connection:
+    return sqlite3.connect(file, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+
+
+def _is_writable(file: Path) -> bool:
+    return all(os.access(each, os.W_OK, effective_ids=True) for each in (file, file.parent))
+
+
+def _inode_of(file: Path) -> int | None:
+    return file.stat().st_ino if file.exists() else None

@@ -1,16 +1,14 @@
 """Merges in another regress database. A run keeps its uuid, so a second merge adds only what is new."""
 
-import sqlite3
-import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import Connection, Table
 
 from regress.db import schema
-from regress.db.database import BUSY_SECONDS, Database
+from regress.db.database import Database
 from regress.errors import InputError
 from regress.model import Record
 
@@ -35,31 +33,13 @@ def is_database(path: Path) -> bool:
 @contextmanager
 def snapshot_of(path: Path) -> Iterator[Database]:
     """A private copy: the original may be in use, read-only or of an older schema, and stays as it is."""
-    with tempfile.TemporaryDirectory(prefix="regress-merge-") as folder:
-        copy = Path(folder, "copy.db")
-        _copy(path, copy)
+    with ExitStack() as stack:
         try:
-            database = Database(copy)
+            database = stack.enter_context(Database(path, snapshot=True))
+            database.check_integrity()
         except InputError as error:
-            raise InputError(str(error).replace(str(copy), str(path)).partition("; ")[0]) from error
-        with database:
-            yield database
-
-
-def _copy(path: Path, copy: Path) -> None:
-    # With no write-ahead log nobody has it open, and SQLite must not make one in someone else's folder.
-    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
-    try:
-        with (
-            closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", BUSY_SECONDS, uri=True)) as source,
-            closing(sqlite3.connect(copy)) as target,
-        ):
-            source.backup(target)
-            (health,) = target.execute("PRAGMA quick_check(1)").fetchone()
-    except sqlite3.Error as error:
-        health = str(error)
-    if health != "ok":
-        raise InputError(f"{path}: the database is cut short or damaged ({health}); copy it again")
+            raise InputError(str(error).partition("; ")[0]) from error  # The advice is about --db, not this file.
+        yield database
 
 
 def merge(source: Connection, target: Connection, path: Path) -> Merged:

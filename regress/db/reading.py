@@ -91,7 +91,7 @@ def _attempt(rows: list[Row[Any]], key: JobKey) -> Attempt:
 
 def _result(row: Row[Any]) -> Result:
     return Result(
-        Outcome(row.outcome),
+        msgspec.convert(row.outcome, Outcome),
         test=row.test,
         message=row.message,
         signature=row.signature,

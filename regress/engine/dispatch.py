@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import signal
 import threading
 import time
@@ -17,9 +18,14 @@ from regress.model import Attempt, Job, JobKey, Step
 TICK_SECONDS = 0.05  # How often attempts are stored, and so about what a kill can lose.
 BATCH_SECONDS = 0.03  # Quick attempts travel together, so that a slot is not left waiting for each.
 LOOKAHEAD = 20  # A batch holds at most one in this many of a job's attempts so far, which bounds overshoot.
-
+SIGNAL_GRACE_SECONDS = 0.25  # A SIGTERM to the whole tree may reach an attempt this much sooner than it reaches us.
+_TERMINATED = re.compile(r"SIGTERM|status 143")
 
 Ending = StopReason
+
+
+def _was_terminated(attempt: Attempt) -> bool:
+    return any(result.message and _TERMINATED.search(result.message) for result in attempt.results)
 
 
 class _Lane:
@@ -63,7 +69,7 @@ class Dispatch:
         self._waiting: deque[Tasks] = deque()
         self._unstored: list[Attempt] = []
         self._attempts = self._hits = 0
-        self._interrupted = False
+        self._interrupted_at: float | None = None
 
     def run(self, deadline: float = math.inf) -> StopReason:
         with self._deferring_signals():
@@ -73,15 +79,15 @@ class Dispatch:
                 self._executor.close()
                 raise
             if stop_reason is StopReason.INTERRUPTED:
-                self._accept(self._executor.close())
+                self._accept(self._not_cut_off(self._executor.close()))
             self._tick()
         self._hand_over_the_rest()
-        return StopReason.INTERRUPTED if self._interrupted else stop_reason
+        return StopReason.INTERRUPTED if self._interrupted_at else stop_reason
 
     def _loop(self, deadline: float) -> StopReason:
         executor = self._executor
         next_tick = time.monotonic() + TICK_SECONDS
-        while not self._interrupted:
+        while not self._interrupted_at:
             in_budget = time.monotonic() < deadline
             while in_budget and executor.busy < executor.slots and (batch := self._next_batch()):
                 executor.submit(batch, self._requests)
@@ -91,7 +97,7 @@ class Dispatch:
                 return StopReason.NO_DEVICE if in_budget else StopReason.BUDGET
             news = executor.collect(max(0.0, next_tick - time.monotonic()))
             self._waiting.extendleft(reversed(news.returned))
-            self._accept(news.attempts)
+            self._accept(self._not_cut_off(news.attempts))
             if time.monotonic() >= next_tick:
                 self._tick()
                 next_tick = time.monotonic() + TICK_SECONDS
@@ -124,6 +130,14 @@ class Dispatch:
         else:
             return False
         return True
+
+    def _not_cut_off(self, attempts: list[Attempt]) -> list[Attempt]:
+        """Drops the attempts that the signal which stops this run may have ended. A resumed run repeats them."""
+        if not self._interrupted_at and any(map(_was_terminated, attempts)):
+            time.sleep(SIGNAL_GRACE_SECONDS)
+        if not self._interrupted_at:
+            return attempts
+        return [each for each in attempts if each.finished < self._interrupted_at and not _was_terminated(each)]
 
     def _accept(self, attempts: list[Attempt]) -> None:
         self._unstored += attempts
@@ -158,7 +172,7 @@ class Dispatch:
         """Ctrl-C takes effect between two rounds of the loop, and so never in the middle of a write."""
 
         def interrupt(*_: object) -> None:
-            self._interrupted = True
+            self._interrupted_at = self._interrupted_at or time.time()
 
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, interrupt) for number in numbers}

@@ -14,6 +14,7 @@ from regress.cache import has_blob
 from regress.db import reading, writing
 from regress.db.database import Database, database_path
 from regress.db.origin import Origin, find_origin
+from regress.db.recovery import close_and_restore
 from regress.db.state import State, notes_from_state, state_from_notes
 from regress.engine import calibration
 from regress.engine.dispatch import Dispatch
@@ -25,6 +26,7 @@ from regress.engine.policy import FixedOrders, Policy, StopReason
 from regress.engine.resuming import check_never_ran, check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Settings
+from regress.errors import InputError
 from regress.model import Attempt, Case, Job, JobKey, Record, Step, Toolchain, digest_of
 
 if TYPE_CHECKING:
@@ -77,10 +79,13 @@ class Session:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._executor is not None:
             self._executor.close()
-        if self._database is not None:
-            with self._database:
-                if self.run and not (self._finished or self._is_as_found):
-                    self._end("interrupted" if kind is KeyboardInterrupt else "failed")
+        if self._database is None:
+            return
+        with self._database:
+            if self.run and not (self._finished or self._is_as_found):
+                self._end("interrupted" if kind is KeyboardInterrupt else "failed")
+            if self._database.is_deleted:
+                self.listener.announce(close_and_restore(self._database))
 
     @property
     def run(self) -> int:
@@ -119,7 +124,10 @@ class Session:
                 self.origin = reading.origin_of(connection, run)
                 self._notes = reading.notes_of(connection, run)
                 self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
-                self.listener.announce(f"Resuming run {run}")
+            if not self.database.lock_run(run):
+                raise InputError(f"run {run} is still going in another process; wait for it or stop it, then resume")
+        if self.settings.resume is not None:
+            self.listener.announce(f"Resuming run {run}")
         self._writer = writing.RunWriter(run)
 
     def join(self, uuid: str, suite: str | Path | None = None) -> None:

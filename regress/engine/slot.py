@@ -3,7 +3,6 @@
 import contextlib
 import os
 import select
-import signal
 import subprocess
 import sys
 import time
@@ -17,11 +16,11 @@ from regress.engine.executor import Collected, Task, Tasks
 from regress.engine.leases import Leases
 from regress.engine.messages import Batch, Frames, GpuNews, News, frame
 from regress.engine.placing import Place
+from regress.engine.supervisor import EXIT_SECONDS, kill_session
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
 from regress.runners.hip.gpus import Gpu
 
 OVERSTAY_SECONDS = 20  # Beyond a case's timeout: covers a worker's start and a runner's own clean-up.
-EXIT_SECONDS = 5  # For a worker to kill its children and leave.
 
 
 class Slot:
@@ -42,7 +41,7 @@ class Slot:
         if self._worker is None:
             # In a session of its own: Ctrl-C and a kill of our group must leave it alive to clean up.
             self._worker = subprocess.Popen(
-                [sys.executable, "-P", "-m", "regress.engine.worker"],
+                [sys.executable, "-P", "-m", "regress.engine.supervisor"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,
@@ -113,7 +112,7 @@ class Slot:
         with self._worker:
             while select.select([self], [], [], EXIT_SECONDS)[0] and (data := os.read(self.fileno(), 1 << 20)):
                 attempts += [attempt for news in self._frames.feed(data) for attempt in news.attempts]
-            self._worker.kill()
+            kill_session(self._worker.pid)
         self._worker = None
         self._strike_off(len(attempts))
         return attempts
@@ -131,9 +130,7 @@ class Slot:
     def _abandon(self, result: Result) -> Collected:
         """Charges `result` to the task in hand, and returns the rest."""
         seconds = time.monotonic() - self._heard
-        session = self.start().pid
         attempts, gpu, self._gpu = self.close(), self._gpu, None
-        _kill_session(session)
         if self._orders and not attempts:
             task: Task = self._orders[0][0]
             step = task.step
@@ -147,11 +144,3 @@ class Slot:
             attempts.append(attempt)
             self._strike_off(1)
         return Collected(attempts, self._release())
-
-
-def _kill_session(worker: int) -> None:
-    """Ends what a killed worker left running. No other process can get its id while any of those lives."""
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            if os.getsid(pid) == worker:
-                os.killpg(os.getpgid(pid), signal.SIGKILL)

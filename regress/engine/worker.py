@@ -183,7 +183,7 @@ def serve() -> None:
     watchdog.join()
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         serve()
     except BrokenPipeError:

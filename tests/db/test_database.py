@@ -39,7 +39,7 @@ def test_a_result_comes_back_as_it_was_stored(tmp_path):
     job = Job(Request(Case("s::'; DROP TABLE runs; --", Command("x", ".")), NO_TOOLCHAIN, "command"), "side")
     hit = Result(Outcome.FAIL, "té\0st", "m", "s", k_of_n=(3, 9), metrics={"ms": 1.5}, log="l", evidence={"a": [1]})
     attempt = Attempt(
-        job.key, 4, 77, Device("h", "0", "gfx1250", {"revision": "1"}), 1.0, 2.0, (hit, Result(Outcome.SKIP))
+        job.key, 4, 77, Device("h", "0", "gfx1250", {"revision": "1"}), 1.0, 2.0, (hit, Result(Outcome.SKIP)), ("a",)
     )
     with Session("run", Settings(db=tmp_path / "h.db")) as session:
         session.begin({})

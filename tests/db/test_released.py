@@ -1,8 +1,10 @@
 """A database written by any release opens whole. Beside each one is what that release said of it."""
 
 import json
+import os
 import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
@@ -11,6 +13,8 @@ import pytest
 
 from regress.db import reading
 from regress.db.database import Database
+from regress.errors import MachineError
+from tests.db.test_database import NOBODY
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -57,3 +61,22 @@ def test_it_can_be_merged_and_drawn(facts, regress, tmp_path):
     assert missing_from_history(regress, facts, "--db", "merged.db") == []
     assert regress("dashboard", "--out", "site").code == 0
     assert any(facts["culprit"][:10] in page.read_text() for page in (tmp_path / "site").rglob("*.html"))
+
+
+def test_it_is_read_from_a_read_only_folder_and_stays_as_it_is(facts, tmp_path):
+    Database(tmp_path / "new.db", create=True).close()  # Imports Alembic while its files can still be read.
+    before, user = (tmp_path / "history.db").read_bytes(), os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "h.db").write_bytes(before)
+        os.chmod(folder, 0o555)
+        os.seteuid(user or NOBODY)  # Root may write anywhere.
+        try:
+            with Database(Path(folder, "h.db")) as database:
+                with database.reading() as connection:
+                    count = connection.exec_driver_sql("SELECT count(*) FROM attempts WHERE tests IS NULL").scalar()
+                with pytest.raises(MachineError, match="read-only"), database.writing() as connection:
+                    connection.exec_driver_sql("DELETE FROM notes")
+        finally:
+            os.seteuid(user)
+        assert count == facts["rows"]["attempts"]
+        assert [path.read_bytes() for path in Path(folder).iterdir()] == [before]

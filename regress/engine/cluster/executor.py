@@ -15,7 +15,7 @@ from regress.engine.events import Listener
 from regress.engine.executor import Collected, Executor, Task, Tasks
 from regress.engine.local import cores, this_host
 from regress.engine.planning import place_of
-from regress.engine.slot import EXIT_SECONDS
+from regress.engine.supervisor import EXIT_SECONDS
 from regress.errors import InputError, RegressError
 from regress.model import Attempt, Device, Job, JobKey, Outcome, Request, Result, StaticCheck
 from regress.runners.hip.gpus import Setup, Survey, counted

@@ -1,0 +1,54 @@
+"""Splits a command line into its options without running click's parser, which stops at the first mistake."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import click
+
+from regress.engine.settings import LATEST_RUN
+
+
+class Part(NamedTuple):
+    """An option with its values, or arguments, whose `name` is None."""
+
+    name: str | None
+    words: list[str]
+
+
+def find_command(root: click.Group, words: list[str]) -> tuple[list[str], click.Command]:
+    """The leading words that name a command. A group named alone is read as its first command would be."""
+    command: click.Command = root
+    depth = 0
+    while isinstance(command, click.Group):
+        context = click.Context(command)
+        names = command.list_commands(context)
+        if is_named := depth < len(words) and words[depth] in names:
+            depth += 1
+        if not is_named and command is root:
+            break
+        command = command.get_command(context, words[depth - 1] if is_named else names[0]) or click.Command(None)
+    return words[:depth], command
+
+
+def split_options(command: click.Command, words: list[str]) -> Iterator[Part]:
+    """Only a number after `--resume` is its value, so that a suite may follow it."""
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    by_flag = {flag: option for option in options for flag in (*option.opts, *option.secondary_opts)}
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
+        flag, _, attached = word.partition("=") if word.startswith("--") else (word[:2], "", word[2:])
+        if (option := by_flag.get(flag)) is None:
+            if word == "--" or not command.context_settings.get("allow_interspersed_args", True):
+                yield Part(None, [word, *rest])
+                return
+            yield Part(None, [word])
+        elif word != flag:
+            yield Part(option.name, [word] if option.is_flag else [flag, attached])
+        elif option.name == "resume":
+            is_numbered = bool(rest) and (rest[0].isdigit() or rest[0] == LATEST_RUN)
+            yield Part("resume", [flag, rest.pop(0) if is_numbered else LATEST_RUN])
+        else:
+            count = 0 if option.is_flag else option.nargs
+            yield Part(option.name if len(rest) >= count else None, [flag, *rest[:count]])
+            del rest[:count]
