@@ -1,5 +1,6 @@
 """Reads the user's TOML files and checks them against a schema, with errors that name the place and the cure."""
 
+import io
 import re
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,13 +12,21 @@ from regress.errors import InputError, suggestion
 
 Schema = TypeVar("Schema")
 
+MAX_FILE_BYTES = 32 << 20
+MAX_NESTING = 32  # Tables and lists inside one another. Structs within structs take about ten levels.
 _QUOTED_CHARACTERS = 200
+_HUGE_INTEGER = "an integer takes more than 64 bits; write it as a string"
 _TOML_WORDS = {"object": "table", "str": "string", "array": "list", "bool": "boolean", "int": "integer"}
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:  # A pipe or a device has no size, so the read is limited as well.
+            is_too_large = path.stat().st_size > MAX_FILE_BYTES
+            data = b"" if is_too_large else file.read(MAX_FILE_BYTES + 1)
+        if is_too_large or len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_FILE_BYTES >> 20} MiB; split it")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -27,13 +36,36 @@ def read_text(path: Path) -> str:
 def read_toml(path: Path) -> dict[str, Any]:
     text = read_text(path)
     try:
-        return tomli.loads(text)
+        table = tomli.loads(text)
+        _check_values(table, MAX_NESTING)
     except tomli.TOMLDecodeError as error:
         hint = "; write a backslash inside 'single quotes'" if "escape" in str(error).lower() else ""
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1].strip(" \t") if place else ""
         quoted = f" in {line[:_QUOTED_CHARACTERS]!r}" if line else ""
         raise InputError(f"{path}: is not valid TOML: {error}{quoted}{hint}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: tables or lists are nested deeper than the limit of {MAX_NESTING}") from error
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{path}: {_HUGE_INTEGER}") from error
+    return table
+
+
+def _check_values(container: dict[str, Any] | list[Any], levels: int) -> None:
+    """Raises what the parser itself raises when it meets its own, much higher, limits."""
+    if not levels:
+        raise RecursionError
+    for value in container.values() if isinstance(container, dict) else container:
+        if isinstance(value, dict | list):
+            _check_values(value, levels - 1)
+        elif isinstance(value, int) and value.bit_length() > 64:
+            raise OverflowError
+
+
+def check_environment(env: dict[str, str]) -> None:
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise InputError(f"env: {name!r} cannot be a variable; remove any '=' in its name, and any NUL")
 
 
 def conform(table: Any, schema: type[Schema], place: str) -> Schema:
@@ -52,7 +84,7 @@ def storable(record: Schema) -> Schema:
         msgspec.msgpack.encode(record)
         as_stored(record)
     except OverflowError as error:
-        raise InputError("an integer takes more than 64 bits; write it as a string") from error
+        raise InputError(_HUGE_INTEGER) from error
     except msgspec.ValidationError as error:
         key = re.findall(r"\.(\w+)", str(error))[-1]
         cure = 'write "inf", and use it as "{{ name | float }}"' if key == "params" else "give a finite number"

@@ -1,7 +1,8 @@
 """A case's arguments as NumPy values."""
 
 import math
-from collections.abc import Mapping
+import tokenize
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from regress.suite.dtypes import ITEM_BYTES, is_float, numpy_name
 from regress.suite.functions import call
 
 _RANDOM_INTEGERS = 256  # Few enough that a reference's sums and products do not overflow.
+_CHUNK_ELEMENTS = 1 << 20
 
 
 def scalar_of(argument: Argument) -> Any:
@@ -32,14 +34,14 @@ def _range_of(dtype: str) -> tuple[int, int]:
 
 def read_array(path: str, dtype: str | None) -> np.ndarray:
     try:
-        with open(path, "rb") as file:
-            array: np.ndarray = np.lib.format.read_array(file, allow_pickle=False)
-    except (ValueError, EOFError) as error:
+        # Mapping the file checks its header against its size before any memory is allocated.
+        array: np.ndarray = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except (ValueError, EOFError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(f"{path} is not a whole .npy file ({error}); write it with numpy.save") from error
     if array.size == 0:
         raise InputError(f"{path} holds no elements; save the array again")
     if array.dtype.kind == "V" and dtype is not None and array.itemsize == ITEM_BYTES[dtype]:
-        return array.view(numpy_name(dtype))  # numpy.save keeps no name for ml_dtypes' types.
+        return array.view(numpy_name(dtype)).copy()  # numpy.save keeps no name for ml_dtypes' types.
     if array.dtype.name not in ITEM_BYTES:
         raise InputError(f"{path} holds {array.dtype}; give the argument a `dtype`, or save plain numbers")
     return array.astype(array.dtype.name, order="C")
@@ -70,21 +72,30 @@ def contents_of(buffer: Argument, params: Mapping[str, Param], seed: int) -> np.
         case "ones":
             return np.ones(shape, dtype)
         case "arange":
-            return np.arange(math.prod(shape)).astype(dtype).reshape(shape)
+            return _filled(shape, dtype, np.arange)
         case "random":
-            return _random(rng, dtype, shape)
+            return _filled(shape, dtype, lambda start, stop: _random(rng, dtype, stop - start))
         case function:
             made = call(function, {}, {**params, "rng": rng, "shape": shape, "dtype": np.dtype(dtype)})
             return converted(shaped(made, shape, function), dtype, function)
 
 
-def _random(rng: np.random.Generator, dtype: str, shape: tuple[int, ...]) -> np.ndarray:
+def _filled(shape: tuple[int, ...], dtype: str, values: Callable[[int, int], np.ndarray]) -> np.ndarray:
+    """Fills an array a chunk at a time, because NumPy makes the values in a type up to eight times as wide."""
+    array = np.empty(math.prod(shape), dtype)
+    for start in range(0, array.size, _CHUNK_ELEMENTS):
+        stop = min(start + _CHUNK_ELEMENTS, array.size)
+        array[start:stop] = values(start, stop).astype(dtype)
+    return array.reshape(shape)
+
+
+def _random(rng: np.random.Generator, dtype: str, count: int) -> np.ndarray:
     if dtype == "float8_e8m0fnu":
-        return np.exp2(rng.integers(-4, 5, shape)).astype(dtype)
+        return np.exp2(rng.integers(-4, 5, count))
     if is_float(dtype):
-        return rng.uniform(-1, 1, shape).astype(dtype)
+        return rng.uniform(-1, 1, count)
     low = -_RANDOM_INTEGERS // 2 if dtype.startswith("int") else 0
-    return rng.integers(low, 2 if dtype == "bool" else low + _RANDOM_INTEGERS, shape, np.int16).astype(dtype)
+    return rng.integers(low, 2 if dtype == "bool" else low + _RANDOM_INTEGERS, count, np.int16)
 
 
 def shaped(value: Any, shape: tuple[int, ...], origin: str) -> np.ndarray:

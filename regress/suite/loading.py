@@ -2,13 +2,16 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from regress.errors import InputError, suggestion
-from regress.inputs import conform, read_toml, storable
+from regress.inputs import check_environment, conform, read_toml, storable
 from regress.model import Case, KnownFailure, Param
 from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
 from regress.suite.schema import (
@@ -24,6 +27,7 @@ from regress.suite.selection import selected
 from regress.suite.templates import Filler, filler, spelled
 
 MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a slip in the params.
+MAX_CASES_BYTES = 512 << 20  # For the definitions of all the cases, once their params are filled in.
 _NOT_SUITES = ("regress.toml", "pyproject.toml")
 
 
@@ -34,7 +38,7 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
     empty = [path for path in paths if not suite_files([path])] + [each.path for each in suites if not each.size]
     if empty and any(suite.size for suite in suites):  # The others' passes would hide it.
         raise InputError(f"{empty[0]}: it holds no cases; add a [[cases]] table, or leave it out")
-    total = 0
+    total = total_bytes = 0
     for suite in suites:
         total += suite.size
         if total > MAX_CASES:
@@ -44,6 +48,9 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
             )
     cases: dict[str, Case] = {}
     for case in itertools.chain.from_iterable(suite.cases() for suite in suites):
+        total_bytes += len(msgspec.msgpack.encode(case))
+        if total_bytes > MAX_CASES_BYTES:
+            raise InputError(f"{case.source}: the cases take more than the limit of {MAX_CASES_BYTES >> 20} MiB")
         if (twin := cases.setdefault(case.id, case)) is not case:
             where = "" if twin.source == case.source else f" (the other is in {twin.source})"
             raise InputError(
@@ -56,12 +63,12 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
 def suite_files(paths: Iterable[str | Path]) -> list[Path]:
     files: list[Path] = []
     for path in map(Path, paths):
-        if path.is_dir():
+        if os.path.isdir(path):
             files += sorted(file for file in path.rglob("*.toml") if is_suite_file(file.relative_to(path)))
-        elif path.exists():
+        elif os.path.exists(path):
             files.append(path)
         else:
-            near = [str(file) for file in path.parent.glob("*.toml")]
+            near = [str(file) for file in path.parent.glob("*.toml")] if os.path.isdir(path.parent) else []
             cure = suggestion(str(path), near) if near else "`regress init` writes an example"
             raise InputError(f"{path}: there is no such suite; {cure}")
     return list({file.resolve(): file for file in files}.values())
@@ -130,8 +137,8 @@ class _Suite:
         _check_kind(filled)
         kernel = None if table.kernel is None else self._kernel(table.kernel, params)
         self.files.read.clear()
-        shared = self._shared(params)
-        body = body_of(table, kernel, self.files, table.build or shared.get("build"), table.needs or self.top.needs)
+        shared = conform(self._shared(params), SuiteTable, "")
+        body = body_of(table, kernel, self.files, table.build or shared.build, table.needs or self.top.needs)
         settings = {key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")}
         return Case(
             id=case_id(self.path.stem, table.name, params),
@@ -140,7 +147,7 @@ class _Suite:
             name=table.name,
             params=params,
             source=self.source,
-            env=_environment(shared.get("env", {}) | table.env),
+            env=_environment(shared.env | table.env),
             xfail=_known_failures(table, params, axes),
             deterministic=table.deterministic or table.check is not None,
             file_digests=dict(self.files.read),
@@ -167,9 +174,7 @@ def _check_kind(table: dict[str, Any]) -> None:
 
 def _environment(variables: dict[str, Param]) -> dict[str, str]:
     env = {name: spelled(value) for name, value in variables.items()}
-    for name, value in env.items():
-        if not name or "=" in name or "\0" in name + value:
-            raise InputError(f"env: {name!r} cannot be a variable; remove any '=' in its name, and any NUL")
+    check_environment(env)
     return env
 
 

@@ -16,7 +16,10 @@ def selected(expression: str | None, ids: Collection[str]) -> set[str]:
         return set(ids)
     if expression in ids:
         return {expression}
-    return set(filter(_Parser(expression).whole(), ids))
+    try:
+        return set(filter(_Parser(expression).whole(), ids))
+    except RecursionError as error:
+        raise InputError("-k: the expression is nested too deeply") from error
 
 
 def _term(text: str) -> Matcher:

@@ -100,6 +100,8 @@ def test_xfail_applies_to_the_params_that_it_names(load):
         (COMMAND + "timeout = inf", "timeout: inf and nan cannot be stored"),
         (COMMAND + "params = { x = [nan] }", "{{ name | float }}"),
         (COMMAND + f"params = {{ x = [{2**64}] }}", "more than 64 bits"),
+        ('build = "{{ 1 }}"\n' + COMMAND, "build: expected"),
+        (COMMAND + 'cwd = "a{{ 2 ** 20000 }}"', "4300 digits"),
         (COMMAND.encode("utf-16"), "save it as UTF-8"),
     ],
 )
