@@ -1,13 +1,25 @@
 """The cache folder, and the blobs in it: artifacts, listings and workloads, each named by its digest."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import platformdirs
 
 from regress.errors import MachineError
-from regress.model import digest_of
+from regress.model import Record, digest_of
+
+
+class CacheEntry(Record, kw_only=True):
+    """A record in a cache file. Its checksum covers the file's name too, so another entry cannot pass for it."""
+
+    checksum: str = ""
+
+
+Entry = TypeVar("Entry", bound=CacheEntry)
 
 
 def cache_folder(*parts: str) -> Path:
@@ -35,6 +47,24 @@ def write_atomically(path: Path, data: bytes) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
+def write_entry(path: Path, entry: CacheEntry) -> None:
+    write_atomically(path, msgspec.json.encode(_with_checksum(entry, path)))
+
+
+def read_entry(path: Path, kind: type[Entry]) -> Entry | None:
+    """None if the entry is missing or damaged. The caller then makes it again."""
+    try:
+        entry = msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError):
+        return None
+    return entry if entry == _with_checksum(entry, path) else None
+
+
+def _with_checksum(entry: Entry, path: Path) -> Entry:
+    contents = msgspec.structs.replace(entry, checksum="")
+    return msgspec.structs.replace(entry, checksum=digest_of([path.name, contents]))
+
+
 def blob_path(digest: str) -> Path:
     return cache_folder("blobs") / digest
 
@@ -50,13 +80,21 @@ def has_blob(digest: str) -> bool:
     """True for a whole blob, which then counts as recently used."""
     path = blob_path(digest)
     try:
-        if digest_of(path.read_bytes()) != digest:
+        if hash_file(path) != digest:
             return False
         path.touch()
-    except (FileNotFoundError, PermissionError):
+    except OSError:
         return False
     return True
 
 
 def read_blob(digest: str) -> bytes:
-    return blob_path(digest).read_bytes()
+    data = blob_path(digest).read_bytes()
+    if digest_of(data) != digest:
+        raise MachineError(f"the cached file {blob_path(digest)} is damaged; run the command again to rebuild it")
+    return data
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -5,19 +5,18 @@ import re
 import time
 from pathlib import Path
 
-import msgspec
-
-from regress.cache import cache_folder, has_blob, store_blob, write_atomically
-from regress.model import Kernel, Record, Toolchain, digest_of
+from regress.cache import CacheEntry, cache_folder, has_blob, read_entry, store_blob, write_entry
+from regress.model import Kernel, Toolchain, digest_of
 from regress.toolchains.compiling import compile_flags, compile_kernel, folder_of
 from regress.toolchains.digests import file_digest
 
 _COMPILER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS", "HIPCC_COMPILE_FLAGS_APPEND")
+_ROCM_VARIABLES = ("ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH")
 
 _BITCODE_FOLDERS = ("amdgcn/bitcode", "lib/llvm/amdgcn/bitcode", "lib/llvm/lib/clang/*/lib/amdgcn/bitcode")
 
 
-class Artifact(Record):
+class Artifact(CacheEntry):
     digest: str  # Of the blob that holds the code object.
     log: str  # What the compiler printed.
     made_from: dict[str, str | None]  # Each header's digest; None where a file would shadow one.
@@ -32,8 +31,9 @@ def build_artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> Artifact:
     if toolchain.root and "-nogpulib" not in flags:  # ROCm's device libraries, which no dependency file lists.
         named += [file for folder in _BITCODE_FOLDERS for file in Path(toolchain.root).glob(f"{folder}/*.bc")]
     recipe = [toolchain.digest, flags, str(source), str(folder_of(kernel)), _digests([source, *named])]
-    entry = cache_folder("artifacts") / digest_of([recipe, [os.environ.get(n) for n in _COMPILER_VARIABLES]])
-    if entry.exists() and (cached := _still_valid(entry)):
+    variables = [os.environ.get(name) for name in (*_COMPILER_VARIABLES, *_ROCM_VARIABLES)]
+    entry = cache_folder("artifacts") / digest_of([recipe, variables])
+    if (cached := read_entry(entry, Artifact)) and _is_up_to_date(cached):
         return cached
     started = time.time()
     compiled = compile_kernel(kernel, arch, toolchain)
@@ -44,17 +44,12 @@ def build_artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> Artifact:
     # Neither an assembler nor the last stage of -save-temps lists what was included.
     knows_headers = source.suffix in (".ll", ".bc") or source in compiled.includes
     if knows_headers and not was_edited:
-        write_atomically(entry, msgspec.json.encode(artifact))
+        write_entry(entry, artifact)
     return artifact
 
 
-def _still_valid(entry: Path) -> Artifact | None:
-    try:
-        artifact = msgspec.json.decode(entry.read_bytes(), type=Artifact)
-    except msgspec.DecodeError:
-        return None
-    unchanged = _digests([Path(path) for path in artifact.made_from]) == artifact.made_from
-    return artifact if unchanged and has_blob(artifact.digest) else None
+def _is_up_to_date(artifact: Artifact) -> bool:
+    return _digests([Path(path) for path in artifact.made_from]) == artifact.made_from and has_blob(artifact.digest)
 
 
 def _digests(paths: list[Path]) -> dict[str, str | None]:

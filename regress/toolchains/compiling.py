@@ -2,23 +2,16 @@
 
 import os
 import re
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
-from regress.errors import InputError, MachineError, RegressError
+from regress.errors import InputError, MachineError, RegressError, raise_for_machine_fault
 from regress.model import Kernel, Record, Toolchain
 
 HEADERS = Path(__file__).parent / "include"
 _COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
 _DIAGNOSTIC_CHARACTERS = 16_000
-# These say nothing of the compiler, so they must not read as a kernel that no longer builds.
-_MACHINE_FAULT = re.compile(
-    r"(?:No space left on device|Disk quota exceeded|unable to execute command: Killed)'?$"
-    r"|error while loading shared libraries: .*",
-    re.MULTILINE,
-)
 
 
 class BuildError(RegressError):
@@ -55,8 +48,18 @@ def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
     hip = ["-x", "hip", f"--offload-arch={arch}", "--offload-device-only", "-fhip-emit-relocatable"]
     hip += ["--no-gpu-bundle-output", "-fuse-cuid=none", "-O3"]
     if toolchain.root and Path(toolchain.root, "include/hip/hip_runtime.h").is_file():
-        return [*hip, f"--rocm-path={toolchain.root}"]
-    return [*hip, "-nogpulib", "-nogpuinc", "-isystem", str(HEADERS), "-include", "hip/hip_runtime.h"]
+        return [*hip, *_rocm_flags(Path(toolchain.root))]
+    # If clang finds any ROCm, as through $ROCM_PATH, it wraps the C++ headers in ones that need ROCm's own.
+    no_rocm = ["-nogpulib", "-nogpuinc", "-nohipwrapperinc"]
+    return [*hip, *no_rocm, "-isystem", str(HEADERS), "-include", "hip/hip_runtime.h"]
+
+
+def _rocm_flags(root: Path) -> list[str]:
+    """Clang looks for the device libraries behind the root's `amdgcn` link, which the rocm-sdk-core wheel lacks."""
+    libraries = root / "lib/llvm/amdgcn/bitcode"
+    if libraries.is_dir() and not (root / "amdgcn/bitcode").is_dir():
+        return [f"--rocm-path={root}", f"--rocm-device-lib-path={libraries}"]
+    return [f"--rocm-path={root}"]
 
 
 def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
@@ -73,10 +76,10 @@ def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
         # The driver ignores -MD in a device-only build, so the front end is asked directly.
         listing = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
         flags = compile_flags(kernel, arch, toolchain) + [word for each in listing for word in ("-Xclang", each)]
-        log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain)
+        log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain, Path(scratch))
         _check_object(unlinked, kernel, toolchain)
         link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
-        log += _run(link, kernel, toolchain)
+        log += _run(link, kernel, toolchain, Path(scratch))
         includes = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else []
         return Compiled(linked.read_bytes(), log, [folder_of(kernel) / path for path in includes])
 
@@ -91,7 +94,7 @@ def _check_object(unlinked: Path, kernel: Kernel, toolchain: Toolchain) -> None:
         )
 
 
-def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain) -> str:
+def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -> str:
     tool = Path(argv[0]).name
     try:
         done = subprocess.run(
@@ -109,10 +112,9 @@ def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain) -> str:
     except subprocess.TimeoutExpired as error:
         raise BuildError(f"{tool} did not finish in {_COMPILE_SECONDS} s", "") from error
     if done.returncode != 0:
-        if done.returncode == -signal.SIGKILL:
-            raise MachineError(f"{tool} was killed, perhaps for want of memory; try a smaller -j")
-        if fault := _MACHINE_FAULT.search(done.stdout):
-            raise MachineError(f"{tool} could not do its work on {kernel.path}: {fault[0]}")
+        raise_for_machine_fault(f"the build of {kernel.path}", done.returncode, done.stdout, scratch)
+        if missing := re.search(r"error while loading shared libraries: .*", done.stdout):
+            raise MachineError(f"{tool} cannot start: {missing[0]}")
         first_error = re.search(r"^.*\berror\b.*$", done.stdout, re.MULTILINE | re.IGNORECASE)
         message = first_error[0] if first_error else f"{tool} ended with status {done.returncode}"
         raise BuildError(message, done.stdout[:_DIAGNOSTIC_CHARACTERS])

@@ -7,45 +7,83 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+import msgspec
 
 from regress.cache import cache_folder
 from regress.errors import InputError, MachineError
+from regress.model import Record
+from regress.toolchains.downloads import (
+    MARKER,
+    DownloadedFile,
+    download_lock,
+    downloaded_folders,
+    files_are_intact,
+    remove_download,
+)
 from regress.toolchains.install import BORROWED_FOLDER, version_key
 from regress.toolchains.sources import ToolchainSource
 
 _CHANNEL = "conda-forge"
-_WHOLE = ".regress-whole"  # Written last: a prefix without it is what an interrupted download left.
+
+
+class _PackageFile(Record, kw_only=True):
+    path: str = msgspec.field(name="_path")
+    path_type: str
+    size_in_bytes: int = 0
+    sha256: str = ""
+    sha256_in_prefix: str = ""  # For a file into which the installer wrote the prefix.
+
+
+class _PackageFiles(Record):
+    paths: list[_PackageFile]
+
+
+class _Package(Record):
+    """A file in `conda-meta`, where the installer lists what it installed."""
+
+    paths_data: _PackageFiles
 
 
 class CondaForge(ToolchainSource):
     name = "conda-forge"
 
     def installed(self) -> list[Path]:
-        return [mark.parent for mark in sorted(cache_folder("toolchains").glob(f"llvm-*/{_WHOLE}"))]
+        return [prefix for prefix in downloaded_folders("llvm") if _is_intact(prefix)]
 
     def download(self, spec: str) -> Path | None:
         wanted = re.fullmatch(r"llvm@((\d+)(\.\d+){0,2})", spec)
         if wanted is None:
             return None
-        with FileLock(cache_folder("toolchains") / "download.lock"):
+        with download_lock():
             version, compiler, borrowed = _choose_release(spec, wanted[1], wanted[2])
             prefix = cache_folder("toolchains") / f"llvm-{version}"
-            if not (prefix / _WHOLE).exists():
+            if not _is_intact(prefix):
+                if (prefix / MARKER).exists():
+                    print(f"The download in {prefix} is damaged, and will be replaced", file=sys.stderr)
                 megabytes = sum(record.size or 0 for record in [*compiler, *borrowed]) >> 20
                 print(f"Downloading LLVM {version} from {_CHANNEL} (up to {megabytes} MB)", file=sys.stderr)
-                shutil.rmtree(prefix, ignore_errors=True)
+                remove_download(prefix)
                 _install(compiler, prefix)
                 if borrowed:
                     _install(borrowed, prefix / BORROWED_FOLDER)
-                (prefix / _WHOLE).touch()
+                (prefix / MARKER).touch()
         return prefix
 
 
-def remove_download(prefix: Path) -> None:
-    with FileLock(cache_folder("toolchains") / "download.lock"):
-        (prefix / _WHOLE).unlink()
-        shutil.rmtree(prefix)
+def _is_intact(prefix: Path) -> bool:
+    files = []
+    for package in [*prefix.glob("conda-meta/*.json"), *prefix.glob(f"{BORROWED_FOLDER}/conda-meta/*.json")]:
+        try:
+            listed = msgspec.json.decode(package.read_bytes(), type=_Package).paths_data.paths
+        except (OSError, ValueError, msgspec.DecodeError):
+            return False
+        folder = package.parent.parent.relative_to(prefix)
+        files += [
+            DownloadedFile(f"{folder}/{file.path}", file.size_in_bytes, file.sha256_in_prefix or file.sha256)
+            for file in listed
+            if file.path_type == "hardlink"
+        ]
+    return bool(files) and files_are_intact(prefix, files)
 
 
 def _choose_release(spec: str, wanted: str, major: str) -> tuple[str, list[Any], list[Any]]:
@@ -87,7 +125,10 @@ def _solve(specs: Sequence[str]) -> list[Any] | None:
 def _install(records: list[Any], prefix: Path) -> None:
     import rattler
 
-    _await(rattler.install(records, prefix, cache_dir=cache_folder("packages"), show_progress=True))
+    # The installer trusts its package cache, and links to the files in it. So that cache lasts for one install.
+    packages = prefix / ".packages"
+    _await(rattler.install(records, prefix, cache_dir=packages, show_progress=True))
+    shutil.rmtree(packages)
 
 
 def _await(work: Any, no_answer: type[Exception] | tuple[()] = ()) -> Any:

@@ -1,28 +1,31 @@
 """Digests of programs, with the LLVM libraries that they load."""
 
-import hashlib
 import os
 import re
 import subprocess
 from pathlib import Path
 
-from regress.cache import cache_folder, write_atomically
+from regress.cache import CacheEntry, cache_folder, hash_file, read_entry, write_entry
 from regress.model import digest_of
 
 _REMEMBER_FROM_BYTES = 1 << 20  # A smaller file is hashed as quickly as its digest is looked up.
+
+
+class _SavedDigest(CacheEntry):
+    digest: str
 
 
 def file_digest(path: Path) -> str:
     """Large files are hashed once for each size and time."""
     status = path.stat()
     if status.st_size < _REMEMBER_FROM_BYTES:
-        return digest_of(path.read_bytes())
+        return hash_file(path)
     stamp = [os.fsencode(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-    memo = cache_folder("digests") / digest_of(stamp)
-    if not memo.exists():
-        with path.open("rb") as file:
-            write_atomically(memo, hashlib.file_digest(file, "sha256").hexdigest().encode())
-    return memo.read_text()
+    entry = cache_folder("digests") / digest_of(["sha256", stamp])
+    if (saved := read_entry(entry, _SavedDigest)) is None:
+        saved = _SavedDigest(hash_file(path))
+        write_entry(entry, saved)
+    return saved.digest
 
 
 def program_digest(programs: list[Path], env: dict[str, str]) -> str:

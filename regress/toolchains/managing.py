@@ -5,8 +5,8 @@ from pathlib import Path
 from regress.cache import cache_folder
 from regress.errors import InputError, suggestion
 from regress.model import Record, Toolchain
-from regress.toolchains.conda import CondaForge, remove_download
 from regress.toolchains.config import ToolchainEntry, named_toolchains
+from regress.toolchains.downloads import download_lock, downloaded_folders, remove_download
 from regress.toolchains.install import knows_target
 from regress.toolchains.resolve import identify, installs, is_to_download, name_of, resolve_toolchain
 
@@ -45,7 +45,7 @@ def list_toolchains() -> list[Listing]:
 
 def remove_toolchain(spec: str) -> Path:
     """Only what regress downloaded is ever removed."""
-    downloads = {prefix.name.replace("-", "@", 1): prefix for prefix in CondaForge().installed()}
+    downloads = {prefix.name.replace("-", "@", 1): prefix for prefix in downloaded_folders()}
     matches = [name for name in downloads if f"{name}.".startswith(f"{spec}.")]
     if not matches:
         raise InputError(
@@ -53,5 +53,6 @@ def remove_toolchain(spec: str) -> Path:
         )
     if len(matches) > 1:
         raise InputError(f"{spec!r} could mean {' or '.join(matches)}; give the whole version")
-    remove_download(downloads[matches[0]])
+    with download_lock():
+        remove_download(downloads[matches[0]])
     return downloads[matches[0]]

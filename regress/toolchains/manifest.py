@@ -8,7 +8,7 @@ import msgspec
 
 from regress.errors import InputError
 from regress.inputs import read_text
-from regress.model import Pin, Record
+from regress.model import Pin, Record, Toolchain, digest_of
 from regress.toolchains.install import Install
 
 _MANIFEST = Path("share/therock/therock_manifest.json")
@@ -36,7 +36,7 @@ def origin_of(install: Install) -> dict[str, Any]:
     if path.is_file():
         try:
             manifest = msgspec.json.decode(read_text(path), type=_Manifest)
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{path}: is not a TheRock manifest ({error}); unpack the tarball again") from error
         origin["manifest_commit"] = manifest.the_rock_commit
         origin["pins"] = tuple(
@@ -44,3 +44,14 @@ def origin_of(install: Install) -> dict[str, Any]:
             for each in manifest.submodules
         )
     return origin
+
+
+def digest_with_manifest(toolchain: Toolchain) -> str:
+    """Two nightlies can share a compiler and differ in their runtime or libraries, which only the pins show.
+
+    The database migration that separates such toolchains computes the same digest from the stored record.
+    """
+    if not (toolchain.manifest_commit or toolchain.pins):
+        return toolchain.digest
+    pins = sorted([pin.path, pin.commit or ""] for pin in toolchain.pins)
+    return digest_of([toolchain.digest, toolchain.manifest_commit, pins])

@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from regress.errors import InputError, suggestion
-from regress.inputs import storable
+from regress.inputs import check_environment, storable
 from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
 from regress.plugins.manager import toolchain_sources
 from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, named_toolchains
@@ -23,7 +23,7 @@ from regress.toolchains.install import (
     tool_in,
     version_key,
 )
-from regress.toolchains.manifest import origin_of
+from regress.toolchains.manifest import digest_with_manifest, origin_of
 
 _TOOLS = {"linker": "ld.lld", "objdump": "llvm-objdump", "filecheck": "FileCheck"}
 _RELEASE = re.compile(r"[\w-]+@[\w.+-]+")
@@ -93,8 +93,10 @@ def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolcha
 
 
 def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
+    if "\0" in spec:
+        raise InputError(f"the toolchain {spec!r} holds a NUL character; remove it")
     path = folder / os.path.expanduser(spec)
-    if spec and path.exists():
+    if spec and os.path.exists(path):
         return read_install(path, env)
     if _RELEASE.fullmatch(spec):
         if install := installed_release(spec, installs()):
@@ -115,6 +117,9 @@ def _from_entry(name: str, entry: ToolchainEntry, folder: Path) -> Toolchain:
     # Commands run in other folders, so the launcher's files are named in full.
     launcher = tuple(str(folder / word) if _is_file(folder, word) else word for word in entry.launcher)
     entry = replace(entry, launcher=launcher)
+    check_environment(_env_of(entry))
+    if any("\0" in word for word in (*entry.flags, *launcher)):
+        raise InputError("`flags` or `launcher` holds a NUL character, which no program can be given; remove it")
     if launcher and shutil.which(launcher[0], path=_env_of(entry).get("PATH")) is None:
         raise InputError(f"the launcher {launcher[0]!r} was not found; install it or give its path")
     if entry.path is None:
@@ -145,7 +150,8 @@ def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
         borrowed=tuple(role for role in _TOOLS if tools[role] and not own[role]),
         **origin_of(install),
     )
-    return _with_settings(replace(toolchain, **{role: str(path) for role, path in tools.items() if path}), entry)
+    toolchain = _with_settings(replace(toolchain, **{role: str(path) for role, path in tools.items() if path}), entry)
+    return replace(toolchain, digest=digest_with_manifest(toolchain))
 
 
 def _borrow(tool: str, install: Install) -> Path | None:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -45,7 +46,10 @@ class RocmRoots(ToolchainSource):
 
     @staticmethod
     def _wheel_root() -> list[Path]:
+        """`rocm-sdk path` needs the devel wheel. The core wheel has a compiler even without it."""
+        core = find_spec("_rocm_sdk_core")
+        core_roots = [Path(folder) for folder in core.submodule_search_locations or ()] if core else []
         if shutil.which("rocm-sdk") is None:
-            return []
+            return core_roots
         answer = subprocess.run(["rocm-sdk", "path", "--root"], capture_output=True, text=True)
-        return [Path(answer.stdout.strip())] if answer.returncode == 0 else []
+        return [Path(answer.stdout.strip())] if answer.returncode == 0 else core_roots

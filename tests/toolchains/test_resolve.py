@@ -1,13 +1,17 @@
+import hashlib
 import json
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from regress.errors import InputError
+from regress.toolchains.conda import CondaForge
 from regress.toolchains.digests import program_digest
 from regress.toolchains.managing import remove_toolchain
 from regress.toolchains.resolve import default_toolchain, resolve_toolchain
+from regress.toolchains.sources import RocmRoots
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 
@@ -56,6 +60,9 @@ def test_a_therock_root_gives_its_commits_and_borrows_what_it_lacks(tmp_path, ll
     assert (toolchain.root, toolchain.version, toolchain.commit) == (str(tmp_path / "rocm"), "23.0.0git", COMMIT)
     assert (toolchain.manifest_commit, toolchain.pins[0].path) == ("f" * 40, "compiler/amd-llvm")
     assert {"linker", "objdump"} <= set(toolchain.borrowed)
+    manifest["submodules"].append({"submodule_name": "rocm-systems", "submodule_path": "systems", "pin_sha": "a" * 40})
+    (tmp_path / "rocm/share/therock/therock_manifest.json").write_text(json.dumps(manifest))
+    assert resolve_toolchain("rocm").digest != toolchain.digest, "the same compiler with another runtime"
 
 
 def test_the_digest_covers_the_llvm_library_behind_a_small_driver(tmp_path):
@@ -91,6 +98,10 @@ def test_every_setting_is_part_of_the_identity(tmp_path, llvm, monkeypatch):
         ('[toolchains.t]\npaht = "x"', "t", "unknown key 'paht'; did you mean 'path'?"),
         ('[toolchains.t]\npath = "missing"', "t", "regress.toml: toolchain 't': there is no toolchain 'missing'"),
         ('[toolchains.t]\nlauncher = ["no-such-emulator"]', "t", "the launcher 'no-such-emulator' was not found"),
+        ('[toolchains.t]\npath = "a\\u0000"', "t", "holds a NUL"),
+        ('[toolchains.t]\nflags = ["a\\u0000"]', "t", "holds a NUL"),
+        ('[toolchains.t]\nenv = { "A=B" = 1 }', "t", "cannot be a variable"),
+        pytest.param("", "x" * 5000, "there is no toolchain", id="long"),
         ("", ".", "holds no clang"),
         ("", "/bin/true", "is not a clang"),
     ],
@@ -123,3 +134,30 @@ def test_a_configuration_file_that_clang_reads_is_part_of_the_identity(tmp_path,
         config.write_text(flags)
         digests.add(resolve_toolchain(str(wrapper)).digest)
     assert len(digests) == 2
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"dlang"])
+def test_a_damaged_download_does_not_count_as_installed(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("REGRESS_CACHE", str(tmp_path))
+    prefix = tmp_path / "toolchains/llvm-22.1.0"
+    (prefix / "conda-meta").mkdir(parents=True)
+    (prefix / "clang").write_bytes(b"clang")
+    file = {
+        "_path": "clang",
+        "path_type": "hardlink",
+        "size_in_bytes": 5,
+        "sha256": hashlib.sha256(b"clang").hexdigest(),
+    }
+    (prefix / "conda-meta/clang.json").write_text(json.dumps({"paths_data": {"paths": [file]}}))
+    (prefix / ".regress-whole").touch()
+    os.utime(prefix / ".regress-whole", (1, 1))
+    assert CondaForge().installed() == [prefix]
+    (prefix / "clang").unlink() if damage is None else (prefix / "clang").write_bytes(damage)
+    assert CondaForge().installed() == []
+
+
+def test_the_core_wheel_is_found_without_the_devel_wheel(tmp_path, monkeypatch):
+    script(tmp_path / "_rocm_sdk_core/__init__.py", "")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PATH", str(script(tmp_path / "bin/rocm-sdk", "exit 1").parent))
+    assert tmp_path / "_rocm_sdk_core" in RocmRoots().installed()
