@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from regress.model import Command, Launch, Record, Request, StaticCheck
 from regress.runners.base import Runner
 from regress.runners.hip.gpus import Gpu, Setup, Survey, names_an_emulator, setup_of
+from regress.runners.hip.host import MODEL_VARIABLE
 
 
 class Place(Record):
@@ -21,6 +22,9 @@ ANYWHERE = Place()
 def under_emulator(request: Request) -> bool:
     if isinstance(request.case.body, StaticCheck):
         return False
+    line = request.case.body.line if isinstance(request.case.body, Command) else ()
+    if f"{MODEL_VARIABLE}=" in (line if isinstance(line, str) else " ".join(line)):
+        return True
     return names_an_emulator(replace(setup_of(request.toolchain, request.case), launcher=_prefix(request)))
 
 

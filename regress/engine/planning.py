@@ -14,10 +14,11 @@ from regress.engine.local import cores
 from regress.engine.placing import under_emulator
 from regress.engine.project_builds import ProjectBuilds
 from regress.engine.settings import Settings
-from regress.errors import InputError, suggestion
+from regress.errors import InputError, MachineError, suggestion
 from regress.model import Case, Command, Job, Kernel, Launch, Outcome, Request, Result, Toolchain
 from regress.plugins.manager import runners
 from regress.runners.base import Runner
+from regress.runners.hip.runner import HipRunner
 
 if TYPE_CHECKING:
     from regress.isa.code_object import CodeObject
@@ -27,6 +28,7 @@ class Planner:
     def __init__(self, settings: Settings, listener: Listener) -> None:
         self._settings = settings
         self._listener = listener
+        self._announced: set[str] = set()
         self.runners = runners()
         if settings.runner is not None and settings.runner not in self.runners:
             raise InputError(f"there is no runner {settings.runner!r}; {suggestion(settings.runner, self.runners)}")
@@ -45,6 +47,8 @@ class Planner:
                 jobs.append(self._job(case, toolchain, side, compiled, builds))
             except InputError as error:
                 raise InputError(f"{place_of(case)}{error}") from error
+            except MemoryError as error:
+                raise MachineError(f"{place_of(case)}this host has too little memory for the case's data") from error
         return jobs
 
     def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> dict[tuple[Kernel, str], str | Result]:
@@ -106,7 +110,18 @@ class Planner:
             if isinstance(case.body, Launch):
                 return None
         willing = (each for each in self.runners.values() if each.accepts(case) and each.volunteers(case, toolchain))
-        return next(willing, None)
+        runner = next(willing, None)
+        if runner and runner.simulated and isinstance(case.body, Launch):
+            self._explain_simulation(case, toolchain)
+        return runner
+
+    def _explain_simulation(self, case: Case, toolchain: Toolchain) -> None:
+        """A user whose host has a GPU or a HIP runtime expects it to be used."""
+        for runner in self.runners.values():
+            reason = runner.why_declined(case, toolchain) if isinstance(runner, HipRunner) else None
+            if reason and reason not in self._announced:
+                self._announced.add(reason)
+                self._listener.announce(f"Using the simulator, not a GPU: {reason}")
 
 
 def place_of(case: Case) -> str:

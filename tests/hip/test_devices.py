@@ -75,6 +75,7 @@ def execute(tmp_path):
             {THIRD: "GPU-000000000000abc2"},
         ),
         ({"ROCR_VISIBLE_DEVICES": ""}, {}),
+        ({"ROCR_VISIBLE_DEVICES": "2,1", "STAND_IN_PARTITIONS": "1"}, {FIRST: "2"}),
     ],
 )
 def test_only_the_callers_gpus_are_found(gpus, env, pins):
@@ -231,6 +232,7 @@ def test_a_killed_worker_leaves_nothing_running(execute, tmp_path, until, is_gon
         (("/usr/bin/srun", "--gres=gpu:1"), "./test", ANYWHERE),
         ((), "srun ./test", ANYWHERE),
         ((), "bin/rocjitsu --config a.json -- ./test", Place(emulated=True)),
+        ((), "HSA_MODEL_LIB=model.so HSA_MODEL_TOPOLOGY=/topology ./test", Place(emulated=True)),
     ],
 )
 def test_a_command_that_runs_elsewhere_takes_no_gpu_here(launcher, line, place, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from msgspec.structs import replace
@@ -18,12 +19,21 @@ RACE = "RACE kernel=twice symbol=twice dispatch=1 type=LDS access=read reg=0 wav
 DISPATCH = '[rocjitsu] Kernel dispatch: "twice"'
 
 
+class Announcements(Listener):
+    def __init__(self):
+        self.lines = []
+
+    def announce(self, line):
+        self.lines.append(line)
+
+
 @pytest.fixture
 def plan(suite, llvm):
-    def planned(runner=None, launch=None, **toolchain):
+    def planned(runner=None, launch=None, listener=None, **toolchain):
         (case,) = load_cases([suite], None)
         case = replace(case, body=replace(case.body, **launch or {}))
-        return Planner(Settings(runner=runner), Listener()).plan([case], replace(llvm(22), **toolchain), "side")[0]
+        planner = Planner(Settings(runner=runner), listener or Listener())
+        return planner.plan([case], replace(llvm(22), **toolchain), "side")[0]
 
     return planned
 
@@ -78,7 +88,8 @@ def test_the_wrong_architecture_is_never_launched_on(gpu_host, plan, run):
 @pytest.mark.skipif(os.path.exists("/dev/kfd") or os.path.exists("/opt/rocm"), reason="this host has ROCm")
 def test_with_no_runtime_nothing_is_started_and_hip_says_why(plan, monkeypatch):
     monkeypatch.setattr("regress.runners.hip.process.HipProcess", None)
-    assert plan().request.runner == "sim"
+    heard = Announcements()
+    assert (plan(listener=heard).request.runner, heard.lines) == ("sim", [])
     with pytest.raises(MachineError, match=r"no libamdhip64\.so .* `--runner sim`"):
         plan("hip")
 
@@ -174,3 +185,52 @@ def test_a_command_under_an_emulator_is_simulated_and_has_no_metrics(regress, ro
     done = regress("repeat", "-n", 1, "--toolchain", "emulated", "--metric", r"ms=(\d+) ms", "--", "echo", "5 ms")
     assert "command (simulated)" in done.out
     assert [(row["outcome"], row["simulated"], row["metrics"]) for row in stored()] == [("pass", 1, None)]
+
+
+@pytest.mark.parametrize(
+    ("gpu", "env", "reason"),
+    [
+        ("gfx1250-strict", {}, 'there is only gfx1250-strict; set arch = "gfx1250-strict"'),
+        ("gfx1250", {"STAND_IN_GPUS": ""}, "hipInit gave hipErrorNoDevice; there is no /no/kfd (a container needs"),
+    ],
+)
+def test_a_host_with_a_runtime_says_why_it_simulates(gpu_host, plan, monkeypatch, gpu, env, reason):
+    monkeypatch.setattr("regress.runners.hip.host.DRIVER", "/no/kfd")
+    heard = Announcements()
+    assert plan(env=gpu_host(gpu).env | env, listener=heard).request.runner == "sim"
+    (line,) = heard.lines
+    assert line.startswith("Using the simulator, not a GPU: ")
+    assert reason in line
+
+
+def test_amds_functional_model_is_labelled_as_simulated(gpu_host, plan, run):
+    job = plan(env=gpu_host().env | {"HSA_MODEL_TOPOLOGY": "/topology", "HSA_MODEL_LIB": "/model.so"})
+    (result,) = run(job)
+    assert (job.request.runner, job.simulated, result.outcome, result.metrics) == ("hip", True, Outcome.PASS, {})
+    assert result.device.model.endswith("(emulated)")
+
+
+def test_rocm_path_outranks_an_installed_rocm_sdk(gpu_host, plan, run, stand_in_root, tmp_path):
+    wheel = shutil.copy(stand_in_root / "lib/libamdhip64.so", tmp_path)
+    (tmp_path / "rocm_sdk.py").write_text(f"def find_libraries(name):\n    return [{wheel!r}]\n")
+    env = gpu_host().env | {"PYTHONPATH": str(tmp_path)}
+    assert run(plan(env=env))[0].device.details["runtime"] == f"{stand_in_root}/lib/libamdhip64.so"
+    with pytest.raises(InputError, match=f"ROCM_PATH .* has no lib/libamdhip64.so, .* from {stand_in_root}"):
+        plan(env=gpu_host().env | {"ROCM_PATH": "/mistyped", "LD_LIBRARY_PATH": f"{stand_in_root}/lib"})
+
+
+def test_an_ecc_error_or_an_unknown_status_is_not_the_kernels_fault(gpu_host, plan, run):
+    host = gpu_host()
+    for launch, fault in enumerate(["ecc", "status 999", "status 719"]):
+        host.inject(launch, fault)
+    results = run(plan(env=host.env), 3)
+    expected = [(Outcome.ERROR, True), (Outcome.ERROR, True), (Outcome.CRASH, False)]
+    assert [(result.outcome, result.machine_fault) for result in results] == expected
+    assert "ECC" in results[0].message
+
+
+def test_a_code_object_that_does_not_load_is_not_the_machines_fault(gpu_host, plan, run):
+    job = plan(env=gpu_host().env)
+    for status, machine_fault in [("200", False), ("999", False), ("abort", False), ("2", True)]:
+        (result,) = run(replace(job, request=replace(job.request, env=job.request.env | {"STAND_IN_LOAD": status})))
+        assert (result.outcome, result.machine_fault) == (Outcome.ERROR, machine_fault), status

@@ -1,6 +1,7 @@
 """Attempts through one child that calls HIP, and what its answers and its output mean."""
 
 import os
+import re
 import signal
 from collections.abc import Mapping
 from functools import lru_cache
@@ -18,11 +19,12 @@ from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending
-from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, runs_on, setup_of
+from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, setup_of
 from regress.runners.hip.messages import Answer, Done, Failed, Load, Run
 from regress.runners.hip.process import START_SECONDS, HipProcess
 from regress.suite.judging import judge
 from regress.suite.workload import Workload
+from regress.targets import runs_on
 
 KEPT_LAUNCHES = 8  # On the device, so that cases that take turns are not loaded each time.
 KEPT_BYTES = 256 << 20  # Of their buffers, beside those of the launch in hand.
@@ -30,17 +32,20 @@ KEPT_BYTES = 256 << 20  # Of their buffers, beside those of the launch in hand.
 _READERS = (RuntimeReader(), RocjitsuReader(), LastWordsReader())
 # How a kernel can end its process, as a shell reports it. Any other way is a scheduler's doing, or lack of memory.
 _DEATHS = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
+_MACHINE_FAILURE = re.compile(
+    r"hipError(OutOfMemory|NoDevice|InvalidDevice|ECC|IllegalAddress|LaunchFailure)|bad_alloc| by GPU|OUT_OF_RESOURCES"
+)
 _REFUSALS = {  # Of a kernel or its launch, by a GPU that is in order.
     *("hipErrorInvalidValue", "hipErrorInvalidConfiguration", "hipErrorLaunchOutOfResources"),
     *("hipErrorInvalidImage", "hipErrorInvalidKernelFile", "hipErrorNoBinaryForGpu", "hipErrorNotFound"),
-    *("hipErrorSharedObjectInitFailed", "hipErrorSharedObjectSymbolNotFound"),
+    *("hipErrorSharedObjectInitFailed", "hipErrorSharedObjectSymbolNotFound", "hipErrorInvalidSource"),
 }
-_FAULTS = {  # A kernel's own. Any other status is the machine's.
+# A kernel's own faults. Any other status is the machine's, as is hipErrorUnknown, which HIP 7 gives for a memory error.
+_FAULTS = {
     "hipErrorIllegalAddress": (Outcome.CRASH, "GPU memory access fault"),
     "hipErrorAssert": (Outcome.CRASH, "an assertion failed in the kernel"),
     "hipErrorLaunchTimeOut": (Outcome.TIMEOUT, "the driver ended a kernel that ran too long"),
     "hipErrorLaunchFailure": (Outcome.CRASH, "GPU fault: hipErrorLaunchFailure"),
-    "hipErrorUnknown": (Outcome.CRASH, "GPU fault: hipErrorUnknown"),
 }
 
 
@@ -51,6 +56,7 @@ class GpuClient:
         toolchain, arch = request.toolchain, request.case.arch
         self._scanner: Scanner | None = None
         self._loaded: dict[str, Workload] = {}
+        self._has_launched = False
         self._detects_races = asks_for_race_detector(toolchain.launcher, os.getcwd())
         self._process = HipProcess(os.environ | request.env, toolchain.launcher)
         self._process.on_output = self._feed
@@ -89,11 +95,13 @@ class GpuClient:
         answer = answer or self._process.ask(Run(key), request.case.timeout, START_SECONDS)
         if not self.launched:
             self.close()
-            return replace(self._no_verdict(answer, "was not launched"), device=self._device)
+            return replace(self._not_launched(answer, key), device=self._device)
+        self._has_launched = True
         # An emulator reports some things only once for a process, and others only as it ends.
         ending = self._process.close() if isolate or self._emulated or not isinstance(answer, Done) else None
         result = self._meaning(answer, workload, request.case.timeout)
-        if result.outcome is not Outcome.ERROR and (self._scanner is not None or isinstance(answer, Ending)):
+        killed_from_outside = result.outcome is Outcome.ERROR and isinstance(answer, Ending)
+        if not killed_from_outside and (self._scanner is not None or isinstance(answer, Ending)):
             result = self._with_output(result, answer, ending)
         if self._detects_races and result.outcome is Outcome.PASS and "race_detector" not in result.evidence:
             result = Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
@@ -131,6 +139,15 @@ class GpuClient:
                 outcome, name = _FAULTS[answer.status]
                 return Result(outcome, message=f"{name}\n{answer}")
         return self._no_verdict(answer, "gave no result")
+
+    def _not_launched(self, answer: Answer | Ending, key: str) -> Result:
+        """If a fresh runtime fails or crashes as it loads a code object, the code object is to blame."""
+        result = self._no_verdict(answer, "was not launched")
+        if self._has_launched or key in self._loaded or _MACHINE_FAILURE.search(f"{result.message}\n{result.log}"):
+            return result
+        loader_failed = isinstance(answer, Failed) and answer.call.startswith("hipModule")
+        loader_crashed = isinstance(answer, Ending) and not answer.timed_out and exit_status(answer) in _DEATHS
+        return replace(result, machine_fault=False) if loader_failed or loader_crashed else result
 
     def _no_verdict(self, answer: Answer | Ending, what: str) -> Result:
         refused = isinstance(answer, Failed) and answer.status in _REFUSALS

@@ -13,8 +13,9 @@ from typing import Any
 
 import msgspec
 from rocm.bindings import hip
+from rocm.bindings.util import paths
 
-from regress.runners.hip import messages
+from regress.runners.hip import host, messages
 from regress.runners.hip.messages import Begun, Describe, Description, Done, Failed, Load, Probe, Properties, Run
 
 ORPHAN_SECONDS = 10  # For an orderly exit once regress has hung up. A launch that hangs would never notice.
@@ -109,13 +110,13 @@ def _describe() -> Description:
         f"{version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
         devices,
         {k: v for k, v in os.environ.items() if k in messages.VISIBILITY or k.startswith("HSA_HOTSWAP_")},
-        emulated="/librocjitsu.so" in mapped,
+        emulated="/librocjitsu.so" in mapped or host.MODEL_VARIABLE in os.environ,
     )
 
 
 def _properties(index: int) -> Properties:
     found = call("hipGetDeviceProperties", index)
-    bus = str(call("hipDeviceGetPCIBusId", 32, index))
+    bus = host.card_address(str(call("hipDeviceGetPCIBusId", 32, index)))
     return Properties(found.name, found.gcnArchName, bus, found.uuid.bytes.decode("latin-1"), found.asicRevision)
 
 
@@ -159,7 +160,16 @@ def _leave_when_orphaned(pipe: int) -> None:
     os._exit(1)
 
 
+def _configure_runtime() -> None:
+    # By default HIP 7 keeps the reason for a GPU fault to itself, and an ECC error then looks like a kernel's fault.
+    os.environ.setdefault("HIP_SKIP_ABORT_ON_GPU_ERROR", "0")
+    # hip-python prefers an installed rocm_sdk to $ROCM_PATH, which would give both sides of a gate one runtime.
+    if (root := host.rocm_root(os.environ)) and (library := host.runtime_in(root)):
+        paths.get_library_path = lambda *_: os.fsencode(library)
+
+
 def serve() -> None:
+    _configure_runtime()
     # What the runtime and the kernel print must stay out of the answers.
     questions, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

@@ -14,17 +14,19 @@ from msgspec.structs import replace
 
 from regress.errors import InputError, MachineError
 from regress.model import NO_TOOLCHAIN, Case, Device, Record, Toolchain
+from regress.runners.hip import host
+from regress.targets import runs_on
 
 if TYPE_CHECKING:
     from regress.runners.hip.messages import Description, Properties
 
 PROBE_SECONDS = 30.0  # To fill one page, once the runtime has started.
-DRIVER = "/dev/kfd"
 
-_LIBRARY = "libamdhip64.so"
-_EMULATOR = re.compile(r"(^|/)(rocjitsu|mirage)(-[^/]*)?$|librocjitsu\.so")
+_EMULATOR = re.compile(r"(^|/)(rocjitsu|mirage)(-[^/]*)?$|librocjitsu\.so|^" + host.MODEL_VARIABLE + "=")
 # Of a case's own variables, only these can change which GPUs there are.
-_REACH = re.compile(r"\w+_VISIBLE_DEVICES|ROCM_(PATH|HOME)|LD_(LIBRARY_PATH|PRELOAD)|HSA_OVERRIDE_\w+")
+_REACH = re.compile(
+    r"\w+_VISIBLE_DEVICES|ROCM_(PATH|HOME)|LD_(LIBRARY_PATH|PRELOAD)|HSA_(OVERRIDE_\w+|MODEL_\w+|DISABLE_GFX12_STRICT)"
+)
 
 
 class Setup(Record):
@@ -50,6 +52,8 @@ class Survey(Record):
     runtime: str = ""
     emulated: bool = False
     elsewhere: bool = False  # The launcher chooses the GPU, as srun does.
+    lacks_rocm: bool = False  # The host has neither a driver nor a runtime, so nobody expects a GPU.
+    lacks_chosen_runtime: bool = False  # The setup's own ROCM_PATH has no runtime, so HIP loaded another.
 
     def of(self, arch: str) -> tuple[Gpu, ...]:
         return tuple(gpu for gpu in self.gpus if runs_on(arch, gpu.arch))
@@ -66,14 +70,11 @@ def setup_of(toolchain: Toolchain, case: Case | None = None) -> Setup:
 
 
 def names_an_emulator(setup: Setup) -> bool:
-    preload = dict(setup.env).get("LD_PRELOAD", os.environ.get("LD_PRELOAD", ""))
+    env = dict(setup.env)
+    if host.MODEL_VARIABLE in env or host.MODEL_VARIABLE in os.environ:
+        return True
+    preload = env.get("LD_PRELOAD", os.environ.get("LD_PRELOAD", ""))
     return any(_EMULATOR.search(word) for word in (*setup.launcher, preload))
-
-
-def runs_on(wanted: str, actual: str) -> bool:
-    """Code for gfx942:xnack+ needs that feature, and code for plain gfx942 runs either way."""
-    (arch, *features), (name, *offered) = wanted.split(":"), actual.split(":")
-    return arch == name and set(features) <= set(offered)
 
 
 def survey(setup: Setup) -> Survey:
@@ -89,8 +90,9 @@ def forget_surveys() -> None:
 @lru_cache(maxsize=64)
 def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
     env = dict(inherited + setup.env)
-    if not setup.launcher and not _may_have_runtime(env):
-        return Survey(why_none=f"there is no {DRIVER}, and no {_LIBRARY} under $ROCM_PATH or /opt/rocm")
+    if not setup.launcher and not host.may_have_runtime(env):
+        why_none = f"there is no {host.DRIVER}, and no {host.LIBRARY} under $ROCM_PATH or /opt/rocm"
+        return Survey(why_none=why_none, lacks_rocm=not os.path.exists(host.DRIVER_MODULE))
     if find_spec("rocm") is None:
         return Survey(why_none="hip-python is not installed; it exists for Linux on x86-64")
     from regress.runners.hip.process import HipProcess
@@ -99,18 +101,9 @@ def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
         process = HipProcess(env, setup.launcher)
         description = process.describe()
     except MachineError as error:
-        return Survey(why_none=f"{error}{_hidden_by(env)}")
+        return Survey(why_none=f"{error}{_likely_causes(env, setup)}")
     process.close()
     return _within_the_callers(_surveyed(description, setup, env), setup)
-
-
-def _may_have_runtime(env: Mapping[str, str]) -> bool:
-    """Looks where hip-python does. With the driver there, the loader may know of yet another place."""
-    root = env.get("ROCM_PATH") or env.get("ROCM_HOME") or "/opt/rocm"
-    folders = [os.path.join(root, "lib"), *filter(None, env.get("LD_LIBRARY_PATH", "").split(":"))]
-    paths = [DRIVER, *(os.path.join(folder, _LIBRARY) for folder in folders)]
-    preloaded = "librocjitsu" in env.get("LD_PRELOAD", "")
-    return preloaded or any(map(os.path.exists, paths)) or find_spec("rocm_sdk") is not None
 
 
 def _filters(env: Mapping[str, str]) -> dict[str, str]:
@@ -123,17 +116,24 @@ def _hidden_by(env: Mapping[str, str]) -> str:
     return "".join(f"; {name} is {value!r}" for name, value in _filters(env).items())
 
 
+def _likely_causes(env: Mapping[str, str], setup: Setup) -> str:
+    problem = None if setup.launcher or names_an_emulator(setup) else host.driver_problem()
+    return _hidden_by(env) + (f"; {problem}" if problem else "")
+
+
 def _surveyed(description: Description, setup: Setup, env: Mapping[str, str]) -> Survey:
     emulated = description.emulated or names_an_emulator(setup)
     elsewhere = description.host != os.uname().nodename or _filters(description.settings) != _filters(env)
     gpus: dict[str, Gpu] = {}
     for index, found in enumerate(description.devices):
         pin = () if emulated or elsewhere else _pin(index, description.devices, _filters(env))
-        # The partitions of one card may share an address, and then count as one GPU.
+        # The partitions of one card have the same address here, and count as one GPU.
         gpus.setdefault(found.bus, Gpu(device_of(found, description, emulated), found.arch, setup, pin))
     runtime = f"HIP {description.runtime_version} from {description.runtime}"
-    why_none = "" if gpus else f"{runtime} finds no GPU{_hidden_by(env)}"
-    return Survey(tuple(gpus.values()), why_none, runtime, emulated, elsewhere)
+    why_none = "" if gpus else f"{runtime} finds no GPU{_likely_causes(env, setup)}"
+    root = None if setup.launcher else host.rocm_root(dict(setup.env))
+    lacks_chosen = root is not None and host.runtime_in(root) is None
+    return Survey(tuple(gpus.values()), why_none, runtime, emulated, elsewhere, lacks_chosen_runtime=lacks_chosen)
 
 
 def _pin(index: int, devices: tuple[Properties, ...], filters: dict[str, str]) -> tuple[tuple[str, str], ...]:

@@ -9,6 +9,7 @@ from regress.model import Case, Launch, Outcome, Request, Result, Toolchain, Tur
 from regress.runners.base import Runner
 from regress.runners.hip.gpus import Setup, Survey, names_an_emulator, setup_of, survey
 from regress.runners.waiting import off_the_clock
+from regress.targets import processor_of
 
 if TYPE_CHECKING:
     from regress.runners.hip.attempt import GpuClient
@@ -26,6 +27,9 @@ class HipRunner(Runner):
         self._surveys: dict[Setup, Survey] = {}
         self._clients: dict[object, GpuClient] = {}
 
+    def use_gpu_survey(self, survey: Callable[[Setup], Survey]) -> None:
+        self._surveyor = survey
+
     def accepts(self, case: Case) -> bool:
         return isinstance(case.body, Launch)
 
@@ -36,6 +40,13 @@ class HipRunner(Runner):
             return True
         found = self._survey(setup)
         return bool((found if found.gpus else self._survey(Setup())).of(case.arch))
+
+    def why_declined(self, case: Case, toolchain: Toolchain) -> str | None:
+        """Why this runner did not volunteer for a launch. None on a host that has no GPU and no runtime."""
+        found = self._survey(setup_of(toolchain, case))
+        if found.lacks_rocm:
+            return None
+        return f"the case {_wrong_gpu(case.arch, found)}" if found.gpus else found.why_none
 
     def uses_gpu(self, case: Case) -> bool:
         return True
@@ -58,9 +69,13 @@ class HipRunner(Runner):
             raise MachineError(
                 f"the hip runner has no GPU: {found.why_none}; `--runner sim` runs gfx1250 kernels without one"
             )
+        if found.lacks_chosen_runtime:
+            raise InputError(
+                f"toolchain {toolchain.name}: the ROCM_PATH in `env` has no lib/libamdhip64.so, so the kernels "
+                f"would run on {found.runtime}; correct it or remove it"
+            )
         if not found.of(arch):
-            there = ", ".join(sorted({gpu.arch for gpu in found.gpus}))
-            return Result(Outcome.SKIP, message=f"needs a {arch} GPU, and there is only {there}")
+            return Result(Outcome.SKIP, message=_wrong_gpu(arch, found))
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
@@ -106,3 +121,11 @@ class HipRunner(Runner):
         if setup not in self._surveys:
             self._surveys[setup] = self._surveyor(setup)
         return self._surveys[setup]
+
+
+def _wrong_gpu(arch: str, found: Survey) -> str:
+    present = sorted({gpu.arch for gpu in found.gpus})
+    reason = f"needs a {arch} GPU, and there is only {', '.join(present)}"
+    if processor_of(arch) == "gfx1250" and "gfx1250-strict" in map(processor_of, present):
+        return f'{reason}; set arch = "gfx1250-strict", or set HSA_DISABLE_GFX12_STRICT=1'
+    return reason

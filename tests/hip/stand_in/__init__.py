@@ -33,7 +33,7 @@ class Host:
         }
 
     def inject(self, launch, fault):
-        """One of: sticky, abort, hang, lose, kill, "status NUMBER" or "print TEXT"."""
+        """One of: sticky, abort, hang, lose, kill, ecc, "status NUMBER" or "print TEXT"."""
         (self.state / f"fault-{launch}").write_text(fault)
 
     def spoil(self, process):

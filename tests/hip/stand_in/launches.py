@@ -99,6 +99,11 @@ def injected(number, gpu):
     elif kind == "abort":
         print(MEMORY_FAULT, file=sys.stderr, flush=True)
         os.abort()
+    elif kind == "ecc":  # HIP 7 gives a memory fault's status, and prints the reason only on request.
+        if os.environ.get("HIP_SKIP_ABORT_ON_GPU_ERROR") != "0":
+            return ILLEGAL_ADDRESS
+        print(MEMORY_FAULT.partition("Reason")[0] + "Reason: DRAM ECC failure.", file=sys.stderr, flush=True)
+        os.abort()
     elif kind == "kill":
         os.kill(os.getpid(), signal.SIGKILL)
     elif kind == "status":

@@ -4,6 +4,8 @@
  *   STAND_IN_GPUS    the architecture of each GPU, with commas between
  *   STAND_IN_STATE   a folder. While it holds lost-N, GPU N is off the bus, and those after it move up.
  *                    With spoilt-PID that process aborts in a copy, and with stuck hipInit hangs
+ *   STAND_IN_LOAD    what loading a module gives: a status, or "abort"
+ *   STAND_IN_PARTITIONS  if set, the GPUs are partitions of one card
  */
 #include <stdint.h>
 #include <stdio.h>
@@ -85,7 +87,8 @@ int hipGetDevicePropertiesR0600(char *properties, int index) {
 }
 
 int hipDeviceGetPCIBusId(char *text, int size, int index) {
-  snprintf(text, size, "ffff:%02x:00.0", visible[index]);
+  if (getenv("STAND_IN_PARTITIONS")) snprintf(text, size, "ffff:00:00.%d", visible[index]);
+  else snprintf(text, size, "ffff:%02x:00.0", visible[index]);
   return SUCCESS;
 }
 
@@ -135,6 +138,9 @@ int hipMemset(uint64_t address, int value, size_t size) {
 
 int hipModuleLoadData(void **module, const void *image) {
   UNLESS_SPOILT;
+  const char *status = getenv("STAND_IN_LOAD");
+  if (status && !strcmp(status, "abort")) abort();
+  if (status) return atoi(status);
   if (!load_module) {
     int state = PyGILState_Ensure();
     PyRun_SimpleString("import os, runpy; _stand_in = runpy.run_path(os.environ['ROCM_PATH'] + '/launches.py')");
