@@ -14,6 +14,9 @@ from regress.model import Case, Command, Metric, Record, StaticCheck
 _HIGHER_IS_BETTER = re.compile(r"(flops|[gtm]bps|[gtm]b[_/](per_)?s|bandwidth|throughput)$", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"(^|[^a-z])([num]s|seconds|time|latency|cycles)$", re.IGNORECASE)
 _ERROR_NORM = re.compile(r"(^|[^a-z])err(ors?)?($|[^a-z])", re.IGNORECASE)
+# Another order of rounding moves an error norm by a small factor, and can lift it just off zero.
+_ERROR_NORM_THRESHOLD = 3.0
+_ERROR_NORM_SLACK = 1e-6
 
 
 class MetricRule(Record):
@@ -29,14 +32,15 @@ def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
         return MetricRule(trend.better, threshold, trend.slack)
     declared = case.body.metrics.get(name, Metric()) if isinstance(case.body, Command) else Metric()
     better = declared.better
-    is_error_norm = better != "higher" and _ERROR_NORM.search(name) is not None
-    if is_error_norm:
-        better = "lower"
-    elif better is None and _HIGHER_IS_BETTER.search(name):
+    if better != "higher" and _ERROR_NORM.search(name):
+        if declared.threshold is not None:
+            return MetricRule("lower", declared.threshold, is_error_norm=True)
+        return MetricRule("lower", _ERROR_NORM_THRESHOLD, _ERROR_NORM_SLACK, is_error_norm=True)
+    if better is None and _HIGHER_IS_BETTER.search(name):
         better = "higher"
     elif better is None and _LOWER_IS_BETTER.search(name):
         better = "lower"
-    return MetricRule(better, threshold if declared.threshold is None else declared.threshold, 0.0, is_error_norm)
+    return MetricRule(better, threshold if declared.threshold is None else declared.threshold)
 
 
 class MetricComparison:
@@ -70,8 +74,9 @@ class MetricComparison:
 
     def _add_error_norms(self, baseline: float, candidate: float) -> None:
         """Each pair that is worse counts as a hit of the candidate, and each that is better as one of the baseline."""
-        allowed = 1 + self.rule.threshold
-        worse, better = candidate > baseline * allowed, baseline > candidate * allowed
+        factor, slack = 1 + self.rule.threshold, self.rule.slack
+        worse = candidate > max(baseline * factor, baseline + slack)
+        better = baseline > max(candidate * factor, candidate + slack)
         self._worse += worse
         self._better += better
         self._rise.add(worse - better)

@@ -272,6 +272,8 @@ def norm(value):
     ("baseline", "candidate", "decision"),
     [
         (always(norm(0.0)), always(norm(0.0)), "accept"),
+        (always(norm(0.0)), always(norm(2e-7)), "accept"),
+        (always(norm(1e-4)), always(norm(2e-4)), "accept"),
         (always(norm(0.93)), always(norm(1e-7)), "accept"),
         (measured(1e-7, name="norm_error"), measured(1e-7, name="norm_error"), "accept"),
         (always(norm(0.0)), always(norm(0.93)), "reject"),
