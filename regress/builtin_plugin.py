@@ -42,8 +42,9 @@ def regress_isa_rules() -> list[Rule]:
 def regress_toolchain_sources() -> list[ToolchainSource]:
     from regress.toolchains.conda import CondaForge
     from regress.toolchains.sources import OnPath, RocmRoots
+    from regress.toolchains.therock import TheRockNightlies
 
-    return [OnPath(), RocmRoots(), CondaForge()]
+    return [OnPath(), RocmRoots(), CondaForge(), TheRockNightlies()]
 
 
 @hookimpl

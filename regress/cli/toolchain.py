@@ -23,10 +23,10 @@ def list_(output: Output) -> None:
 
 
 @command.command("add")
-@click.argument("specs", metavar="llvm@VERSION...", nargs=-1, required=True)
+@click.argument("specs", metavar="TOOLCHAIN...", nargs=-1, required=True)
 @options.output_options
 def add(specs: tuple[str, ...], output: Output) -> None:
-    """Download LLVM releases from conda-forge, unless a matching one is installed. It needs no root."""
+    """Download llvm@VERSION from conda-forge, or TheRock's nightly therock@YYYYMMDD, unless it is here already."""
     from regress.reports.setup import toolchains_report
     from regress.toolchains.managing import listing_of
     from regress.toolchains.resolve import resolve_toolchain
@@ -37,10 +37,10 @@ def add(specs: tuple[str, ...], output: Output) -> None:
 
 
 @command.command("remove")
-@click.argument("spec", metavar="llvm@VERSION")
+@click.argument("spec", metavar="TOOLCHAIN")
 @options.output_options
 def remove(spec: str, output: Output) -> None:
-    """Remove a release that regress downloaded. Its results stay in the database."""
+    """Remove an llvm@VERSION or therock@YYYYMMDD that regress downloaded. Its results stay in the database."""
     from regress.toolchains.managing import remove_toolchain
 
     prefix = remove_toolchain(spec)

@@ -7,8 +7,9 @@ from regress.errors import InputError, suggestion
 from regress.model import Record, Toolchain
 from regress.toolchains.config import ToolchainEntry, named_toolchains
 from regress.toolchains.downloads import download_lock, downloaded_folders, remove_download
-from regress.toolchains.install import knows_target
+from regress.toolchains.install import knows_target, read_install
 from regress.toolchains.resolve import identify, installs, is_to_download, name_of, resolve_toolchain
+from regress.toolchains.therock import downloaded_nightlies
 
 TARGETS = ("gfx1250", "gfx1201", "gfx950", "gfx942")
 
@@ -40,7 +41,9 @@ def list_toolchains() -> list[Listing]:
                 listings.append(listing_of(resolve_toolchain(name), "regress.toml"))
         except InputError as error:
             listings.append(Listing(name, "regress.toml", problem=str(error)))
-    return listings + [listing_of(identify(name_of(each, found), each, ToolchainEntry())) for each in found]
+    named_installs = {name_of(install, found): install for install in found}
+    named_installs |= {spec: read_install(folder) for spec, folder in downloaded_nightlies().items()}
+    return listings + [listing_of(identify(name, each, ToolchainEntry())) for name, each in named_installs.items()]
 
 
 def remove_toolchain(spec: str) -> Path:

@@ -24,6 +24,9 @@ from regress.toolchains.install import (
     version_key,
 )
 from regress.toolchains.manifest import digest_with_manifest, origin_of
+from regress.toolchains.therock import downloaded_nightlies, nightly_folder
+from regress.toolchains.therock_index import PREFIX as NIGHTLY_PREFIX
+from regress.toolchains.therock_index import find_nightlies
 
 _TOOLS = {"linker": "ld.lld", "objdump": "llvm-objdump", "filecheck": "FileCheck"}
 _RELEASE = re.compile(r"[\w-]+@[\w.+-]+")
@@ -31,7 +34,7 @@ HOW_TO_GET_ONE = "run `regress toolchain add llvm@22`, or name a compiler with -
 
 
 def resolve_toolchain(spec: str) -> Toolchain:
-    """`spec` is a name from regress.toml, a path, or `llvm@22`. Only that last spelling downloads."""
+    """`spec` is a name from regress.toml, a path, `llvm@22` or `therock@20261105`. Only the last two download."""
     named = named_toolchains()
     if spec in named:
         config = config_path()
@@ -45,8 +48,21 @@ def resolve_toolchain(spec: str) -> Toolchain:
 
 def check_spelling(spec: str) -> None:
     """Refuses a toolchain that could never be found, without downloading anything."""
-    if not _RELEASE.fullmatch(spec) and spec not in named_toolchains():
+    if spec in named_toolchains():
+        return
+    if spec.startswith(NIGHTLY_PREFIX):
+        nightly_folder(spec)
+    elif not _RELEASE.fullmatch(spec):
         _locate(spec, Path.cwd(), {})
+
+
+def expand_ranges(specs: Iterable[str]) -> list[str]:
+    """Replaces each `therock@FIRST..LAST` with the nightlies that exist, oldest first. It reads only the index."""
+    expanded = []
+    for spec in specs:
+        is_range = spec.startswith(NIGHTLY_PREFIX) and ".." in spec
+        expanded += [f"{NIGHTLY_PREFIX}{day}" for day in find_nightlies(spec)] if is_range else [spec]
+    return expanded
 
 
 def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
@@ -83,7 +99,11 @@ def installed_release(spec: str, found: list[Install]) -> Install | None:
 
 
 def is_to_download(spec: str, found: list[Install]) -> bool:
-    return _RELEASE.fullmatch(spec) is not None and installed_release(spec, found) is None
+    return (
+        _RELEASE.fullmatch(spec) is not None
+        and not installed_release(spec, found)
+        and spec not in downloaded_nightlies()
+    )
 
 
 def with_flags(toolchain: Toolchain, flags: Iterable[str], name: str) -> Toolchain:
@@ -109,7 +129,7 @@ def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
     hint = f"; {suggestion(spec, named)}" if (named := named_toolchains()) else ""
     raise InputError(
         f"there is no toolchain {spec!r}: give a name from {CONFIG_NAME}, the path of a compiler or an "
-        f"install root, or a release such as llvm@22{hint}"
+        f"install root, or a download such as llvm@22 or therock@20261105{hint}"
     )
 
 
