@@ -5,6 +5,7 @@ import click
 
 from regress.cli import options
 from regress.cli.output import Output
+from regress.errors import InputError
 
 
 def _named(values: tuple[str, ...], option: str, example: str) -> list[tuple[str, str]]:
@@ -16,12 +17,14 @@ def _named(values: tuple[str, ...], option: str, example: str) -> list[tuple[str
 
 
 def _counts(values: tuple[str, ...]) -> dict[str, str]:
+    from regress.patterns import UserPattern
+
     counts = dict(_named(values, "--count", "lds_reads=^ds_load"))
     for pattern in counts.values():
         try:
-            re.compile(pattern)
-        except re.error as error:
-            raise click.BadParameter(f"{pattern!r} is no regular expression ({error})", param_hint="--count") from error
+            UserPattern(pattern)
+        except InputError as error:
+            raise click.BadParameter(str(error), param_hint="--count") from error
     return counts
 
 

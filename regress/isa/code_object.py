@@ -6,7 +6,7 @@ import re
 import struct
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from elftools.elf.constants import SH_FLAGS
@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from regress.errors import InputError
 from regress.model import Record
+from regress.targets import processor_of, runs_on
 
 ELF_MAGIC = b"\x7fELF"
 _AMDGPU_MACHINE = (224).to_bytes(2, "little")
@@ -92,6 +93,7 @@ class KernelCode(Record):
     sgprs: int
     vgpr_spills: int
     sgpr_spills: int
+    from_triton: bool = False
 
     @property
     def plain_name(self) -> str:
@@ -136,9 +138,10 @@ class CodeObject(Record):
         return ":".join((self.arch, *self.features))
 
     def suits(self, target: str) -> bool:
-        arch, *features = target.split(":")
+        """A feature that either side leaves unstated fits both of its settings."""
+        features = target.split(":")[1:]
         clashes = (ours != theirs and ours[:-1] == theirs[:-1] for ours in self.features for theirs in features)
-        return arch == self.arch and not any(clashes)
+        return runs_on(self.arch, processor_of(target)) and not any(clashes)
 
     def kernel(self, entry: str | None) -> KernelCode:
         """The kernel with that mangled or plain name, or the only one."""
@@ -155,15 +158,19 @@ class CodeObject(Record):
         raise InputError(f"{self.origin}: {fault}; set `entry` to one of {', '.join(names)}")
 
 
+_WorkItems = Annotated[int, msgspec.Meta(ge=0, le=1024)]  # 0 means that nothing is stated.
+
+
 class _KernelNote(Record, rename=lambda name: f".{name}"):
     name: str
     symbol: str
     args: tuple[KernelArgument, ...] = ()
     kernarg_segment_size: int = 0
-    max_flat_workgroup_size: int = 1024
-    reqd_workgroup_size: tuple[int, ...] | None = None
+    max_flat_workgroup_size: _WorkItems = 0
+    reqd_workgroup_size: tuple[_WorkItems, _WorkItems, _WorkItems] = (0, 0, 0)
+    uniform_work_group_size: int | bool = 0
     cluster_dims: tuple[int, ...] | None = None
-    wavefront_size: int = 64
+    wavefront_size: Literal[32, 64] = 64
     vgpr_count: int = 0
     agpr_count: int = 0
     sgpr_count: int = 0
@@ -184,6 +191,8 @@ _ARCH_BY_FLAGS = {
     0x4C: "gfx942",
     0x4E: "gfx1201",
     0x4F: "gfx950",
+    0x5B: "gfx12-5-generic",
+    0xEB: "gfx1250-strict",
 }
 
 
@@ -194,7 +203,7 @@ def plain_name(symbol: str) -> str:
         return symbol
     parts: list[str] = []
     rest = symbol[start.end() :]
-    while (start[1] or not parts) and (length := re.match(r"L?(\d+)", rest)):
+    while (start[1] or not parts) and (length := re.match(r"L?(\d{1,9})", rest)):
         end = length.end() + int(length[1])
         parts.append(rest[length.end() : end])
         rest = rest[end:]
@@ -223,14 +232,20 @@ def is_code_object(data: bytes) -> bool:
 
 
 def open_elf(data: bytes) -> ELFFile:
-    """Raises ValueError where a part of the file is missing, which pyelftools would pass over."""
+    """Raises ValueError where a part is missing, which pyelftools would pass over, or where reading would expand it."""
     elf = ELFFile(io.BytesIO(data))
-    ends = [elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"]]
-    if ends[0] <= len(data):
-        stored = (section for section in elf.iter_sections() if section["sh_type"] != "SHT_NOBITS")
-        ends += [section["sh_offset"] + section["sh_size"] for section in stored]
-    if max(ends) > len(data):
-        raise ValueError(f"it has {len(data):,} bytes of at least {max(ends):,}")
+    if (end := elf["e_shoff"] + elf["e_shnum"] * elf["e_shentsize"]) > len(data):
+        raise ValueError(f"it has {len(data):,} bytes of at least {end:,}")
+    stored = [section for section in elf.iter_sections() if section["sh_type"] not in ("SHT_NOBITS", "SHT_NULL")]
+    for section in stored:
+        if section.compressed and (section["sh_flags"] & SH_FLAGS.SHF_ALLOC or not section.name.startswith(".debug")):
+            raise ValueError(f"its section {section.name} is compressed")
+    sections = [(section["sh_offset"], section["sh_size"]) for section in stored]
+    segments = [(segment["p_offset"], segment["p_filesz"]) for segment in elf.iter_segments("PT_LOAD")]
+    for parts in (sections, segments):
+        needed = max([sum(size for _, size in parts), *(offset + size for offset, size in parts)])
+        if needed > len(data):
+            raise ValueError(f"it has {len(data):,} bytes of at least {needed:,}")
     return elf
 
 
@@ -268,7 +283,8 @@ def _read(elf: ELFFile, origin: str) -> CodeObject:
     named = re.search(r"gfx[\w-]+", notes[0].target) if notes else None
     machine = elf["e_flags"] & 0xFF
     arch = named[0] if named else _ARCH_BY_FLAGS.get(machine, f"AMDGPU machine {machine:#x}")
-    kernels = tuple(_kernel(kernel, symbols, segments) for note in notes for kernel in note.kernels)
+    linker_only = _names_only_the_linker(elf)
+    kernels = tuple(_kernel(kernel, symbols, segments, linker_only) for note in notes for kernel in note.kernels)
     relocations = _relocations(elf)
     digest = _code_digest(elf, arch, kernels, relocations)
     features = tuple(notes[0].target.split(":")[1:]) if notes else ()
@@ -290,7 +306,9 @@ def _notes(elf: ELFFile) -> list[_Note]:
     ]
 
 
-def _kernel(note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segment, ...]) -> KernelCode:
+def _kernel(
+    note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segment, ...], linker_only: bool
+) -> KernelCode:
     address = symbols[note.symbol].address if note.symbol in symbols else -1
     holder = next((part for part in segments if 0 <= address - part.address < len(part.data)), None)
     if holder is None:
@@ -302,8 +320,8 @@ def _kernel(note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segme
         descriptor=descriptor,
         arguments=note.args,
         kernarg_bytes=note.kernarg_segment_size,
-        max_block=note.max_flat_workgroup_size,
-        required_block=note.reqd_workgroup_size,
+        max_block=note.max_flat_workgroup_size or 1024,
+        required_block=note.reqd_workgroup_size if all(note.reqd_workgroup_size) else None,
         cluster_dims=note.cluster_dims,
         wave_size=note.wavefront_size,
         lds_bytes=descriptor.lds_bytes,
@@ -313,7 +331,22 @@ def _kernel(note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segme
         sgprs=note.sgpr_count,
         vgpr_spills=note.vgpr_spill_count,
         sgpr_spills=note.sgpr_spill_count,
+        from_triton=linker_only and _has_tritons_signature(note),
     )
+
+
+def _names_only_the_linker(elf: ELFFile) -> bool:
+    """Clang adds its version to `.comment`. Triton adds nothing, and leaves its name nowhere else."""
+    comment = elf.get_section_by_name(".comment")
+    lines = [line for line in comment.data().split(b"\0") if line] if comment else []
+    return len(lines) == 1 and lines[0].startswith(b"Linker:")
+
+
+def _has_tritons_signature(note: _KernelNote) -> bool:
+    """Triton appends two scratch pointers to every kernel's arguments."""
+    kinds = [argument.value_kind for argument in note.args if not argument.value_kind.startswith("hidden_")]
+    is_uniform = bool(note.uniform_work_group_size) and not any(note.reqd_workgroup_size)
+    return is_uniform and kinds[-2:] == ["global_buffer"] * 2
 
 
 def _relocations(elf: ELFFile) -> tuple[Relocation, ...]:

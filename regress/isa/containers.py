@@ -3,6 +3,7 @@
 import re
 import struct
 import zlib
+from typing import NamedTuple
 
 import zstandard
 
@@ -19,6 +20,14 @@ _KPACK_CURE = "extract it with `python -m rocm_kpack.tools.kpack_tool extract`"
 _RDC_CURE = "give the linked program or library, since -fgpu-rdc leaves code generation to the link"
 _COMPRESSED_HEADERS = {2: struct.Struct("<4xHHII8x"), 3: struct.Struct("<4xHHQQ8x")}
 MAX_BUNDLE_BYTES = 1 << 32  # Far above any real bundle; a damaged size must not exhaust memory.
+# All the bundles of a file together may expand to this many times its size, plus the allowance.
+MAX_EXPANSION, EXPANSION_ALLOWANCE = 500, 256 << 20
+
+
+class _Compressed(NamedTuple):
+    method: int
+    packed: bytes
+    size: int  # Once expanded.
 
 
 def is_container(data: bytes) -> bool:
@@ -38,7 +47,7 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
         fault = "it is not a code object, an offload bundle, or a host program or library"
         raise InputError(f"{origin}: {fault if data else 'the file is empty'}")
     try:
-        entries = _bundles(_fat_binary(data, origin) if data.startswith(ELF_MAGIC) else data)
+        entries = _bundle_entries(_fat_binary(data, origin) if data.startswith(ELF_MAGIC) else data, origin)
     except InputError:
         raise
     except Exception as error:  # On damaged input pyelftools raises nearly every kind there is.
@@ -85,17 +94,24 @@ def _fat_binary(data: bytes, origin: str) -> bytes:
     return section.data() if section and section["sh_type"] == "SHT_PROGBITS" else b""
 
 
-def _bundles(data: bytes) -> list[bytes]:
-    """A host file has one bundle for each source file, with zeros between them. To skip more could hide a kernel."""
-    entries: list[bytes] = []
+def _bundle_entries(data: bytes, origin: str) -> list[bytes]:
+    """The device code in all the bundles. Every header is read before anything is expanded."""
+    bundles: list[list[bytes] | _Compressed] = []
     position = 0
+    # A host file has one bundle for each source file, with zeros between them. To skip more could hide a kernel.
     while start := _NOT_PADDING.search(data, position):
-        if data.startswith(_COMPRESSED, start.start()):
-            plain, position = _decompress(data, start.start())
-            found, _ = _plain_bundle(plain, 0)
-        else:
-            found, position = _plain_bundle(data, start.start())
-        entries += found
+        read = _compressed_bundle if data.startswith(_COMPRESSED, start.start()) else _plain_bundle
+        bundle, position = read(data, start.start())
+        bundles.append(bundle)
+    expanded = sum(bundle.size for bundle in bundles if isinstance(bundle, _Compressed))
+    if expanded > (limit := EXPANSION_ALLOWANCE + MAX_EXPANSION * len(data)):
+        raise InputError(
+            f"{origin}: its compressed bundles would expand to {expanded:,} bytes, and the limit for a file of this "
+            f"size is {limit:,}; build it with --no-offload-compress"
+        )
+    entries: list[bytes] = []
+    for bundle in bundles:
+        entries += _plain_bundle(_decompress(bundle), 0)[0] if isinstance(bundle, _Compressed) else bundle
     return entries
 
 
@@ -105,20 +121,24 @@ def _plain_bundle(data: bytes, start: int) -> tuple[list[bytes], int]:
     (count,) = struct.unpack_from("<Q", data, start + len(_BUNDLE))
     end = position = start + len(_BUNDLE) + 8
     entries = []
+    total = 0
     for _ in range(count):
         offset, size, name_length = struct.unpack_from("<QQQ", data, position)
         position += 24 + name_length
-        end = max(end, position, start + offset + size)
+        end, total = max(end, position, start + offset + size), total + size
         if end > len(data):
             raise ValueError(f"it has {len(data):,} bytes of at least {end:,}")
+        if total > end - start:
+            raise ValueError("the parts of a bundle overlap")
         target, entry = data[position - name_length : position], data[start + offset : start + offset + size]
-        if b"-gfx" in target and entry and not is_code_object(entry) and not entry.startswith(_BITCODE):
+        if is_code_object(entry) or entry.startswith(_BITCODE):
+            entries.append(entry)
+        elif b"-gfx" in target and entry:
             raise ValueError(f"its part for {target.decode(errors='replace')} is no code object")
-        entries.append(entry)
     return entries, end
 
 
-def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
+def _compressed_bundle(data: bytes, start: int) -> tuple[_Compressed, int]:
     (version,) = struct.unpack_from("<H", data, start + 4)
     if version not in _COMPRESSED_HEADERS:
         raise ValueError(f"a compressed bundle has version {version}, and regress reads 2 and 3")
@@ -128,11 +148,15 @@ def _decompress(data: bytes, start: int) -> tuple[bytes, int]:
         raise ValueError(f"it has {len(data):,} bytes of at least {start + total:,}")
     if total <= header.size or not 0 < size <= MAX_BUNDLE_BYTES:
         raise ValueError(f"a compressed bundle of {total:,} bytes claims to hold {size:,}")
-    packed = data[start + header.size : start + total]
+    return _Compressed(method, data[start + header.size : start + total], size), start + total
+
+
+def _decompress(bundle: _Compressed) -> bytes:
+    method, packed, size = bundle
     if method == 0:
         plain = zlib.decompressobj().decompress(packed, size)
     else:
         plain = zstandard.ZstdDecompressor().stream_reader(packed).read(size)
     if len(plain) != size:
         raise ValueError(f"a compressed bundle holds {len(plain):,} bytes instead of {size:,}")
-    return plain, start + total
+    return plain

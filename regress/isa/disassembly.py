@@ -10,8 +10,10 @@ import msgspec
 
 from regress.errors import MachineError
 from regress.isa.encodings import with_llvm_encodings
+from regress.targets import instruction_set_of, is_gfx1250, processor_of
 
 UNDECODED = ".long"
+_MACHINE_OFFSET, _GFX1250_MACHINE = 48, b"\x49"  # The low byte of the ELF header's e_flags.
 
 OperandKind = Literal["v", "s", "a", "ttmp", "int", "float", "name"]
 Modifier = bool | int | str | tuple[int, ...]
@@ -86,7 +88,7 @@ _RELATIVE = ("s_branch", "s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec", "s_
 def disassemble(data: bytes, arch: str, objdump: str) -> str:
     """The listing of a code object, with source lines where it has debug information."""
     listing = _objdump(data, arch, objdump)
-    while arch.startswith(("gfx125", "gfx12-5")) and (rewritten := with_llvm_encodings(data, listing)) != data:
+    while is_gfx1250(arch) and (rewritten := with_llvm_encodings(data, listing)) != data:
         data, listing = rewritten, _objdump(rewritten, arch, objdump)
     return listing
 
@@ -95,6 +97,8 @@ def _objdump(data: bytes, arch: str, objdump: str) -> str:
     command = [objdump, "--disassemble", "--disassemble-zeroes"]
     if b"debug_line" in data:
         command.append("--line-numbers")
+    if instruction_set_of(arch) != processor_of(arch):  # LLVM 22 does not know these targets by name or number.
+        data = data[:_MACHINE_OFFSET] + _GFX1250_MACHINE + data[_MACHINE_OFFSET + 1 :]
     if arch.startswith(("gfx11", "gfx12")):
         command.append("--mattr=+real-true16")  # Without it `.h` operands are dropped in silence.
     with tempfile.TemporaryFile() as output:  # Objdump writes line by line, which through a pipe takes twice as long.

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from regress.model import Record
+from regress.patterns import UserPattern
 
 if TYPE_CHECKING:
     from regress.isa.checks.analysis import KernelAnalysis
@@ -99,6 +101,7 @@ def measures_of(analysis: KernelAnalysis, counts: Mapping[str, str], barriers: l
         for side in ("before", "between", "after"):
             measures[f"loop{each.loop}_barrier{each.barrier}_{side}"] = getattr(each, side)
     for name, pattern in counts.items():
-        search = re.compile(pattern).search
-        measures[name] = sum(bool(search(each.text)) for each in analysis.instructions)
+        search = UserPattern(pattern).search
+        texts = Counter(each.text for each in analysis.instructions)
+        measures[name] = sum(count for text, count in texts.items() if search(text))
     return measures

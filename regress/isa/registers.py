@@ -10,6 +10,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from regress.isa.disassembly import Instruction
+from regress.targets import is_gfx1250
 
 AGPR, SGPR = 1024, 1280
 VCC, TTMP, NULL, M0, EXEC, SCC = SGPR + 106, SGPR + 108, SGPR + 124, SGPR + 125, SGPR + 126, SGPR + 128
@@ -97,7 +98,7 @@ def banks_after(instruction: Instruction, arch: str, banks: int) -> int:
     if instruction.opcode == "s_set_vgpr_msb":
         return int(instruction.operands[0].value) & 0xFF
     sets_mode = instruction.opcode == "s_setreg_imm32_b32" and (instruction.words[0] & 63) == HW_REG_MODE
-    if sets_mode and arch.startswith(("gfx125", "gfx12-5")):
+    if sets_mode and is_gfx1250(arch):
         # The hardware takes the banks from the unshifted immediate, whichever bits it names. LLVM relies on that.
         return banks_in_mode(instruction.words[1])
     return banks

@@ -94,7 +94,10 @@ def test_a_file_without_kernels_is_no_answer(check_command, tmp_path):
         (["whole.co", "--arch", "gfx950"], "it holds code for gfx1250, not gfx950"),
         (["whole.co", "--entry", "pipelin"], "did you mean 'pipeline'"),
         (["whole.co", "--block", "16,16"], "takes at most 128 work-items"),
-        (["whole.co", "--count", "reads=("], "is no regular expression"),
+        (["whole.co", "--count", "reads=("], "is not a regular expression"),
+        (["whole.co", "--count", "reads=" + "(" * 2000], "is not a regular expression"),
+        (["whole.co", "--count", r"slow=(.|..|.*)*\1\1\1!"], "for one search; simplify it"),
+        (["/dev/zero"], "/dev/zero: it is not a code object"),
     ],
 )
 def test_bad_input_gets_a_clear_message(check_command, compile_kernel, tmp_path, args, message):

@@ -1,6 +1,7 @@
 """Code objects, containers and listings, whole and damaged."""
 
 import struct
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -119,6 +120,48 @@ def test_a_targets_features_choose_among_code_objects(compile_kernel):
         code_object_with("k", "gfx942", bundled(on, off), "lib")
     with pytest.raises(InputError, match=r"holds code for gfx942:xnack\+, not gfx942:xnack-"):
         code_object_with("k", "gfx942:xnack-", on, "lib")
+
+
+def test_bundles_that_would_expand_too_far_are_refused_from_their_headers():
+    packed = zlib.compress(b"never expanded")
+    bundle = b"CCOB" + struct.pack("<HHQQ8x", 3, 0, 32 + len(packed), 100 << 20) + packed
+    with pytest.raises(InputError, match="would expand to 314,572,800 bytes, and the limit"):
+        code_objects_in(bundle * 3, "lib")
+
+
+def test_a_bundle_cannot_list_the_same_bytes_many_times(data):
+    header = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", 9)
+    with pytest.raises(InputError, match="overlap"):
+        code_objects_in(header + struct.pack("<3Q", len(header) + 9 * 24, len(data), 0) * 9 + data, "lib")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("wavefront_size: 32", "wavefront_size: 0"), ("size: 128", "size: 2000000000")]
+)
+def test_impossible_metadata_is_refused(compile_kernel, old, new):
+    with pytest.raises(InputError, match="truncated or damaged"):
+        read_code_object(compile_kernel(kernel_source("").replace(old, new), suffix=".s"), "k")
+
+
+@pytest.mark.parametrize(
+    ("target", "machine", "suits_gfx1250"), [("gfx1250-strict", 0xEB, False), ("gfx12-5-generic", 0x5B, True)]
+)
+def test_the_other_targets_of_gfx1250_are_checked_as_it_is(compile_kernel, llvm, target, machine, suits_gfx1250):
+    body = "s_set_vgpr_msb 0x40; ds_load_b32 v1, v0; s_setreg_imm32_b32 hwreg(1, 0, 4), 0x4000; v_mov_b32 v2, v1"
+    content = bytearray(compile_kernel(kernel_source(body), suffix=".s"))
+    content[48] = machine
+    code = read_code_object(bytes(content), "k")
+    assert (code.arch, code.suits(target), code.suits("gfx1250")) == (target, True, suits_gfx1250)
+    [report] = reports_of(bytes(content), llvm(22).objdump)
+    assert "reads v257" in report.findings[0].message
+
+
+def test_tritons_kernels_are_told_from_clangs(compile_kernel, data):
+    pointers = ", ".join(f"{{.offset: {offset}, .size: 8, .value_kind: global_buffer}}" for offset in (0, 8))
+    note = f".args: [{pointers}]\n    .uniform_work_group_size: 1\n    .sgpr_count"
+    like_triton = compile_kernel(kernel_source("").replace(".sgpr_count", note), suffix=".s")
+    assert read_code_object(like_triton, "k").kernel(None).from_triton
+    assert not read_code_object(compile_kernel("__global__ void k(int*, int*) {}"), "k").kernel(None).from_triton
 
 
 def test_device_code_that_is_not_generated_yet_is_explained(containers):

@@ -1,7 +1,6 @@
 """Applies the rules to the kernels of a code object, and says what each one is: clean, a hazard, or unknown."""
 
 import gc
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -17,6 +16,7 @@ from regress.isa.flow.control_flow import Program
 from regress.isa.measures import Placement, measures_of, placements
 from regress.isa.rules.base import Hazard, Rule
 from regress.model import Record, Waiver
+from regress.patterns import UserPattern
 
 CONTEXT_LINES = 2  # On each side of a finding's instruction.
 MAX_INVOLVED = 6  # More would bury the point; the message has the number.
@@ -123,7 +123,7 @@ def _finding(program: Program, kernel: KernelCode, rule: Rule, hazard: Hazard) -
 
 def _waived(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
     text = f"{finding.certainty} {finding.kernel} {finding.source} {finding.message}"
-    fitting = (waiver for waiver in waivers if waiver.rule == finding.rule and re.search(waiver.match, text))
+    fitting = (waiver for waiver in waivers if waiver.rule == finding.rule and UserPattern(waiver.match).search(text))
     return replace(finding, waived=waiver.reason) if (waiver := next(fitting, None)) else finding
 
 

@@ -12,6 +12,7 @@ from regress.isa.checks.checking import Finding, KernelReport
 from regress.isa.measures import COUNTED, PLACEMENT, RESOURCES
 from regress.model import Limit
 
+FILECHECK_SECONDS = 60  # It needs well under one, unless a pattern backtracks without end.
 _MISMATCH = 1  # FileCheck exits with 2 where it cannot read the patterns.
 
 
@@ -63,9 +64,12 @@ def filecheck_mismatch(filecheck: str | None, patterns: str, lines: list[str], k
                 encoding="utf-8",
                 errors="replace",
                 check=False,
+                timeout=FILECHECK_SECONDS,
             )
         except OSError as error:
             raise MachineError(f"cannot run {program[0]}: {error.strerror}") from error
+        except subprocess.TimeoutExpired as error:
+            raise InputError(f"check.filecheck: matching took over {FILECHECK_SECONDS} s; simplify it") from error
     if not done.returncode:
         return None
     fault = re.search(r"^(?:patterns:(\d+):(?:\d+:)? )?error: (.*)", done.stderr, re.MULTILINE)

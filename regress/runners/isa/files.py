@@ -23,6 +23,7 @@ from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.compiling import BuildError
 from regress.toolchains.resolve import default_toolchain, resolve_toolchain
 
+_MAGIC_BYTES = 32  # Enough to tell the kind of a file, so that a foreign one is refused unread.
 DEFAULT_ARCH = "gfx1250"
 BYTES_WORTH_WORKERS = 1 << 20  # Below this, starting them takes longer than the checks.
 
@@ -97,7 +98,10 @@ def _archs(units: list[_Unit]) -> list[str]:
 def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
     """None for a source."""
     try:
-        data = Path(file).read_bytes()
+        with open(file, "rb") as stream:
+            data = stream.read(_MAGIC_BYTES)
+            if is_container(data):
+                data += stream.read()
     except OSError as error:
         raise InputError(f"{file}: cannot be read: {error.strerror}") from error
     if not is_container(data) and file.endswith(SOURCE_SUFFIXES):
