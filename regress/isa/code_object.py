@@ -55,7 +55,7 @@ class Descriptor(Record):
             ("flat_scratch_init", 2),
             ("private_segment_size", 1),
         )
-        return tuple(kind for bit, kind in enumerate(kinds) if self.properties >> bit & 1)
+        return tuple(kind for bit, kind in enumerate(kinds) if self.properties & (1 << bit))
 
     @property
     def preload_count(self) -> int:
@@ -69,22 +69,22 @@ class Descriptor(Record):
     @property
     def workitem_axes(self) -> int:
         """How many of x, y and z are packed into v0."""
-        return (self.rsrc2 >> 11 & 3) + 1
+        return ((self.rsrc2 >> 11) & 3) + 1
 
     @property
     def dynamic_stack(self) -> bool:
-        return bool(self.properties >> 11 & 1)
+        return bool(self.properties & (1 << 11))
 
 
 class KernelCode(Record):
     name: str  # As in the symbol table, so mangled for C++.
     entry: int
     descriptor: Descriptor
-    arguments: tuple[KernelArgument, ...]  # The hidden ones too.
+    arguments: tuple[KernelArgument, ...]  # Including the hidden arguments.
     kernarg_bytes: int
     max_block: int
     required_block: tuple[int, ...] | None
-    cluster_dims: tuple[int, ...] | None  # Where the kernel fixes the size of its cluster.
+    cluster_dims: tuple[int, ...] | None  # Set if the kernel fixes the size of its cluster.
     wave_size: int
     lds_bytes: int
     scratch_bytes: int
@@ -121,6 +121,10 @@ class Relocation(Record):
     kind: int  # R_AMDGPU_*: 3 is ABS64 (symbol + addend), 13 is RELATIVE64 (base + addend).
     symbol: Symbol | None
     addend: int
+
+    @property
+    def target(self) -> int:
+        return self.addend + (self.symbol.address if self.symbol else 0)
 
 
 class CodeObject(Record):
@@ -222,7 +226,7 @@ def is_named(symbol: str, entry: str) -> bool:
 
 
 def kernels_named(entry: str, kernels: Sequence[KernelCode]) -> list[KernelCode]:
-    """A symbol wins over the plain names that it also matches."""
+    """An exact match of the symbol is preferred to matches of the plain name."""
     exact = [kernel for kernel in kernels if kernel.name == entry]
     return exact or [kernel for kernel in kernels if is_named(kernel.name, entry)]
 
@@ -266,13 +270,7 @@ def _read(elf: ELFFile, origin: str) -> CodeObject:
     if elf["e_type"] != "ET_DYN":
         raise InputError(f"{origin}: the code object is not linked; link it with `ld.lld -shared`")
     segments = tuple(
-        Segment(
-            part["p_vaddr"],
-            part["p_memsz"],
-            part.data(),
-            bool(part["p_flags"] & 2),
-            bool(part["p_flags"] & 1),
-        )
+        Segment(part["p_vaddr"], part["p_memsz"], part.data(), bool(part["p_flags"] & 2), bool(part["p_flags"] & 1))
         for part in elf.iter_segments("PT_LOAD")
     )
     tables: list[Any] = [*elf.iter_sections("SHT_DYNSYM"), *elf.iter_sections("SHT_SYMTAB")]
@@ -310,10 +308,10 @@ def _kernel(
     note: _KernelNote, symbols: dict[str, Symbol], segments: tuple[Segment, ...], linker_only: bool
 ) -> KernelCode:
     address = symbols[note.symbol].address if note.symbol in symbols else -1
-    holder = next((part for part in segments if 0 <= address - part.address < len(part.data)), None)
-    if holder is None:
+    segment = next((part for part in segments if 0 <= address - part.address < len(part.data)), None)
+    if segment is None:
         raise ValueError(f"the descriptor {note.symbol} is missing")
-    descriptor = Descriptor(address, *_DESCRIPTOR.unpack_from(holder.data, address - holder.address))
+    descriptor = Descriptor(address, *_DESCRIPTOR.unpack_from(segment.data, address - segment.address))
     return KernelCode(
         name=note.name,
         entry=address + descriptor.entry_offset,
@@ -366,24 +364,17 @@ def _code_digest(elf: ELFFile, arch: str, kernels: tuple[KernelCode, ...], reloc
     digest = hashlib.sha256(arch.encode())
     loaded = [part for part in elf.iter_sections("SHT_PROGBITS") if part["sh_flags"] & SH_FLAGS.SHF_ALLOC]
 
-    def place(address: int) -> tuple[int, int]:
+    def locate(address: int) -> tuple[int, int]:
         inside = ((number, address - part["sh_addr"]) for number, part in enumerate(loaded))
         return next((at for at in inside if 0 <= at[1] < loaded[at[0]]["sh_size"]), (-1, address))
 
     contents = [bytearray(part.data()) for part in loaded]
     for kernel in kernels:
-        number, offset = place(kernel.descriptor.address)
-        contents[number][offset + 16 : offset + 24] = struct.pack("<ii", *place(kernel.entry))
+        number, offset = locate(kernel.descriptor.address)
+        contents[number][offset + 16 : offset + 24] = struct.pack("<ii", *locate(kernel.entry))
     for content in contents:
         digest.update(len(content).to_bytes(8, "little") + content)
     layouts = [[(slot.offset, slot.size, slot.value_kind) for slot in kernel.arguments] for kernel in kernels]
-    fixups = [
-        (
-            place(entry.address),
-            entry.kind,
-            place(entry.addend + (entry.symbol.address if entry.symbol else 0)),
-        )
-        for entry in relocations
-    ]
+    fixups = [(locate(entry.address), entry.kind, locate(entry.target)) for entry in relocations]
     digest.update(repr((layouts, fixups)).encode())
     return digest.hexdigest()

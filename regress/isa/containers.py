@@ -1,4 +1,4 @@
-"""Finds the code objects in whatever users have, going by content: bundles, host programs and libraries."""
+"""Finds the code objects inside bundles, host programs and libraries. A file is recognised by its content."""
 
 import re
 import struct
@@ -16,8 +16,8 @@ _NOT_PADDING = re.compile(b"[^\0]")
 _BITCODE = b"BC\xc0\xde"
 _ARCHIVES = (b"!<arch>\n", b"!<thin>\n")
 _KPACK = b"KPAK"
-_KPACK_CURE = "extract it with `python -m rocm_kpack.tools.kpack_tool extract`"
-_RDC_CURE = "give the linked program or library, since -fgpu-rdc leaves code generation to the link"
+_KPACK_ADVICE = "extract it with `python -m rocm_kpack.tools.kpack_tool extract`"
+_RDC_ADVICE = "give the linked program or library, since -fgpu-rdc leaves code generation to the link"
 _COMPRESSED_HEADERS = {2: struct.Struct("<4xHHII8x"), 3: struct.Struct("<4xHHQQ8x")}
 MAX_BUNDLE_BYTES = 1 << 32  # Far above any real bundle; a damaged size must not exhaust memory.
 # All the bundles of a file together may expand to this many times its size, plus the allowance.
@@ -31,7 +31,7 @@ class _Compressed(NamedTuple):
 
 
 def is_container(data: bytes) -> bool:
-    """Whether these first bytes are those of a binary that `code_objects_in` can speak about."""
+    """Whether these first bytes are those of a binary that `code_objects_in` reads or explains."""
     return data.startswith((ELF_MAGIC, _BUNDLE, _COMPRESSED, _KPACK, *_ARCHIVES))
 
 
@@ -40,7 +40,7 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
     if is_code_object(data):
         return [data]
     if data.startswith(_KPACK):
-        raise InputError(f"{origin}: this is a kpack archive; {_KPACK_CURE}")
+        raise InputError(f"{origin}: this is a kpack archive; {_KPACK_ADVICE}")
     if data.startswith(_ARCHIVES):
         raise InputError(f"{origin}: this is a static library; give its objects, which `ar x` extracts")
     if not is_container(data):
@@ -55,16 +55,16 @@ def code_objects_in(data: bytes, origin: str) -> list[bytes]:
     if found := [entry for entry in entries if is_code_object(entry)]:
         return found
     if any(entry.startswith(_BITCODE) for entry in entries):
-        raise InputError(f"{origin}: its device code is still LLVM bitcode; {_RDC_CURE}")
+        raise InputError(f"{origin}: its device code is still LLVM bitcode; {_RDC_ADVICE}")
     raise InputError(f"{origin}: it holds no AMDGPU code; build it with --offload-arch=gfx1250 or the like")
 
 
 def code_object_with(entry: str | None, arch: str, data: bytes, origin: str) -> bytes:
-    """The one code object that a case means. To take the first of several could pass a kernel unseen."""
-    held = {each: read_code_object(each, origin) for each in code_objects_in(data, origin)}
-    fitting = {each: code for each, code in held.items() if code.suits(arch)}
+    """The one code object that a case means. Several matches are an error, as the rest would go unchecked."""
+    objects = {each: read_code_object(each, origin) for each in code_objects_in(data, origin)}
+    fitting = {each: code for each, code in objects.items() if code.suits(arch)}
     if not fitting:
-        targets = ", ".join(sorted({code.target for code in held.values()}))
+        targets = ", ".join(sorted({code.target for code in objects.values()}))
         raise InputError(f"{origin} holds code for {targets}, not {arch}; set `arch` to match")
     if len(fitting) == 1:
         return next(iter(fitting))
@@ -85,11 +85,11 @@ def code_object_with(entry: str | None, arch: str, data: bytes, origin: str) -> 
 def _fat_binary(data: bytes, origin: str) -> bytes:
     sections = {section.name: section for section in open_elf(data).iter_sections()}
     if ".rocm_kpack_ref" in sections:
-        raise InputError(f"{origin}: its device code was moved to a kpack archive; {_KPACK_CURE}")
+        raise InputError(f"{origin}: its device code was moved to a kpack archive; {_KPACK_ADVICE}")
     if any(name.startswith((_BUNDLE.decode(), ".llvm.offloading")) for name in sections) and (
         ".hip_fatbin" not in sections
     ):
-        raise InputError(f"{origin}: its device code is not linked yet; {_RDC_CURE}")
+        raise InputError(f"{origin}: its device code is not linked yet; {_RDC_ADVICE}")
     section = sections.get(".hip_fatbin")
     return section.data() if section and section["sh_type"] == "SHT_PROGBITS" else b""
 

@@ -40,10 +40,7 @@ _DS = Slot(Counter.DS, "ds")
 
 # The first match wins. An atomic that returns a value is looked up with " return" after its name.
 _GFX12 = (
-    (
-        r"(global|cluster)_load_async_to_lds|ds_atomic_async_barrier_arrive",
-        (Slot(Counter.ASYNC, "async load"),),
-    ),
+    (r"(global|cluster)_load_async_to_lds|ds_atomic_async_barrier_arrive", (Slot(Counter.ASYNC, "async load"),)),
     (r"global_store_async_from_lds", (Slot(Counter.ASYNC, "async store"),)),
     (r"tensor_(load|store)", (Slot(Counter.TENSOR, "tensor"),)),
     (r"ds_(nop|param_load|direct_load)|\w+_prefetch", ()),
@@ -62,10 +59,7 @@ _GFX9 = (
     (r"flat_", (Slot(Counter.VM, None), Slot(Counter.LGKM, None))),
     (r"(global|t?buffer|scratch|image)_(load|store|atomic|sample|gather|get)", (Slot(Counter.VM, "vmem"),)),
     (r"buffer_(inv|wb)", (Slot(Counter.VM, "vmem"),)),
-    (
-        r"s_(buffer_|scratch_)?(load|store|atomic)|s_(memtime|memrealtime|sendmsg|dcache)",
-        (Slot(Counter.LGKM, None),),
-    ),
+    (r"s_(buffer_|scratch_)?(load|store|atomic)|s_(memtime|memrealtime|sendmsg|dcache)", (Slot(Counter.LGKM, None),)),
 )
 
 _SINGLE_WAITS = {f"s_wait_{counter}": counter for counter in Counter}
@@ -96,7 +90,7 @@ def _slots(name: str, gfx9: bool) -> tuple[Slot, ...]:
 
 
 def waits_of(instruction: Instruction) -> dict[Counter, int]:
-    """How many slots of each counter may remain after it. Empty for all but the waits that bear on data."""
+    """How many slots of each counter may remain after it. Empty unless it waits for data."""
     name = instruction.opcode
     if not name.startswith("s_wait"):
         return {}
@@ -106,9 +100,9 @@ def waits_of(instruction: Instruction) -> dict[Counter, int]:
     elif name in _SINGLE_WAITS:
         waits = {_SINGLE_WAITS[name]: field}
     elif name in _COMBINED_WAITS:
-        waits = {_COMBINED_WAITS[name]: field >> 8 & 63, Counter.DS: field & 63}
+        waits = {_COMBINED_WAITS[name]: (field >> 8) & 63, Counter.DS: field & 63}
     elif name == "s_waitcnt" and instruction.encoding.startswith("BF8C"):
-        waits = {Counter.VM: field & 15 | field >> 14 << 4, Counter.LGKM: field >> 8 & 15}
+        waits = {Counter.VM: (field & 15) | ((field >> 14) << 4), Counter.LGKM: (field >> 8) & 15}
     elif name == "s_waitcnt":  # gfx1201 keeps the old instruction, and treats it as `s_wait_idle`.
         waits = dict.fromkeys(Counter, 0)
     else:

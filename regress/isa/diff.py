@@ -1,8 +1,10 @@
 """Listings as people and FileCheck read them: without addresses and encodings, and with labels for branches."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from regress.isa.code_object import is_named
 from regress.isa.disassembly import Instruction, parse_listing
@@ -10,11 +12,24 @@ from regress.isa.disassembly import Instruction, parse_listing
 _GET_PC = ("s_get_pc", "s_getpc")
 _ENDS = ("s_endpgm", "s_branch", "s_set_pc", "s_setpc")
 
+_REGISTER = re.compile(r"\b[vsa](\d+|\[\d+:\d+\])| ?/\*.*?\*/")
+# The kinds of instruction that an excerpt shows, in order of preference. The last matches every line.
+_KINDS = (
+    re.compile(r"s_wait(?!_alu)|s_barrier|exec|v_cmpx|_inv|_wb|v_nop|s_nop"),
+    re.compile(r"\t(ds|global|buffer|flat|scratch|tensor|cluster)_|wmma|mfma|s_wait_alu|s_set|branch"),
+    re.compile(""),
+)
+
 _Function = list[Instruction]
 
 
+class Excerpt(NamedTuple):
+    text: str
+    omitted: int  # The changed lines that it leaves out.
+
+
 def plain_listing(listing: str, entry: str | None = None, numbered: bool = True) -> list[str]:
-    """The lines of one kernel, or of all. Without `numbered` every label is `.L`, so a new one moves no other."""
+    """The lines of one kernel, or of all. Without `numbered` every label is `.L`, so adding one renames none."""
     return _lines(_reachable(_functions(parse_listing(listing)), entry), numbered)
 
 
@@ -30,10 +45,37 @@ def listing_diff(
     return "\n".join(difflib.unified_diff(old, new, *names, lineterm=""))
 
 
+def excerpt(diff: str, max_lines: int = 20) -> Excerpt:
+    """The lines of a `listing_diff` that matter most. An instruction that only has other registers is no change."""
+    lines = diff.splitlines()[2:]
+    changed = _changed_beyond_registers(lines) or [at for at, line in enumerate(lines) if line.startswith(("+", "-"))]
+    chosen: list[int] = []
+    for kind in _KINDS:
+        if kind.pattern or not chosen:
+            chosen += [at for at in changed if kind.search(lines[at]) and at not in chosen[:max_lines]]
+    shown = sorted(chosen[:max_lines])
+    text = [
+        f"  ...\n{lines[at]}" if previous < at - 1 else lines[at]
+        for previous, at in zip([len(lines), *shown], shown, strict=False)
+    ]
+    omitted = sum(line.startswith(("+", "-")) for line in lines) - len(shown)
+    return Excerpt("\n".join(text).replace("\t", " "), omitted)
+
+
+def _changed_beyond_registers(lines: list[str]) -> list[int]:
+    old, new = ([at for at, line in enumerate(lines) if line.startswith((" ", sign))] for sign in "-+")
+    old_text, new_text = ([_REGISTER.sub("", lines[at][1:]) for at in side] for side in (old, new))
+    changed = []
+    for tag, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old_text, new_text).get_opcodes():
+        if tag != "equal":
+            changed += old[start:stop] + new[new_start:new_stop]
+    return sorted(at for at in changed if not lines[at].startswith(" "))
+
+
 def _functions(instructions: list[Instruction]) -> list[_Function]:
     bodies = [list(body) for _, body in groupby(instructions, key=lambda each: each.function)]
     for body in bodies:
-        while len(body) > 1 and body[-1].pads:
+        while len(body) > 1 and body[-1].is_padding:
             body.pop()
     return bodies
 
@@ -63,7 +105,7 @@ def _lines(functions: list[_Function], numbered: bool) -> list[str]:
 
 def _function_lines(body: _Function, labels: dict[int, str]) -> Iterator[str]:
     yield f"{body[0].function}:"
-    holding_pc: set[int] = set()  # What is first added to these SGPRs is a distance, which any change moves.
+    holding_pc: set[int] = set()  # The first number added to these SGPRs is a distance, which any edit changes.
     for instruction in body:
         if instruction.address in labels:
             yield f"{labels[instruction.address]}:"

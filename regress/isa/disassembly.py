@@ -62,7 +62,7 @@ class Instruction(msgspec.Struct, frozen=True, gc=False):
         return self.mnemonic == UNDECODED
 
     @property
-    def pads(self) -> bool:
+    def is_padding(self) -> bool:
         """Whether it can be filler after a function. Between sections the linker leaves zeros, which gfx9 decodes."""
         return self.text in ("s_nop 0", "s_code_end") or self.encoding == "00000000"
 
@@ -100,7 +100,7 @@ def _objdump(data: bytes, arch: str, objdump: str) -> str:
     if instruction_set_of(arch) != processor_of(arch):  # LLVM 22 does not know these targets by name or number.
         data = data[:_MACHINE_OFFSET] + _GFX1250_MACHINE + data[_MACHINE_OFFSET + 1 :]
     if arch.startswith(("gfx11", "gfx12")):
-        command.append("--mattr=+real-true16")  # Without it `.h` operands are dropped in silence.
+        command.append("--mattr=+real-true16")  # Without it `.h` operands are silently dropped.
     with tempfile.TemporaryFile() as output:  # Objdump writes line by line, which through a pipe takes twice as long.
         try:
             done = subprocess.run([*command, "-"], input=data, stdout=output, stderr=subprocess.PIPE, check=False)

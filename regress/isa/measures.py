@@ -55,10 +55,10 @@ class Placement(Record):
 def placements(graph: Graph) -> list[Placement]:
     """For the loops that have both barriers and matrix instructions. A barrier belongs to its innermost loop."""
     found: list[Placement] = []
-    owner = {number: loop for loop in graph.loops for number in loop if graph.blocks[number].last.effects.signals}
-    loops = sorted(set(owner.values()), key=lambda loop: graph.blocks[loop.start].steps[0].instruction.address)
+    innermost = {number: loop for loop in graph.loops for number in loop if graph.blocks[number].last.effects.signals}
+    loops = sorted(set(innermost.values()), key=lambda loop: graph.blocks[loop.start].steps[0].instruction.address)
     for loop in loops:
-        rows = list(_barriers_in(graph, loop, {number for number in loop if owner.get(number) == loop}))
+        rows = list(_barriers_in(graph, loop, {number for number in loop if innermost.get(number) == loop}))
         if any(sum(counts) for _, *counts in rows):
             number = found[-1].loop + 1 if found else 1
             found += [Placement(number, index, *row) for index, row in enumerate(rows, 1)]
@@ -66,7 +66,7 @@ def placements(graph: Graph) -> list[Placement]:
 
 
 def _barriers_in(graph: Graph, loop: range, signals: set[int]) -> Iterator[tuple[int, int, int, int]]:
-    """Each signal's address and its three counts. A wait at the loop's top answers the signal at its end."""
+    """Each signal's address and its three counts. A wait at the loop's top belongs to the signal at its end."""
     marks: list[tuple[str, int, int]] = []
     total = 0
     for number in loop:

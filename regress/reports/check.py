@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,9 +13,11 @@ import msgspec
 from regress.errors import ExitCode, gravest
 from regress.isa.code_object import short_names
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
+from regress.reports.text import counted
 
 if TYPE_CHECKING:
-    from regress.isa.checks.checking import Finding
+    from regress.isa.checks.checking import KernelReport
+    from regress.isa.findings import Finding
     from regress.runners.isa.files import CheckedKernel, CheckSummary
 
 MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.
@@ -26,13 +29,15 @@ _JUNIT_STATUSES: dict[str, Literal["passed", "failed", "error"]] = {
     "hazard": "failed",
     "unknown": "error",
 }
+_COLUMNS = {"vgprs": "VGPRs", "sgprs": "SGPRs", "spills": "spills", "scratch_bytes": "scratch", "lds_bytes": "LDS"}
+_COLUMNS |= {"instructions": "instrs"}
 _CODES = {"clean": ExitCode.OK, "hazard": ExitCode.FINDING, "unknown": ExitCode.NO_ANSWER}
 
 
 def check_report(summary: CheckSummary) -> Report:
     kernels = summary.kernels
     codes = [_CODES[kernel.report.status] for kernel in kernels]
-    codes += [ExitCode.FINDING] * bool(summary.failed_builds) + [ExitCode.NO_ANSWER] * bool(summary.empty_files)
+    codes += [ExitCode.FINDING for _ in summary.failed_builds] + [ExitCode.NO_ANSWER for _ in summary.empty_files]
     data = {
         "toolchain": summary.toolchain.name,
         "kernels": [_kernel_data(kernel) for kernel in kernels],
@@ -57,100 +62,81 @@ def _kernel_data(kernel: CheckedKernel) -> dict[str, Any]:
 
 
 def _blocks(summary: CheckSummary) -> Iterator[Block]:
-    short = short_names(kernel.report.name for kernel in summary.kernels)
-    names = [short[kernel.report.name] for kernel in summary.kernels]
-    for kernel, name in zip(summary.kernels, names, strict=True):
+    names = short_names(kernel.report.name for kernel in summary.kernels)
+    for kernel in summary.kernels:
         if kernel.report.findings or kernel.report.unknowns:
             status = kernel.report.status
-            yield Heading(f"{name} in {kernel.file} ({kernel.arch}): {status}", _TONES[status])
-            yield from _details(kernel)
+            yield Heading(f"{names[kernel.report.name]} in {kernel.file} ({kernel.arch}): {status}", _TONES[status])
+            yield from _details(kernel.report)
     for build in summary.failed_builds:
         yield Heading(f"{build.file} does not build for {build.arch}", "bad")
         yield Code(build.log or build.message)
-    if summary.kernels:
-        yield Heading("Kernels")
-        yield _kernel_table(summary, names)
-    placed = [
-        (
-            name,
-            kernel.arch,
-            *map(str, (each.loop, hex(each.address), each.before, each.between, each.after)),
-            kernel.file,
-        )
-        for kernel, name in zip(summary.kernels, names, strict=True)
-        for each in kernel.report.barriers
-    ]
-    if placed:
-        yield Heading("Matrix instructions around each loop's barriers")
-        sides = ("before the signal", "before the wait", "after")
-        yield Table(("kernel", "arch", "loop", "signal at", *sides, "file"), list(placed))
+    for (file, arch), kernels in groupby(summary.kernels, key=lambda kernel: (kernel.file, kernel.arch)):
+        yield Heading(f"Kernels in {file} ({arch})")
+        yield from _tables([kernel.report for kernel in kernels], names, summary.counts)
     for file in summary.empty_files:
-        yield Text(
-            f"{file} has no kernel, so nothing in it was checked; is the function marked __global__?",
-            "warning",
-        )
+        yield Text(f"{file} has no kernel, so nothing in it was checked; is the function marked __global__?", "warning")
     yield _conclusion(summary)
 
 
-def _details(kernel: CheckedKernel) -> Iterator[Block]:
-    findings = [finding for finding in kernel.report.findings if not finding.waived]
+def _details(report: KernelReport) -> Iterator[Block]:
+    findings = [finding for finding in report.findings if not finding.waived]
     for rule in dict.fromkeys(finding.rule for finding in findings):
         ours = [finding for finding in findings if finding.rule == rule]
         for finding in ours[:MAX_FINDINGS_IN_FULL]:
-            yield Text(_line(finding), "bad" if finding.certainty == "certain" else "warning")
-            yield Code(finding.context)
-        if rest := [_line(finding) for finding in ours[MAX_FINDINGS_IN_FULL:MAX_FINDINGS_LISTED]]:
-            unlisted = len(ours) - MAX_FINDINGS_LISTED
-            yield Bullets(rest + [f"and {unlisted:,} more, which --json lists"] * (unlisted > 0))
-        yield Text(f"Cure: {ours[0].cure}")
-    waived = Counter((finding.rule, finding.waived) for finding in kernel.report.findings if finding.waived)
+            yield from finding_blocks(finding)
+        rest = [_line(finding) for finding in ours[MAX_FINDINGS_IN_FULL:MAX_FINDINGS_LISTED]]
+        if len(ours) > MAX_FINDINGS_LISTED:
+            rest.append(f"and {len(ours) - MAX_FINDINGS_LISTED:,} more, which --json lists")
+        if rest:
+            yield Bullets(rest)
+    waived = Counter((finding.rule, finding.waived) for finding in report.findings if finding.waived)
     for (rule, reason), count in waived.items():
         yield Text(f"{rule}: {count} waived ({reason})", "quiet")
-    for reason in kernel.report.unknowns:
+    for reason in report.unknowns:
         yield Text(f"Not fully checked: {reason}.", "warning")
 
 
+def finding_blocks(finding: Finding) -> Iterator[Block]:
+    yield Text(_line(finding), "bad" if finding.certainty == "certain" else "warning")
+    if finding.context:
+        yield Code(finding.context)
+    if finding.cure:
+        yield Text(f"Fix: {finding.cure}")
+
+
 def _line(finding: Finding) -> str:
+    address = "" if finding.address is None else f", at {finding.address:#x}"
     source = f" ({finding.source.removeprefix(f'{Path.cwd()}/')})" if finding.source else ""
-    return f"{finding.rule}, {finding.certainty}, at {finding.address:#x}{source}: {finding.message}"
+    return f"{finding.rule}, {finding.certainty}{address}{source}: {finding.message}"
 
 
-def _kernel_table(summary: CheckSummary, names: list[str]) -> Table:
+def _tables(reports: list[KernelReport], names: dict[str, str], counts: tuple[str, ...]) -> Iterator[Block]:
+    """The kernel's name is the last column, so that a long one pushes no number off the screen."""
     rows: list[tuple[str | Text, ...]] = []
-    for kernel, name in zip(summary.kernels, names, strict=True):
-        status, measures = kernel.report.status, kernel.report.measures
-        spills = measures["vgpr_spills"] + measures["sgpr_spills"]
-        numbers = [
-            measures["vgprs"],
-            measures["sgprs"],
-            spills,
-            measures["scratch_bytes"],
-            measures["lds_bytes"],
-        ]
-        counted = [f"{measures[key]:,}" if key in measures else "?" for key in ("instructions", *summary.counts)]
-        rows.append(
-            (
-                Text(status, _TONES[status]),
-                name,
-                kernel.arch,
-                *(f"{n:,}" for n in numbers),
-                *counted,
-                kernel.file,
-            )
-        )
-    columns = ("status", "kernel", "arch", "VGPRs", "SGPRs", "spills", "scratch", "LDS", "instructions")
-    return Table((*columns, *summary.counts, "file"), rows)
+    barriers: list[tuple[str | Text, ...]] = []
+    for report in reports:
+        measures = report.measures | {"spills": report.measures["vgpr_spills"] + report.measures["sgpr_spills"]}
+        numbers = [f"{measures[key]:,}" if key in measures else "?" for key in (*_COLUMNS, *counts)]
+        rows.append((Text(report.status, _TONES[report.status]), *numbers, names[report.name]))
+        for each in report.barriers:
+            cells = each.loop, hex(each.address), each.before, each.between, each.after, names[report.name]
+            barriers.append(tuple(map(str, cells)))
+    yield Table(("status", *_COLUMNS.values(), *counts, "kernel"), rows)
+    if barriers:
+        yield Text("Matrix instructions around each loop's barriers:")
+        yield Table(("loop", "signal at", "before the signal", "before the wait", "after", "kernel"), barriers)
 
 
 def _conclusion(summary: CheckSummary) -> Text:
     counts: Counter[str] = Counter(kernel.report.status for kernel in summary.kernels)
-    words = (("hazard", "with hazards"), ("unknown", "unknown"), ("clean", "clean"))
-    parts = [f"{counts[status]:,} {word}" for status, word in words if counts[status]]
+    counts["unbuilt"] = len(summary.failed_builds)
+    words = {"hazard": "with hazards", "unknown": "unknown", "clean": "clean", "unbuilt": "failed to build"}
+    parts = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
     total = len(summary.kernels)
-    text = f"{total:,} kernel{'s' * (total != 1)} checked with {summary.toolchain.name}"
-    failures = [f"{len(summary.failed_builds)} failed to build"] * bool(summary.failed_builds)
-    tone: Tone = "bad" if counts["hazard"] or failures else "good" if 0 < total == counts["clean"] else "warning"
-    return Text(f"{text}: {', '.join(parts + failures)}." if parts or failures else f"{text}.", tone)
+    text = f"{counted(total, 'kernel')} checked with {summary.toolchain.name}"
+    tone: Tone = "good" if 0 < total == counts["clean"] else "warning"
+    return Text(f"{text}: {parts}." if parts else f"{text}.", "bad" if counts["hazard"] or counts["unbuilt"] else tone)
 
 
 def _checks(summary: CheckSummary) -> Iterator[Check]:

@@ -15,19 +15,19 @@ def check_command(regress):
     return lambda *args: regress("check", "--toolchain", "llvm@22", *args)
 
 
-def test_a_hazard_is_shown_with_its_instructions_line_and_cure(check_command):
+def test_a_hazard_is_shown_with_its_instructions_line_and_fix(check_command):
     done = check_command(PIPELINE, "-DDRAIN=0", "--flags", "-g -fno-unroll-loops")
     assert done.code == 1
-    for expected in ("lds-read-at-barrier, certain", "ds_load_b128", "lds_pipeline.hip:", "Cure: Drain the reads"):
+    for expected in ("lds-read-at-barrier, certain", "ds_load_b128", "lds_pipeline.hip:", "Fix: "):
         assert expected in done.out
 
 
 def test_json_has_every_kernel_and_files_are_known_by_content(check_command, compile_kernel, tmp_path):
-    (tmp_path / "mended ü.hip").write_bytes(compile_kernel(PIPELINE, "-DDRAIN=1"))
+    (tmp_path / "fixed ü.hip").write_bytes(compile_kernel(PIPELINE, "-DDRAIN=1"))
     (tmp_path / "odd.s").write_bytes(kernel_source(".long 0xffffffff").replace("\n", "\r\n").encode())
-    done = check_command("mended ü.hip", "odd.s", "--count", "reads=^ds_load", "--json", "--junit", "out.xml")
+    done = check_command("fixed ü.hip", "odd.s", "--count", "reads=^ds_load", "--json", "--junit", "out.xml")
     clean, unknown = done.json["kernels"]
-    assert (done.code, clean["file"], clean["name"], clean["status"]) == (3, "mended ü.hip", "pipeline", "clean")
+    assert (done.code, clean["file"], clean["name"], clean["status"]) == (3, "fixed ü.hip", "pipeline", "clean")
     assert (clean["resources"]["lds_bytes"], clean["resources"]["reads"]) == (4096, 1)
     assert (unknown["status"], unknown["findings"]) == ("unknown", [])
     assert "0xFFFFFFFF" in unknown["unknown"][0]
@@ -69,7 +69,7 @@ def test_each_barrier_is_listed_with_its_target_and_file(check_command, tmp_path
     wmma = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
     loop = f".Ltop: s_barrier_signal -1; {wmma}; s_barrier_wait -1; s_cbranch_scc1 .Ltop"
     (tmp_path / "k.s").write_text(kernel_source(loop))
-    assert re.search(r"^k +gfx1250 +1 +0x\w+ +0 +1 +0 +k\.s", check_command("k.s").out, re.MULTILINE)
+    assert re.search(r"(?ms)^Kernels in k\.s \(gfx1250\).*^1 +0x\w+ +0 +1 +0 +k$", check_command("k.s").out)
 
 
 def test_a_source_that_does_not_build_is_a_finding_and_the_rest_is_checked(check_command, tmp_path):
@@ -96,7 +96,7 @@ def test_a_file_without_kernels_is_no_answer(check_command, tmp_path):
         (["whole.co", "--block", "16,16"], "takes at most 128 work-items"),
         (["whole.co", "--count", "reads=("], "is not a regular expression"),
         (["whole.co", "--count", "reads=" + "(" * 2000], "is not a regular expression"),
-        (["whole.co", "--count", r"slow=(.|..|.*)*\1\1\1!"], "for one search; simplify it"),
+        (["whole.co", "--count", r"slow=(.|..|.*)*\1\1\1\d{9}"], "for one search; simplify it"),
         (["/dev/zero"], "/dev/zero: it is not a code object"),
     ],
 )

@@ -33,14 +33,14 @@ def test_kernels_with_syncthreads_are_clean(compile_kernel, llvm, arch, version,
 @pytest.mark.parametrize("version", [22, 23])
 def test_the_racy_pipeline_is_flagged_at_its_source_line_and_its_twin_is_clean(compile_kernel, llvm, version):
     source = shipped("kernels") / "lds_pipeline.hip"
-    [racy], [mended] = (
+    [racy], [fixed] = (
         reports_of(compile_kernel(source, "-g", f"-DDRAIN={drain}", version=version), llvm(22).objdump)
         for drain in (0, 1)
     )
     [finding] = racy.findings
     assert (finding.rule, finding.certainty) == ("lds-read-at-barrier", "certain")
     assert "s_barrier" in source.read_text().splitlines()[int(finding.source.rpartition(":")[2]) - 1]
-    assert mended.status == "clean"
+    assert fixed.status == "clean"
 
 
 def test_a_fence_that_the_compiler_dropped_is_flagged_in_the_users_own_file(compile_kernel, llvm):

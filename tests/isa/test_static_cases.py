@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from regress.cache import store_blob
 from regress.errors import InputError
-from regress.isa.diff import listing_diff, plain_listing
+from regress.isa.diff import excerpt, listing_diff, plain_listing
 from regress.isa.disassembly import disassemble
+from regress.isa.findings import static_evidence
 from regress.isa.measures import trend_of
 from regress.model import Case, Device, Kernel, Limit, Request, StaticCheck, Turn, Waiver
 from regress.resources import shipped
@@ -54,7 +55,7 @@ def test_the_gate_rejects_the_compiler_that_sinks_the_mfma_and_accepts_the_fix(r
     assert (better.code, [row["kind"] for row in better.json["results"]]) == (0, ["fixed", "fixed", "unchanged"])
 
 
-def test_the_shipped_static_cases_tell_broken_from_mended(regress):
+def test_the_shipped_static_cases_tell_broken_from_fixed(regress):
     suites = [SUITES / "lds-drain.toml", SUITES / "barrier-placement.toml"]
     done = regress("run", *suites, "-k", "not pipeline", "--toolchain", "llvm@22", "--toolchain", "llvm@23", "--json")
     assert (done.code, len(done.json["results"])) == (0, 8)
@@ -164,6 +165,27 @@ def test_the_diff_shows_changes_and_not_what_they_moved(compile_kernel, llvm):
         "+\ts_wait_dscnt 0x0"
     ]
     assert listing_diff(before, before) == ""
+
+
+def test_an_excerpt_prefers_waits_to_arithmetic_and_ignores_renamed_registers():
+    old = ["ds_load_b32 v1, v0", "s_wait_dscnt 0x0", "s_barrier_signal -1", "v_add_f32_e32 v2, v1, v1"]
+    new = ["ds_load_b32 v7, v0", "s_barrier_signal -1", "v_mul_f32_e32 v2, 2.0, v7"]
+
+    def diff(old, new):
+        return "\n".join(["--- a", "+++ b", "@@", *(f"-\t{line}" for line in old), *(f"+\t{line}" for line in new)])
+
+    assert excerpt(diff(old, new)) == ("- s_wait_dscnt 0x0", 6)
+    assert excerpt(diff(old[3:], new[2:])) == (f"- {old[3]}\n+ {new[2]}", 0)
+    assert excerpt(diff(old[:1], new[:1]), max_lines=1) == (f"- {old[0]}", 1)
+
+
+def test_evidence_that_a_release_stored_loads_as_records(run):
+    released = {"rule": RULE, "certainty": "certain", "address": 8, "message": "m", "kernel": "k", "key": "r:k:dscnt"}
+    released |= {"summary": "s", "cure": "", "source": "", "context": "", "waived": ""}
+    [finding] = static_evidence({"findings": [released], "unknown": []}).findings
+    assert (finding.key, finding.places) == ("r:k:dscnt", 1)
+    assert static_evidence(run(RACY).evidence).findings[0].rule == RULE
+    assert static_evidence({"findings": 3}).findings == ()
 
 
 @pytest.mark.parametrize("arch", ["gfx1250", "gfx1201", "gfx950"])

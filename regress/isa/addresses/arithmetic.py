@@ -36,7 +36,7 @@ def unsigned(bits: int, value: Range) -> Range:
 
 
 def extended(bits: int, value: Range) -> Range:
-    sign = constant(1 << bits - 1)
+    sign = constant(1 << (bits - 1))
     return r.subtract(unsigned(bits, r.add(value, sign)), sign)
 
 
@@ -49,7 +49,7 @@ def _shift_add(value: Range, count: Range, base: Range) -> Range:
 
 
 def _scalar_field(value: Range, control: Range) -> Range:
-    if control.number is None or control.number >> 16 & 0x7F > 31:
+    if control.number is None or (control.number >> 16) & 0x7F > 31:
         return ANY
     return _field(value, constant(control.number & 31), constant(control.number >> 16))
 
@@ -60,9 +60,9 @@ def bit_operation(table: int, *inputs: Range) -> Range:
         return _TWO_INPUT_TABLES[table](*inputs)
     a, b, c = (*inputs, constant(0))[:3]
     terms = [
-        reduce(r.bit_and, (x if row >> bit & 1 else r.bit_not(x) for x, bit in ((a, 2), (b, 1), (c, 0))))
+        reduce(r.bit_and, (x if row & (1 << bit) else r.bit_not(x) for x, bit in ((a, 2), (b, 1), (c, 0))))
         for row in range(8)
-        if table >> row & 1
+        if table & (1 << row)
     ]
     return reduce(r.bit_or, terms, constant(0))
 
@@ -161,7 +161,7 @@ def unpack(*words: Range) -> Range:
     """1 in the lanes of a mask, and 0 in the others."""
     if not all(word.exact for word in words):
         return r.EITHER
-    halves = np.broadcast_arrays(*(word.low >> r.lanes(range(32)) & 1 for word in words))
+    halves = np.broadcast_arrays(*((word.low >> r.lanes(range(32))) & 1 for word in words))
     bits = np.concatenate(halves, axis=1)
     return constant(1) if bits.all() else Range(bits)
 

@@ -63,7 +63,7 @@ def _lowest_bit(values: Lanes) -> int:
 
 
 def _any_multiple(low: Lanes, step: int) -> Range:
-    residue = low & step - 1
+    residue = low & (step - 1)
     return Range(residue, residue + (WORD - step), step) if step > 1 else ANY
 
 
@@ -108,7 +108,7 @@ def join(a: Range, b: Range) -> Range:
 
 
 def widen(old: Range, new: Range) -> Range:
-    """A join that gives up on the bounds, so that a loop's counter settles. Its low bits stay known."""
+    """A join that gives up on the bounds, so that a loop's counter converges. Its low bits stay known."""
     joined = join(old, new)
     if joined == old or ((joined.low == old.low).all() and (joined.high == old.high).all()):
         return joined
@@ -127,7 +127,7 @@ def add(a: Range, b: Range) -> Range:
     for one, other in ((a, b), (b, a)):
         if one.stray is not None and other.number is not None:
             near = add(Range(one.low, one.high, one.step), other)
-            return Range(near.low, near.high, near.step, one.stray + other.number & MASK)
+            return Range(near.low, near.high, near.step, (one.stray + other.number) & MASK)
     a, b = plain(a), plain(b)
     return _wrapped(a.low + b.low, a.high + b.high, min(a.step, b.step))
 
@@ -146,7 +146,7 @@ def multiply(a: Range, b: Range) -> Range:
 
 @_binary
 def multiply_high(a: Range, b: Range) -> Range:
-    return Range(a.low * b.low >> 32, a.high * b.high >> 32)
+    return Range((a.low * b.low) >> 32, (a.high * b.high) >> 32)
 
 
 @_binary
@@ -178,8 +178,8 @@ def _bits(value: Range) -> tuple[Lanes, Lanes]:
         return value.low, value.low
     unknown: Lanes = value.low ^ value.high
     for shift in (1, 2, 4, 8, 16):
-        unknown = unknown | unknown >> shift
-    unknown = unknown & WORD - value.step
+        unknown = unknown | (unknown >> shift)
+    unknown = unknown & (WORD - value.step)
     return value.low & ~unknown, value.low | unknown
 
 
@@ -202,8 +202,8 @@ def bit_or(a: Range, b: Range) -> Range:
 @_binary
 def bit_xor(a: Range, b: Range) -> Range:
     (a_sure, a_maybe), (b_sure, b_maybe) = _bits(a), _bits(b)
-    unknown = a_sure ^ a_maybe | b_sure ^ b_maybe
-    return _from_bits((a_sure ^ b_sure) & ~unknown, a_sure ^ b_sure | unknown)
+    unknown = (a_sure ^ a_maybe) | (b_sure ^ b_maybe)
+    return _from_bits((a_sure ^ b_sure) & ~unknown, (a_sure ^ b_sure) | unknown)
 
 
 def bit_not(a: Range) -> Range:
@@ -217,6 +217,6 @@ def less(a: Range, b: Range) -> Range:
 
 @_binary
 def equal(a: Range, b: Range) -> Range:
-    congruent = (a.low ^ b.low) & min(a.step, b.step) - 1 == 0
+    congruent = ((a.low ^ b.low) & (min(a.step, b.step) - 1)) == 0
     sure = (a.low == b.high) & (a.high == b.low)
     return Range(lanes(sure), lanes(congruent & (a.low <= b.high) & (b.low <= a.high)))

@@ -12,6 +12,7 @@ from regress.errors import InputError, suggestion
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import has_counter_table
+from regress.isa.findings import Finding
 from regress.isa.flow.control_flow import Program
 from regress.isa.measures import Placement, measures_of, placements
 from regress.isa.rules.base import Hazard, Rule
@@ -20,20 +21,6 @@ from regress.patterns import UserPattern
 
 CONTEXT_LINES = 2  # On each side of a finding's instruction.
 MAX_INVOLVED = 6  # More would bury the point; the message has the number.
-
-
-class Finding(Record, omit_defaults=False):
-    rule: str
-    certainty: Literal["certain", "possible"]
-    address: int | None  # None for a broken limit or a FileCheck mismatch.
-    message: str
-    kernel: str
-    key: str  # The same for one bug under any compiler.
-    summary: str
-    cure: str = ""
-    source: str = ""
-    context: str = ""
-    waived: str = ""  # The reason.
 
 
 class KernelReport(Record):
@@ -52,7 +39,7 @@ class KernelReport(Record):
 
 
 def chosen_rules(known: Mapping[str, Rule], names: Sequence[str] | None, waivers: Iterable[Waiver]) -> list[Rule]:
-    """Those named, or all. A misspelt name would switch a check off in silence, so it is refused."""
+    """The named rules, or all of them. A misspelt name would silently switch a check off, so it is refused."""
     for name in [*(names or ()), *(waiver.rule for waiver in waivers)]:
         if name not in known:
             raise InputError(f"there is no rule {name!r}; {suggestion(name, known)}")
@@ -63,8 +50,8 @@ def chosen_rules(known: Mapping[str, Rule], names: Sequence[str] | None, waivers
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
-    """An analysis makes many small objects and hardly a cycle, so searching them would waste a fifth of its time."""
+def _without_garbage_collection() -> Iterator[None]:
+    """An analysis makes many small objects and few cycles, so the collector would waste a fifth of its time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -74,7 +61,7 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collecting()
+@_without_garbage_collection()
 def check_kernel(
     program: Program,
     kernel: KernelCode,
@@ -138,5 +125,7 @@ def _context(program: Program, hazard: Hazard) -> str:
         instruction = program.instructions[index]
         mark = ">" if index == centre else "*" if index in involved else " "
         place = f"  ; {instruction.source.rpartition('/')[2]}" if mark != " " and instruction.source else ""
-        lines += ["  ..."] * (index > previous + 1) + [f"{mark} {instruction.address:#x}  {instruction.text}{place}"]
+        if index > previous + 1:
+            lines.append("  ...")
+        lines.append(f"{mark} {instruction.address:#x}  {instruction.text}{place}")
     return "\n".join(lines)

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from regress.errors import InputError, MachineError, suggestion
-from regress.isa.checks.checking import Finding, KernelReport
+from regress.isa.checks.checking import KernelReport
+from regress.isa.findings import Finding
 from regress.isa.measures import COUNTED, PLACEMENT, RESOURCES
 from regress.model import Limit
 
@@ -36,7 +37,7 @@ def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator
         value = report.measures.get(name)
         partial = report.unknowns and name not in RESOURCES
         if partial and (value is None or limit.max is None or value <= limit.max):
-            continue  # What is lacking may be in the code that could not be followed.
+            continue  # The missing instructions may be in the code that could not be followed.
         if value is None:
             side, message = "missing", f"there is no {name}: no such loop has a barrier among matrix instructions"
         elif limit.min is not None and value < limit.min:
@@ -74,8 +75,8 @@ def filecheck_mismatch(filecheck: str | None, patterns: str, lines: list[str], k
         return None
     fault = re.search(r"^(?:patterns:(\d+):(?:\d+:)? )?error: (.*)", done.stderr, re.MULTILINE)
     if done.returncode != _MISMATCH or not fault or fault[2].startswith("Malformed"):
-        reason = f"{f'line {fault[1]}: ' if fault[1] else ''}{fault[2]}" if fault else done.stderr.strip()
-        raise InputError(f"check.filecheck: {reason}")
+        line = f"line {fault[1]}: " if fault and fault[1] else ""
+        raise InputError(f"check.filecheck: {line}{fault[2] if fault else done.stderr.strip()}")
     pattern = patterns.split("\n")[int(fault[1]) - 1].strip() if fault[1] else fault[2]
     message = f"{fault[2]}, at `{pattern}`"
     key = f"filecheck:{kernel}:{fault[1]}"

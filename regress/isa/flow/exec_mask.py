@@ -57,7 +57,7 @@ class ExecMasks:
 
     def _leave(self, number: int, facts: _Facts) -> dict[int, _Facts]:
         block = self.graph.blocks[number]
-        tracker = _Tracker(facts)
+        tracker = _MaskTracker(facts)
         narrower = self._inherited.get(number) if tracker.lacks_lanes(self._halves) else None
         narrowers = self._narrowers[number] = [narrower]
         for step in block.steps:
@@ -70,16 +70,16 @@ class ExecMasks:
             self._inherited |= dict.fromkeys(block.successors, narrower)
         if self._trusts_barriers and block.last.effects.awaits == "workgroup":
             tracker.masks |= dict.fromkeys(self._halves, _ONES)
-        leaving = dict.fromkeys(block.successors, _tidy(tracker.masks, tracker.covers))
+        leaving = dict.fromkeys(block.successors, _normalised(tracker.masks, tracker.covers))
         name = block.last.instruction.opcode
         if name.startswith("s_cbranch_exec") and len(leaving) == 2:
-            when_empty = block.successors[name.endswith("nz")]
+            when_empty = block.successors[1 if name.endswith("nz") else 0]
             empty = {tracker.masks.get(half) for half in self._halves}
             covers = {cover - empty for cover in tracker.covers}
             if _ONES in empty or frozenset() in covers:
                 del leaving[when_empty]
             else:
-                leaving[when_empty] = _tidy(tracker.masks, covers)
+                leaving[when_empty] = _normalised(tracker.masks, covers)
         return leaving
 
 
@@ -95,8 +95,8 @@ def _is_unoptimised(graph: Graph) -> bool:
     )
 
 
-class _Tracker:
-    """The facts, on their way through one block."""
+class _MaskTracker:
+    """Updates the facts for each instruction of one block."""
 
     def __init__(self, facts: _Facts) -> None:
         self.masks, self.covers = dict(facts.masks), set(facts.covers)
@@ -143,7 +143,7 @@ class _Tracker:
     def _source(self, step: Step, position: int, half: int) -> Mask:
         if registers := step.effects.operands[position]:
             return self._at((registers.start + half, 0))
-        all_ones = int(step.instruction.operands[position].value) >> 32 * half & 0xFFFF_FFFF == 0xFFFF_FFFF
+        all_ones = (int(step.instruction.operands[position].value) >> (32 * half)) & 0xFFFF_FFFF == 0xFFFF_FFFF
         return _ONES if all_ones else next(self._fresh)
 
     def _opposite(self, mask: Mask) -> Mask:
@@ -157,7 +157,7 @@ class _Tracker:
         if len(self.covers) > MAX_COVERS:
             self.covers = _minimal(self.covers, {*self.masks.values(), first, second})
         if operation == "and" and _ONES in (first, second):
-            return first + second
+            return second if first == _ONES else first
         with_first, with_second = (
             [cover - {mask} for cover in (_FULL, *self.covers) if mask in cover] for mask in (first, second)
         )
@@ -167,7 +167,7 @@ class _Tracker:
             rests = [one | other for one in with_first for other in with_second]
         elif operation in ("or_not1", "orn2"):
             rests = with_first
-        else:  # What `and_not1` or `xor` takes from one, the other has.
+        else:  # The lanes that `and_not1` or `xor` clears in one mask are set in the other.
             rests = [cover | {second} for cover in with_first]
             rests += [cover | {first} for cover in with_second if operation == "xor"]
         if frozenset() in rests:
@@ -185,8 +185,8 @@ def _minimal(covers: Iterable[Cover], held: set[Mask]) -> set[Cover]:
     return set(kept)
 
 
-def _tidy(masks: dict[Place, Mask], covers: Iterable[Cover]) -> _Facts:
-    """Names the masks in a fixed order, so that equal facts compare equal, and drops those that nothing is known of."""
+def _normalised(masks: dict[Place, Mask], covers: Iterable[Cover]) -> _Facts:
+    """Names the masks in a fixed order, so that equal facts compare equal, and drops the masks with no facts."""
     covers = _minimal(covers, set(masks.values()))
     names = {mask: _ONES for cover in (_FULL, *covers) if len(cover) == 1 for mask in cover}
     known = set(names).union(*covers)
@@ -194,11 +194,11 @@ def _tidy(masks: dict[Place, Mask], covers: Iterable[Cover]) -> _Facts:
     for mask in masks.values():
         (known if mask in seen else seen).add(mask)
     fresh = count(_ONES + 1)
-    tidy = {}
+    renamed = {}
     for place in sorted(masks, key=str):
         if (mask := masks[place]) in known:
-            tidy[place] = names[mask] if mask in names else names.setdefault(mask, next(fresh))
-    return _Facts(tidy, frozenset(frozenset(names[mask] for mask in cover) for cover in covers if len(cover) > 1))
+            renamed[place] = names[mask] if mask in names else names.setdefault(mask, next(fresh))
+    return _Facts(renamed, frozenset(frozenset(names[mask] for mask in cover) for cover in covers if len(cover) > 1))
 
 
 def _join(old: _Facts, new: _Facts) -> _Facts:
@@ -216,7 +216,7 @@ def _join(old: _Facts, new: _Facts) -> _Facts:
         for pairs in _choices(names, side, facts)
         if any(cover <= {pair[1 - side] for pair in pairs} for cover in (_FULL, *(new, old)[side].covers))
     ]
-    return _tidy(masks, (cover for cover in covers if _ONES not in cover))
+    return _normalised(masks, (cover for cover in covers if _ONES not in cover))
 
 
 def _choices(pairs: Iterable[tuple[Mask, Mask]], side: int, facts: _Facts) -> Iterable[tuple[tuple[Mask, Mask], ...]]:

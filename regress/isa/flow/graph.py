@@ -85,7 +85,7 @@ def solve(
     states = {0: entry}
     queue, queued = [0], {0}
     while queue:
-        number = heapq.heappop(queue)  # Lowest first, so a loop settles before what follows it is looked at.
+        number = heapq.heappop(queue)  # Lowest first, so that a loop converges before the code after it.
         queued.remove(number)
         for after, state in leave(number, states[number]).items():
             if after in states and (state := join(states[after], state)) == states[after]:

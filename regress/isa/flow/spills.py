@@ -5,8 +5,8 @@ from collections.abc import Collection
 from regress.isa.flow.graph import Step
 from regress.isa.registers import SGPR, VECTOR_REGISTERS, bits_in
 
-Holder = int | str  # A register, or a slot of scratch memory.
-Place = tuple[Holder, int]  # With the lane, which is 0 for an SGPR.
+Storage = int | str  # A register, or a slot of scratch memory.
+Place = tuple[Storage, int]  # With the lane, which is 0 for an SGPR.
 
 _SPILLS = {"scratch_store_b32", "scratch_store_dword"}
 _RELOADS = {"scratch_load_b32", "scratch_load_dword"}
@@ -28,8 +28,8 @@ def moves(step: Step, known: Collection[Place]) -> tuple[list[tuple[Place, Place
         return [((to, 0), (source, 0)) for to, source in zip(*operands, strict=False)], lost
     if name == "v_readlane_b32" and instruction.operands[2].kind == "int":
         return [((to, 0), (operands[1][0], int(instruction.operands[2].value))) for to in operands[0]], lost
-    to: Holder
-    source: Holder
+    to: Storage
+    source: Storage
     if name in _SPILLS and not operands[0]:
         to, source = _scratch_slot(step), operands[1][0]
         lost = [place for place in known if place[0] == to]

@@ -61,7 +61,7 @@ class CheckSummary(Record):
     counts: tuple[str, ...]
 
 
-class _Unit(NamedTuple):
+class _Binary(NamedTuple):
     data: bytes
     code: CodeObject
 
@@ -70,33 +70,31 @@ def check_files(files: Sequence[str], options: CheckOptions, status: Callable[[s
     """Every binary is read before anything is compiled or checked, so that bad input is refused at once."""
     chosen_rules(isa_rules(), options.rules, options.waivers)
     check_names(options.counts, {})
-    held = {file: _units_in(file, options.archs) for file in files}
+    contents = {file: _binaries_in(file, options.archs) for file in files}
     source_archs = options.archs or (DEFAULT_ARCH,)
-    archs = {arch for units in held.values() for arch in (source_archs if units is None else _archs(units))}
+    archs = {binary.code.arch for found in contents.values() for binary in found or ()}
+    if None in contents.values():
+        archs.update(source_archs)
     toolchain = resolve_toolchain(options.toolchain) if options.toolchain else default_toolchain(archs)
     objdump = objdump_of(toolchain)
-    units, failed = [], []
-    for file, found in held.items():
-        units += found or []
+    binaries, failed = [], []
+    for file, found in contents.items():
+        binaries += found or []
         for arch in source_archs if found is None else ():
             status(f"building {file} for {arch} with {toolchain.name}")
             try:
-                units.append(_build(file, arch, options.flags, toolchain))
+                binaries.append(_build(file, arch, options.flags, toolchain))
             except BuildError as error:
                 failed.append(FailedBuild(file, arch, str(error), error.log))
-    _refuse_unknown_entries(units, options.entries if not failed else ())
-    kernels = [kernel for found in _check_all(units, objdump, options, status) for kernel in found]
-    accounted = {unit.code.origin for unit in units if unit.code.kernels} | {build.file for build in failed}
-    empty = [file for file in held if file not in accounted]
+    _refuse_unknown_entries(binaries, options.entries if not failed else ())
+    kernels = [kernel for found in _check_all(binaries, objdump, options, status) for kernel in found]
+    with_result = {binary.code.origin for binary in binaries if binary.code.kernels} | {build.file for build in failed}
+    empty = [file for file in contents if file not in with_result]
     return CheckSummary(toolchain, kernels, failed, empty, tuple(options.counts))
 
 
-def _archs(units: list[_Unit]) -> list[str]:
-    return sorted({unit.code.arch for unit in units})
-
-
-def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
-    """None for a source."""
+def _binaries_in(file: str, archs: tuple[str, ...]) -> list[_Binary] | None:
+    """The file's code objects for those targets, or None if the file is a source."""
     try:
         with open(file, "rb") as stream:
             data = stream.read(_MAGIC_BYTES)
@@ -111,22 +109,22 @@ def _units_in(file: str, archs: tuple[str, ...]) -> list[_Unit] | None:
             f"{file}: it is not a code object, an offload bundle, or a host program or library; "
             f"a source ends in one of {', '.join(SOURCE_SUFFIXES)}"
         )
-    units = [_Unit(each, read_code_object(each, file)) for each in dict.fromkeys(code_objects_in(data, file))]
-    wanted = [unit for unit in units if not archs or any(map(unit.code.suits, archs))]
+    binaries = [_Binary(each, read_code_object(each, file)) for each in dict.fromkeys(code_objects_in(data, file))]
+    wanted = [binary for binary in binaries if not archs or any(map(binary.code.suits, archs))]
     if not wanted:
-        targets = sorted({unit.code.target for unit in units})
+        targets = sorted({binary.code.target for binary in binaries})
         raise InputError(f"{file}: it holds code for {', '.join(targets)}, not {', '.join(archs)}; change --arch")
     return wanted
 
 
-def _build(file: str, arch: str, flags: tuple[str, ...], toolchain: Toolchain) -> _Unit:
+def _build(file: str, arch: str, flags: tuple[str, ...], toolchain: Toolchain) -> _Binary:
     artifact = build_artifact(Kernel(file, flags, folder=str(Path.cwd())), arch, toolchain)
     data = read_blob(artifact.digest)
-    return _Unit(data, read_code_object(data, file))
+    return _Binary(data, read_code_object(data, file))
 
 
-def _refuse_unknown_entries(units: list[_Unit], entries: tuple[str, ...]) -> None:
-    kernels = [kernel for unit in units for kernel in unit.code.kernels]
+def _refuse_unknown_entries(binaries: list[_Binary], entries: tuple[str, ...]) -> None:
+    kernels = [kernel for binary in binaries for kernel in binary.code.kernels]
     for entry in entries:
         if not any(is_named(kernel.name, entry) for kernel in kernels):
             hint = suggestion(entry, {kernel.plain_name for kernel in kernels})
@@ -134,27 +132,27 @@ def _refuse_unknown_entries(units: list[_Unit], entries: tuple[str, ...]) -> Non
 
 
 def _check_all(
-    units: list[_Unit], objdump: str, options: CheckOptions, status: Callable[[str], None]
+    binaries: list[_Binary], objdump: str, options: CheckOptions, status: Callable[[str], None]
 ) -> Iterator[list[CheckedKernel]]:
-    check = partial(_check_unit, objdump=objdump, options=options)
-    if options.slots == 1 or len(units) < 2 or sum(len(unit.data) for unit in units) < BYTES_WORTH_WORKERS:
-        yield from map(check, units)
+    check = partial(_check_binary, objdump=objdump, options=options)
+    if options.slots == 1 or len(binaries) < 2 or sum(len(binary.data) for binary in binaries) < BYTES_WORTH_WORKERS:
+        yield from map(check, binaries)
         return
-    status(f"checking {len(units):,} code objects")
+    status(f"checking {len(binaries):,} code objects")
     pool = ProcessPoolExecutor(options.slots, get_context("forkserver"))
     try:
-        yield from pool.map(check, units)
+        yield from pool.map(check, binaries)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _check_unit(unit: _Unit, objdump: str, options: CheckOptions) -> list[CheckedKernel]:
-    code, entries = unit.code, options.entries
+def _check_binary(binary: _Binary, objdump: str, options: CheckOptions) -> list[CheckedKernel]:
+    code, entries = binary.code, options.entries
     kernels = [each for each in code.kernels if not entries or any(is_named(each.name, entry) for entry in entries)]
     if not kernels:
         return []
     try:
-        program = Program(code, parse_listing(disassemble(unit.data, code.arch, objdump)))
+        program = Program(code, parse_listing(disassemble(binary.data, code.arch, objdump)))
     except NotDisassembled as error:
         raise InputError(f"{code.origin}: {error}") from error
     rules = chosen_rules(isa_rules(), options.rules, options.waivers)

@@ -8,11 +8,12 @@ import msgspec
 
 from regress.cache import read_blob, store_blob
 from regress.errors import InputError, MachineError
+from regress.isa.findings import Finding, StaticEvidence
 from regress.model import Case, Outcome, Request, Result, StaticCheck, Toolchain, Turn
 from regress.runners.base import Runner
 
 if TYPE_CHECKING:
-    from regress.isa.checks.checking import Finding, KernelReport
+    from regress.isa.checks.checking import KernelReport
     from regress.isa.code_object import CodeObject, KernelCode
     from regress.isa.rules.base import Rule
 
@@ -102,22 +103,22 @@ def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Find
     from regress.isa.measures import RESOURCES
 
     names = short_names(report.name for report in reports)
-    standing = [finding for finding in findings if not finding.waived]
+    unwaived = [finding for finding in findings if not finding.waived]
     # The resources come from the metadata, which is there even where the code cannot be followed.
     needs_code = check.rules != () or check.counts or check.filecheck or check.limits.keys() - set(RESOURCES)
     unknowns = [f"{names[report.name]}: {reason}" for report in reports for reason in report.unknowns if needs_code]
     lines = [f"unknown: {reason}" for reason in unknowns]
-    if standing:
-        details = [_described(finding, names.get(finding.kernel, "")) for finding in standing[:MAX_DETAILED_FINDINGS]]
-        more = [f"and {len(standing) - len(details)} more"] if len(standing) > len(details) else []
-        cures = list(dict.fromkeys(f"Cure: {finding.cure}" for finding in standing if finding.cure))
-        headline = "; ".join(sorted({f"{finding.rule}: {finding.summary}" for finding in standing}))
-        lines = [headline, *details, *more, *cures, *lines]
+    if unwaived:
+        details = [_described(finding, names.get(finding.kernel, "")) for finding in unwaived[:MAX_DETAILED_FINDINGS]]
+        more = [f"and {len(unwaived) - len(details)} more"] if len(unwaived) > len(details) else []
+        advice = list(dict.fromkeys(f"Fix: {finding.cure}" for finding in unwaived if finding.cure))
+        headline = "; ".join(sorted({f"{finding.rule}: {finding.summary}" for finding in unwaived}))
+        lines = [headline, *details, *more, *advice, *lines]
     return Result(
-        Outcome.FAIL if standing else Outcome.ERROR if unknowns else Outcome.PASS,
+        Outcome.FAIL if unwaived else Outcome.ERROR if unknowns else Outcome.PASS,
         message="\n".join(lines),
         metrics=_metrics(reports, names),
-        evidence={"findings": msgspec.to_builtins(findings), "unknown": unknowns},
+        evidence=msgspec.to_builtins(StaticEvidence(tuple(findings), tuple(unknowns))),
     )
 
 
