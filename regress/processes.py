@@ -1,6 +1,7 @@
 """Child processes, each in a process group of its own, so that ending one ends all that it started."""
 
 import errno
+import itertools
 import os
 import resource
 import select
@@ -12,10 +13,13 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 KILL_GRACE_SECONDS = 1.0  # Between SIGTERM and SIGKILL: lets a program flush its log.
-LINGER_SECONDS = 0.2  # Lets a `tee` that outlives its shell pass on the last lines.
+LINGER_SECONDS = 2.0  # For background processes to print their last lines after the child has exited.
+READING_SECONDS = 8.0  # The most that reading a child's output may add to its timeout. The engine allows 20.
+CHILD_ID = "REGRESS_CHILD"  # Descendants inherit this variable, which identifies those that change their group.
 DEATH_SECONDS = 3.0  # A process stuck in a GPU driver may never die, and must not hold us too.
 POLL_SECONDS = 0.001  # How often to look for a child's end, where the system has no pidfd.
 CAPTURE_BYTES = 32 * 1024  # Of the start of the output, and as much of its end.
@@ -29,8 +33,9 @@ _NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
 # Held from a spawn to its registration, and from a group's last signal to its leader's reaping. While the
 # leader is unreaped its id cannot be reused, so a signal never reaches someone else's process.
 _lock = threading.RLock()
-_groups: set[int] = set()
+_children: dict[int, str] = {}  # The value of CHILD_ID for each unreaped child.
 _closed = threading.Event()
+_child_numbers = itertools.count()
 
 Environment = Mapping[str, str] | Mapping[bytes, bytes]
 
@@ -39,6 +44,8 @@ class Ending(NamedTuple):
     status: int  # The exit status, or minus the signal that ended the child.
     timed_out: bool = False
     output: str = ""  # Its start and its end.
+    cut_short: bool = False  # Whether a process was still printing when it had to be killed.
+    reading_seconds: float = 0.0  # Spent on its output, while the child may have waited for the pipe.
 
 
 class Capture:
@@ -112,7 +119,7 @@ class Child:
                 os.kill(self.pid, signal.SIGKILL)  # It may have moved to another group.
                 if self.wait(DEATH_SECONDS):
                     reaped, status = os.waitpid(self.pid, 0)
-            _groups.discard(self.pid)
+            del _children[self.pid]
             self._status = os.waitstatus_to_exitcode(status) if reaped else -signal.SIGKILL
         if self.pidfd is not None:
             os.close(self.pidfd)
@@ -147,6 +154,8 @@ def start_child(
         if program is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
     actions = [_NO_INPUT, *[(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in descriptors.items()]]
+    child_id = f"{os.getpid()}.{next(_child_numbers)}"
+    marked_env: Any = {**env, CHILD_ID: child_id}
     with _lock:
         if _closed.is_set():
             raise OSError(errno.ESHUTDOWN, "this process is ending")
@@ -157,13 +166,13 @@ def start_child(
             pid = os.posix_spawn(
                 program,
                 tuple(argv),
-                env,
+                marked_env,
                 file_actions=actions,
                 setpgroup=0,
                 setsigdef=_SIGNALS,
                 setsigmask=(),
             )
-            _groups.add(pid)
+            _children[pid] = child_id
         finally:
             if home is not None:
                 os.fchdir(home)
@@ -181,20 +190,21 @@ def run_child(
     program: str | None = None,
 ) -> Ending:
     """Runs a child to its end, with both its outputs on one pipe. Nothing of its group outlives the call."""
-    pump = _Pump(on_output)
+    pump, deadline = _Pump(on_output), time.monotonic() + timeout
     try:
         child = start_child(argv, env, {1: pump.writer, 2: pump.writer}, cwd=cwd, program=program)
         try:
             timed_out = not pump.until_exit(child, timeout)
             if timed_out:
                 child.signal_group(signal.SIGTERM)
-                pump.until_exit(child, KILL_GRACE_SECONDS)
-            pump.until_closed(child, LINGER_SECONDS)
+                if not pump.until_exit(child, KILL_GRACE_SECONDS):
+                    child.signal_group(signal.SIGKILL)
+            complete = pump.drain(child, 0.0 if timed_out else deadline - time.monotonic())
         finally:
             status = child.end()
     finally:
         pump.close()
-    return Ending(status, timed_out, pump.capture.text() if pump.capture else "")
+    return Ending(status, timed_out, pump.capture.text() if pump.capture else "", not complete, pump.reading_seconds)
 
 
 def kill_children() -> None:
@@ -205,10 +215,10 @@ def kill_children() -> None:
     """
     _lock.acquire()
     _closed.set()
-    for pid in _groups:
+    for pid in _children:
         _signal_group(pid, signal.SIGKILL)
     deadline = time.monotonic() + DEATH_SECONDS
-    while not all(map(_has_exited, _groups)) and time.monotonic() < deadline:
+    while not all(map(_has_exited, _children)) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
 
 
@@ -221,12 +231,15 @@ class _Pump:
     def __init__(self, on_output: Callable[[bytes], None] | None) -> None:
         self._reader, self.writer = self._unclosed = list(os.pipe())
         self.capture: Capture | None = None
+        self.reading_seconds = 0.0
+        self._last_output = 0.0
         self._on_output = on_output
         self._poller = select.poll()
         self._poller.register(self._reader, select.POLLIN)
 
     def until_exit(self, child: Child, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
+        """Whether the child exited in time. Our own reading does not count towards that time."""
+        deadline = self._clock() + seconds
         if child.pidfd is not None:
             self._poller.register(child.pidfd, select.POLLIN)
         longest = POLL_SECONDS if child.pidfd is None else _LONGEST_POLL_SECONDS
@@ -235,17 +248,40 @@ class _Pump:
                 if descriptor == child.pidfd:
                     return True
                 self._read()
-            seconds = deadline - time.monotonic()
+            seconds = deadline - self._clock()
         return child.exited()
 
-    def until_closed(self, child: Child, seconds: float) -> None:
+    def drain(self, child: Child, seconds: float) -> bool:
+        """Reads what comes after the child's exit, and says whether that was all of the output.
+
+        A filter such as `tee` or `ts` may take `seconds` to finish. Other processes are killed after a short wait,
+        because a server in the background would hold the pipe, and a filter's input, open for ever.
+        """
         os.close(self._unclosed.pop())
         if child.pidfd is not None:
             self._poller.unregister(child.pidfd)
+        if self._until_closed(LINGER_SECONDS):
+            return True
+        was_quiet = time.monotonic() - self._last_output > LINGER_SECONDS / 2
+        left = _descendants(child.pid)
+        filters = [pid for pid in left if _reads_a_pipe(pid)]
+        for pid in set(left) - set(filters):
+            with _ALREADY_GONE:
+                os.kill(pid, signal.SIGKILL)
+        return self._until_closed(max(seconds - LINGER_SECONDS, KILL_GRACE_SECONDS)) if filters else was_quiet
+
+    def _until_closed(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while seconds > 0 and (ready := self._poller.poll(1000 * seconds)) and ready[0][1] & select.POLLIN:
-            self._read()
+        while seconds > 0:
+            for _, events in self._poller.poll(1000 * min(seconds, _LONGEST_POLL_SECONDS)):
+                if not events & select.POLLIN:
+                    return True
+                self._read()
             seconds = deadline - time.monotonic()
+        return False
+
+    def _clock(self) -> float:
+        return time.monotonic() - min(self.reading_seconds, READING_SECONDS)
 
     def close(self) -> None:
         for descriptor in self._unclosed:
@@ -255,8 +291,11 @@ class _Pump:
         chunk = os.read(self._reader, READ_BYTES)
         self.capture = self.capture or Capture()
         self.capture.add(chunk)
+        started = time.monotonic()
         if self._on_output:
             self._on_output(chunk)
+        self._last_output = time.monotonic()
+        self.reading_seconds += self._last_output - started
 
 
 def _is_current_folder(folder: str) -> bool:
@@ -271,8 +310,35 @@ def _has_exited(pid: int) -> bool:
 
 
 def _signal_group(pid: int, number: int) -> None:
-    with _ALREADY_GONE:
-        os.killpg(pid, number)
+    """Signals the child's group, and the groups that its descendants made, as timeout(1) and ninja do."""
+    groups = {pid}
+    for descendant in _descendants(pid):
+        with _ALREADY_GONE:
+            groups.add(os.getpgid(descendant))
+    for group in groups - {os.getpgrp()}:
+        with _ALREADY_GONE:
+            os.killpg(group, number)
+
+
+def _descendants(child: int) -> list[int]:
+    """The living processes that a child started. A daemon, which has a session of its own, is left alone."""
+    session, mark, found = os.getsid(0), f"{CHILD_ID}={_children[child]}\0".encode(), []
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        try:
+            if os.getsid(pid) != session or pid == child or (group := os.getpgid(pid)) == os.getpgrp():
+                continue
+            if group == child or mark in Path(f"/proc/{pid}/environ").read_bytes():
+                found.append(pid)
+        except OSError:  # It has just exited, or belongs to another user.
+            continue
+    return found
+
+
+def _reads_a_pipe(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/fd/0").is_fifo()
+    except OSError:
+        return False
 
 
 @cache

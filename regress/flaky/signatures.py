@@ -1,6 +1,8 @@
 """One name for one bug: a hit's first line, less what changes from one attempt or build to the next."""
 
 import re
+import zlib
+from collections.abc import Iterable
 from functools import lru_cache
 
 from msgspec.structs import replace
@@ -45,20 +47,39 @@ _SINGULAR = re.compile(r"\b(N (?:\w+ )?(?:value|element|error|failure|byte|lane|
 
 
 def signed(result: Result) -> Result:
-    """A hit gets a signature, unless its runner gave it one."""
-    if result.outcome not in HITS or result.signature:
+    """Gives a signature to a hit, and to an error that is not the machine's, unless the runner gave one."""
+    has_fault = result.outcome in HITS or (result.outcome is Outcome.ERROR and not result.machine_fault)
+    if result.signature or not has_fault:
         return result
     return replace(result, signature=signature_of(result.outcome, result.message))
 
 
-def signature_of(outcome: Outcome, message: str) -> str:
-    line = message.lstrip()[:MAX_LINE].partition("\n")[0]
-    name = _without_values(line)
-    return f"{outcome}: {name}" if name else str(outcome)
+def signature_of(outcome: Outcome, message: str, assertions: Iterable[str] = ()) -> str:
+    """The message's first line, and then in backticks the failed assertions that this line does not quote.
+
+    The part before the backticks is the whole signature in version 0.1. It must not change, because users have
+    copied it into their `xfail` entries.
+    """
+    name = without_values(message.lstrip()[:MAX_LINE].partition("\n")[0])
+    signature = f"{outcome}: {name}" if name else str(outcome)
+    unquoted = [each for each in assertions if not re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name)]
+    asserted = "; ".join(sorted(unquoted)).replace("`", "'")
+    if len(asserted) > MAX_SIGNATURE:
+        asserted = f"{asserted[:MAX_SIGNATURE]}... {zlib.crc32(asserted.encode(errors='replace')):08x}"
+    return f"{signature} `{asserted}`" if asserted else signature
+
+
+def without_assertions(signature: str) -> str:
+    return re.sub(r" `[^`]*`$", "", signature)
+
+
+def is_literal(text: str) -> bool:
+    """Whether an `xfail` signature quotes source code. As a pattern, `a || b` would match every hit."""
+    return "||" in text or (without_assertions(text) != text and ".*" not in text and "\\" not in text)
 
 
 @lru_cache(maxsize=1024)
-def _without_values(line: str) -> str:
+def without_values(line: str) -> str:
     line = " ".join(_ESCAPE_CODE.sub("", line).split())
     for pattern, replacement in _REWRITES:
         line = pattern.sub(replacement, line)

@@ -4,10 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from regress.flaky.signatures import signature_of, without_values
 from regress.model import COUNTED, HITS, Outcome, Result
 from regress.processes import Capture
 
 MESSAGE_CHARACTERS = 2000  # The log has the rest.
+ASSERTIONS_KEPT = 4  # A signature names the first few distinct assertions that failed.
 
 # An error outranks a hit, because a kernel that never ran also leaves wrong values behind.
 _GRAVITY = (Outcome.PASS, Outcome.SKIP, Outcome.FAIL, Outcome.TIMEOUT, Outcome.CRASH, Outcome.ERROR)
@@ -22,6 +24,9 @@ class Account:
         self.unsupported = ""  # Makes a skip, unless something ran.
         self.ran = False
         self.explanation = ""  # Names the fault, if a status or a signal shows that there was one.
+        self.assertions: list[str] = []  # The source text of those that failed.
+        self.shortage = ""  # A lack of memory or disk space. It is the cause, if the test goes wrong.
+        self.inner_skip_reason = ""
         self.k_of_n: tuple[int, int] | None = None
         self.metrics: dict[str, float] = {}
         self.evidence: dict[str, Any] = {}
@@ -29,15 +34,18 @@ class Account:
         self.inner_tests: dict[str, Outcome | None] = {}  # Of a framework inside this test. None: not ended.
 
     def note(self, outcome: Outcome, message: str = "", machine_fault: bool = False) -> None:
-        """The gravest outcome stands, with the first message given for it."""
-        new = (machine_fault, _GRAVITY.index(outcome), bool(message))
-        if self.outcome is None or new > (
-            self.machine_fault,
-            _GRAVITY.index(self.outcome),
-            bool(self.message),
-        ):
+        """The gravest outcome stands, with its first message, unless a later one adds a reason to that."""
+        headline = self.message.partition("\n")[0]
+        says_more = bool(message) and (not headline or message.startswith(f"{headline}: "))
+        old = (self.machine_fault, _GRAVITY.index(self.outcome or Outcome.PASS), False)
+        if self.outcome is None or (machine_fault, _GRAVITY.index(outcome), says_more) > old:
             self.outcome, self.machine_fault = outcome, machine_fault
             self.message = message.strip()[:MESSAGE_CHARACTERS]
+
+    def note_assertion(self, source: str) -> None:
+        source = " ".join(source[:MESSAGE_CHARACTERS].split())
+        if source and source not in self.assertions and len(self.assertions) < ASSERTIONS_KEPT:
+            self.assertions.append(source)
 
     def note_ending(self, outcome: Outcome, message: str) -> None:
         """An outer framework goes by the exit status, which is 0 also after an early exit or only skips."""
@@ -45,7 +53,7 @@ class Account:
         if outcome is Outcome.PASS and unended:
             outcome, message = Outcome.CRASH, f"exited with status 0 during {unended[-1]}"
         elif outcome is Outcome.PASS and set(self.inner_tests.values()) == {Outcome.SKIP}:
-            outcome, message = Outcome.SKIP, "every test inside it was skipped"
+            outcome, message = Outcome.SKIP, self.inner_skip_reason or "every test inside it was skipped"
         self.note(outcome, message)
 
     @property
@@ -65,16 +73,29 @@ class Account:
             outcome, message = Outcome.FAIL, "the program counted failures"
         elif outcome is Outcome.PASS and self.k_of_n == (0, 0):
             outcome, message = Outcome.ERROR, "the program counted no trials"
+        if self.went_wrong and not message:
+            message = self.explanation or f"{self.test} failed"
+        ran_short = bool(self.shortage) and self.went_wrong and not self.machine_fault
+        if ran_short:
+            outcome, message = Outcome.ERROR, self.shortage
         return Result(
             outcome,
             test=self.test,
-            message=message or (self.explanation or f"{self.test} failed" if self.went_wrong else ""),
+            message=message,
+            signature=self._signature(outcome, message),
             k_of_n=self._counts(outcome),
             metrics=self.metrics,
             log=self.log.text() if self.log and outcome is not Outcome.PASS else "",
             evidence=self.evidence,
-            machine_fault=self.machine_fault,
+            machine_fault=self.machine_fault or ran_short,
         )
+
+    def _signature(self, outcome: Outcome, message: str) -> str:
+        """Empty where the message alone makes the signature."""
+        assertions = self.assertions
+        if not assertions and self.explanation and message.startswith("killed by"):
+            assertions = [without_values(self.explanation)]  # ctest and lit name only the signal.
+        return signature_of(outcome, message, assertions) if assertions and outcome in HITS else ""
 
     def _counts(self, outcome: Outcome) -> tuple[int, int] | None:
         if not self.k_of_n or not self.k_of_n[1] or outcome not in COUNTED:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 from regress.outputs.invocation import Invocation
 from regress.outputs.reading import Reading
+from regress.patterns import UserPattern
 
-__all__ = ["Invocation", "OutputReader", "Reading"]
+__all__ = ["Invocation", "Marker", "OutputReader", "Reading"]
+
+Marker = str | re.Pattern[str] | UserPattern
 
 
 class OutputReader:
@@ -16,7 +19,7 @@ class OutputReader:
     """
 
     name: str
-    markers: tuple[str | re.Pattern[str], ...] = ()  # `read_line` gets only the lines that hold one.
+    markers: tuple[Marker, ...] = ()  # `read_line` gets only the lines that hold one.
     per_test = False  # Whether each test of another framework, such as ctest, gets a copy of its own too.
 
     def read_line(self, line: str, reading: Reading) -> bool | None:

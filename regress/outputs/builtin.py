@@ -1,11 +1,12 @@
 """The readers that come with regress."""
 
+from regress.outputs.assertions import AssertionReader
 from regress.outputs.base import OutputReader
 from regress.outputs.ctest import CtestReader
 from regress.outputs.gtest import GtestReader
 from regress.outputs.junit import JunitReader
 from regress.outputs.last_words import LastWordsReader
-from regress.outputs.libraries import CkReader, HipblasltReader, TensileReader
+from regress.outputs.libraries import AiterReader, BenchReader, CkReader, TensileReader
 from regress.outputs.lit import LitReader
 from regress.outputs.pytest_text import PytestReader
 from regress.outputs.rocjitsu import RocjitsuReader
@@ -21,9 +22,12 @@ def builtin_readers() -> list[OutputReader]:
         GtestReader(),
         JunitReader(),
         CkReader(),
-        HipblasltReader(),
+        AiterReader(),
+        BenchReader("hipblaslt", "NO solution found"),
+        BenchReader("rocblas"),
         TensileReader(),
         RuntimeReader(),
         RocjitsuReader(),
         LastWordsReader(),
+        AssertionReader(),
     ]

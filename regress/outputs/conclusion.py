@@ -7,23 +7,38 @@ from msgspec.structs import replace
 
 from regress.model import Outcome, Result
 from regress.outputs.account import Account
-from regress.outputs.endings import meaning_of
+from regress.outputs.endings import KILLED_STATUSES, exit_status, meaning_of
 from regress.outputs.reading import LOG_BYTES, Ledger
 from regress.processes import Ending
 
 _LAST_LINE_CHARACTERS = 200
+_CUT_SHORT = "the output was cut short: the command left a process that was still printing; wait for it, or redirect it"
 _NAME_SEPARATOR = re.compile(r"\.py::| :: |::|/")
 
 
 def conclude(
-    ledger: Ledger, ending: Ending, *, written: Sequence[Result] = (), lacks: Result | None = None
+    ledger: Ledger,
+    ending: Ending,
+    *,
+    written: Sequence[Result] = (),
+    lacks: Result | None = None,
+    under_timeout: bool = False,
 ) -> list[Result]:
     """The results of an attempt: each test's, and the case's own where the tests leave something over.
 
     `written` comes from result files. `lacks` is what becomes of an attempt that would otherwise pass.
+    `under_timeout` says that the command uses timeout(1), so that a SIGKILL or a SIGTERM is that program's.
     """
     outcome, message = meaning_of(ending)
+    if ending.cut_short and not ending.timed_out:
+        lacks = Result(Outcome.ERROR, message=_CUT_SHORT)
+    if under_timeout and exit_status(ending) in KILLED_STATUSES:
+        outcome = Outcome.TIMEOUT
     case = ledger.case
+    if ending.cut_short and outcome is Outcome.PASS:  # The end of a running test may be in the part that was lost.
+        for name in ledger.running:
+            ledger.tests.pop(name, None)
+        ledger.running.clear()
     accounted_for = _charge_running_test(ledger, outcome, message)
     for result in written:
         if not result.test:

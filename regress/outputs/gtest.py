@@ -15,9 +15,15 @@ MINGLED = "several googletest programs printed at once; run them one at a time, 
 
 _EVENT = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED | DISABLED )\] ([^\s,]+)")
 _TIMED = re.compile(r"\(\d+ ms\)\s*$")
-_FAILURE = re.compile(r"((?<!\S)\S+:\d+|unknown file): Failure\s*$")
-_RAN = re.compile(r"\[=+\] (\d+) tests? from \d+ test (?:suite|case)s? ran")
-_PASSED = re.compile(r"\[  PASSED  \] (\d+) test")
+_FAILURE = re.compile(r"((?<!\S)\S+:\d+|unknown file): (Failure|Skipped)\s*$")
+# What each kind of assertion prints of its source. Values follow these parts, and differ from run to run.
+_ASSERTED = re.compile(
+    r"Expected equality of these values:\n +(.+)\n(?: +Which is: .*\n)? +(.+)"
+    r"|Value of: (.+)|Expected: (.+?)(?:, actual: |\n|$)"
+    r"|The difference between (.+ and .+) is \S+,|(.+) evaluates to false"
+)
+_RAN = re.compile(r"\[=+\] (\d{1,9}) tests? from \d+ test (?:suite|case)s? ran")
+_PASSED = re.compile(r"\[  PASSED  \] (\d{1,9}) test")
 _OUTCOMES = {"OK": Outcome.PASS, "FAILED": Outcome.FAIL, "SKIPPED": Outcome.SKIP}
 
 
@@ -31,9 +37,20 @@ def failure_message(text: str) -> str:
     return "\n".join(filter(None, [f"{file}: {first}" if file else first, rest, place]))
 
 
+def report_assertion(text: str, reading: Reading) -> None:
+    """`text` is a failure: a place, and then what googletest says of the assertion."""
+    if asserted := _ASSERTED.match(text.strip().partition("\n")[2].strip()):
+        reading.assertion(" == ".join(filter(None, asserted.groups())))
+
+
+def skip_reason(text: str) -> str:
+    """`text` may start with a line that gives the place."""
+    return re.sub(r"^\S+:\d+(\n|$)", "", text.strip()).strip()
+
+
 class GtestReader(OutputReader):
     name = "googletest"
-    markers = ("[==========] ", " ] ", ": Failure")
+    markers = ("[==========] ", " ] ", ": Failure", ": Skipped")
     per_test = True
 
     def __init__(self) -> None:
@@ -43,12 +60,17 @@ class GtestReader(OutputReader):
         self._test = ""
         self._begun = 0
         self._only_failures_named = False
-        self._failure: list[str] = []  # The first since the last event.
-        self._prefix = 0  # The width of what stands before each of its lines.
-        self._collecting = False
+        self._failure = ""  # The first since the last event.
+        self._skip_reason = ""
+        self._block: list[str] = []  # The lines so far of a failure, or of a reason to skip.
+        self._block_kind = ""
+        self._prefix = 0  # The width of what stands before each of those lines.
 
     def read_line(self, line: str, reading: Reading) -> bool:
-        collecting, self._collecting = self._collecting, False
+        if self._continues_block(line):
+            self._block.append(line[self._prefix :].rstrip())
+            return True
+        self._end_block(reading)
         if event := _EVENT.search(line):
             self._read_event(event[1].strip(), event[2], line, reading)
         elif "[==========] Running " in line:
@@ -59,18 +81,15 @@ class GtestReader(OutputReader):
         elif ran := _RAN.search(line):
             self._read_summary(int(ran[1]), reading)
         elif self._only_failures_named and (passed := _PASSED.search(line)):
-            reading.unsupported("every test was skipped")
+            reading.unsupported(self._skip_reason or "every test was skipped")
             if int(passed[1]):
                 reading.report(Outcome.PASS)
         elif failure := _FAILURE.search(line):
-            if not self._failure:
-                self._failure, self._prefix, self._collecting = [failure[1]], failure.start(), True
-        elif collecting and (text := line[self._prefix :].rstrip()) and "[----------]" not in text:
-            self._failure.append(text)
-            self._collecting = len(self._failure) <= FAILURE_LINES
-        return self._collecting
+            self._block, self._block_kind, self._prefix = [failure[1]], failure[2], failure.start()
+        return bool(self._block)
 
     def finish(self, reading: Reading) -> None:
+        self._end_block(reading)
         if self._abandoned and not self._unsummed and not self._test:  # So none of them died after all.
             reading.fold_tests()
             reading.report(Outcome.ERROR, MINGLED)
@@ -80,6 +99,11 @@ class GtestReader(OutputReader):
             reading.cut_short("googletest's output ends before its summary")
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
+        # googletest deals the filtered tests into shards, so a filter under sharding would lose some of them.
+        if invocation.mentions("GTEST_TOTAL_SHARDS="):
+            return invocation
+        if "GTEST_TOTAL_SHARDS" in invocation.env:
+            invocation = invocation.with_env(GTEST_TOTAL_SHARDS="1", GTEST_SHARD_INDEX="0")
         wanted = ":".join(tests)
         if any(word.startswith("--gtest_filter=") for word in invocation.last_command):
             return invocation.with_arguments(f"--gtest_filter={wanted}")  # A flag beats the variable.
@@ -95,6 +119,19 @@ class GtestReader(OutputReader):
                 test.tell(suite.name, reading)
         return True
 
+    def _continues_block(self, line: str) -> bool:
+        if not 0 < len(self._block) <= FAILURE_LINES or not line[self._prefix :].strip():
+            return False
+        return not ("[----------]" in line or "[==========]" in line or _EVENT.search(line) or _FAILURE.search(line))
+
+    def _end_block(self, reading: Reading) -> None:
+        text, self._block = "\n".join(self._block), []
+        if text and self._block_kind == "Skipped":
+            self._skip_reason = skip_reason(text)
+        elif text:
+            self._failure = self._failure or text
+            report_assertion(text, reading)
+
     def _read_event(self, event: str, name: str, line: str, reading: Reading) -> None:
         if event == "RUN":
             self._abandon_test(reading)
@@ -104,8 +141,9 @@ class GtestReader(OutputReader):
         elif event == "DISABLED":
             reading.end_test(name, Outcome.SKIP, "disabled")
         elif name == self._test or (not self._test and _TIMED.search(line)):  # The summary repeats names.
-            failure = self._take_failure()
-            reading.end_test(name, _OUTCOMES[event], failure if event == "FAILED" else "")
+            messages = {"OK": "", "FAILED": self._take_failure(), "SKIPPED": self._skip_reason}
+            reading.end_test(name, _OUTCOMES[event], messages[event])
+            self._skip_reason = ""
             self._begun += event == "OK" and not self._test
             self._test = ""
 
@@ -124,19 +162,23 @@ class GtestReader(OutputReader):
         """In the output of a loop, the next run starts where the last one died."""
         if self._test:
             reading.end_test(self._test, Outcome.CRASH, "the program ended in the middle of a test")
-            self._test, self._failure, self._abandoned = "", [], True
+            self._test, self._failure, self._abandoned = "", "", True
 
     def _report_stray_failure(self, reading: Reading) -> None:
         if self._failure:
             reading.report(Outcome.FAIL, f"set-up or tear-down failed: {self._take_failure()}")
 
     def _take_failure(self) -> str:
-        lines, self._failure = self._failure, []
-        return failure_message("\n".join(lines))
+        text, self._failure = self._failure, ""
+        return failure_message(text)
 
 
 class _Failure(msgspec.Struct):
     failure: str = ""
+
+
+class _Skip(msgspec.Struct):
+    message: str = ""
 
 
 class _Test(msgspec.Struct):
@@ -144,21 +186,27 @@ class _Test(msgspec.Struct):
     status: str  # A mere list of tests has none.
     result: str = ""
     failures: list[_Failure] = []
+    skipped: list[_Skip] = []
 
     def tell(self, suite: str, reading: Reading) -> None:
         name = f"{suite}.{self.name}"
         message = failure_message(self.failures[0].failure) if self.failures else ""
         if not self.name:
-            if self.failures:
+            for each in self.failures:
+                report_assertion(each.failure, reading)
                 reading.report(Outcome.FAIL, f"set-up or tear-down failed: {message}")
         elif self.failures:
             reading.begin_test(name)
             reading.scan("\n".join(failure.failure for failure in self.failures))
+            for each in self.failures:
+                report_assertion(each.failure, reading)
             reading.end_test(name, Outcome.FAIL, message)
         elif self.status == "NOTRUN":
             reading.end_test(name, Outcome.SKIP, "disabled")
+        elif "SKIPPED" in (self.result, self.status):
+            reading.end_test(name, Outcome.SKIP, skip_reason(self.skipped[0].message) if self.skipped else "")
         else:
-            reading.end_test(name, Outcome.SKIP if "SKIPPED" in (self.result, self.status) else Outcome.PASS)
+            reading.end_test(name, Outcome.PASS)
 
 
 class _Suite(msgspec.Struct):

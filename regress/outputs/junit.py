@@ -71,6 +71,7 @@ class _Walk:
         reading, name = self._reading, self._name_of(case)
         outcome, message = self._meaning_of(case)
         if case.get("name") == "" and outcome is Outcome.FAIL:
+            self._report_assertions(case)
             reading.report(outcome, f"set-up or tear-down failed: {message}")
             return
         if self._in_suite.get(name) is Outcome.FAIL and message.startswith("failed on teardown"):
@@ -79,9 +80,15 @@ class _Walk:
         reading.begin_test(name)
         if outcome is not Outcome.SKIP:
             reading.scan("\n".join(_text(part) for part in case if part.tag in ("failure", "error", *_OUTPUTS)))
+        self._report_assertions(case)
         if retries := sum(part.tag in _RETRIES for part in case):
             reading.count(retries + (outcome is Outcome.FAIL), retries + 1)
         reading.end_test(name, outcome, message)
+
+    def _report_assertions(self, case: "Element") -> None:
+        if case.get("result") == "completed":  # Only googletest writes this. Scanning finds other frameworks' own.
+            for failure in case.findall("failure"):
+                gtest.report_assertion(_text(failure), self._reading)
 
     def _end_suite(self, suite: "Element") -> None:
         """Bazel keeps a test's log with its suite."""
@@ -125,7 +132,9 @@ class _Walk:
             message = _message(skipped)
             if is_from_ctest and status == "notrun" and not message.startswith(("SKIP_", "Disabled")):
                 return Outcome.ERROR, f"ctest could not start the test: {message}"
-            return Outcome.SKIP, "failed as pytest expects" if skipped.get("type") == "pytest.xfail" else message
+            if skipped.get("type") == "pytest.xfail":
+                return Outcome.SKIP, "failed as pytest expects"
+            return Outcome.SKIP, gtest.skip_reason(message)
         if status in _NOT_RUN or case.get("result") == "skipped":
             return Outcome.SKIP, "skipped" if "skipped" in (status, case.get("result")) else "disabled"
         if status.startswith(("fail", "error")):

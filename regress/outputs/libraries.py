@@ -1,6 +1,7 @@
 """The programs of ROCm's kernel libraries. Several exit 0 after printing that their results are wrong."""
 
 import csv
+import math
 import re
 from contextlib import suppress
 
@@ -30,6 +31,7 @@ class CkReader(OutputReader):
         "fication result is",
         "Perf:",
         "not support this problem",
+        "ound 0 instances",
     )
 
     _WRONG = re.compile(
@@ -44,7 +46,7 @@ class CkReader(OutputReader):
         largest = self._LARGEST_ERROR.search(line)
         if self._WRONG.search(line) or (largest and (largest[2].strip() or float(largest[1]) != 0)):
             reading.report(Outcome.FAIL, f"Incorrect results\n{line.strip()}")
-        elif "does not support this problem" in line:
+        elif "does not support this problem" in line or re.search(r"\b[Ff]ound 0 instances", line):
             reading.unsupported(line.strip())
         is_timing = ("Perf:" in line or "valid:" in line) and "Best Perf" not in line
         figures = self._FIGURE.findall(line) if is_timing else []
@@ -54,20 +56,37 @@ class CkReader(OutputReader):
             _keep_best(unit.lower().replace("/", "_per_"), figure, reading)
 
 
-class HipblasltReader(OutputReader):
-    name = "hipblaslt-bench"
-    markers = ("transA,transB,", "NO solution found")
+class AiterReader(OutputReader):
+    """aiter's op tests only log each comparison. A "warning!" is a share of wrong values that the test allows."""
+
+    name = "aiter"
+    markers = ("[checkAllclose ",)
+
+    def read_line(self, line: str, reading: Reading) -> None:
+        if found := re.search(r"\[checkAllclose (.*?) (failed|catastrophic|passed|warn?ing)[!~]", line):
+            if found[2] in ("failed", "catastrophic"):
+                label = line[: found.start()].rpartition("[aiter]")[2].strip()
+                reading.report(Outcome.FAIL, f"checkAllclose failed: {label}\n{line.strip()}")
+            else:
+                reading.report(Outcome.PASS)
+
+
+class BenchReader(OutputReader):
+    """hipblaslt-bench or rocblas-bench. Each prints a CSV header and a row, and exits 0 whatever the error norm."""
+
     per_test = True
 
-    _METRICS = (("hipblaslt-Gflops", "gflops"), ("hipblaslt-GB/s", "gb_per_s"), ("us", "us"))
-
-    def __init__(self) -> None:
+    def __init__(self, library: str, *other_markers: str) -> None:
+        self.name = f"{library}-bench"
+        self._metrics = {f"{library}-Gflops": "gflops", f"{library}-GB/s": "gb_per_s", "us": "us"}
+        self._header_marker = f"{library}-G"
+        self.markers = (self._header_marker, *other_markers)
         self._columns: list[str] = []
 
     def read_line(self, line: str, reading: Reading) -> bool:
         cells = [cell.strip() for cell in line.split(",")]
         columns, self._columns = self._columns, []
-        if "transA,transB," in line:
+        if self._header_marker in line and "us" in cells:
             self._columns = cells
         elif "NO solution found" in line:
             reading.unsupported("hipBLASLt has no solution for this problem")
@@ -78,11 +97,14 @@ class HipblasltReader(OutputReader):
         return bool(self._columns)
 
     def _read_row(self, row: dict[str, str], reading: Reading) -> None:
-        errors = {column: row[column] for column in ("norm_error", "atol", "rtol") if column in row}
-        if {"failed", "nan", "-nan"} & set(errors.values()):
+        errors = {column: row[column] for column in row if column.startswith(("norm_error", "atol", "rtol"))}
+        norms = [float(text) for name, text in errors.items() if "norm" in name and re.fullmatch(_NUMBER, text)]
+        for norm in norms:
+            reading.metric("norm_error", norm, keep=max)
+        if {"failed", "nan", "-nan"} & set(errors.values()) or not all(map(math.isfinite, norms)):
             details = ", ".join(f"{column} {value}" for column, value in errors.items())
-            reading.report(Outcome.FAIL, f"hipblaslt-bench's validation failed\n{details}")
-        for column, name in self._METRICS:
+            reading.report(Outcome.FAIL, f"{self.name}'s validation failed\n{details}")
+        for column, name in self._metrics.items():
             if column in row:
                 reading.report(Outcome.PASS)
                 _keep_best(name, row[column], reading)
@@ -90,7 +112,10 @@ class HipblasltReader(OutputReader):
 
 class TensileReader(OutputReader):
     name = "tensilelite"
-    markers = (" incorrect values in ", ",validation,", ",PASSED,", ",FAILED,", ",NO_CHECK,")
+    markers = (
+        *(" incorrect values in ", ",validation,", ",PASSED,", ",FAILED", ",NO_CHECK,", ",INVALID,"),
+        *(",DID_NOT_SATISFY_ASSERTS,", ",WRONG_HARDWARE,"),
+    )
 
     _INCORRECT = re.compile(r"Found (\d+) incorrect values in \d+ total values compared")
     _MESSAGE = "TensileLite found incorrect values"
@@ -105,7 +130,17 @@ class TensileReader(OutputReader):
         elif "problem-progress," in line:
             self._columns = line.split(",")
         elif self._columns:
-            row = dict(zip(self._columns, next(csv.reader([line])), strict=False))
-            reading.report(*(Outcome.FAIL, self._MESSAGE) if ",FAILED," in line else (Outcome.PASS, ""))
-            _keep_best("us", row.get("time-us", ""), reading)
-            _keep_best("gflops", row.get("gflops", ""), reading)
+            self._read_row(line, reading)
+
+    def _read_row(self, line: str, reading: Reading) -> None:
+        if unfit := re.search(",(DID_NOT_SATISFY_ASSERTS|WRONG_HARDWARE),", line):
+            reading.unsupported(f"no Tensile solution fits this problem: {unfit[1]}")
+        elif ",INVALID," in line:
+            reading.report(Outcome.FAIL, "a Tensile solution threw an exception: INVALID")
+        elif ",FAILED" in line:
+            reading.report(Outcome.FAIL, self._MESSAGE)
+        else:
+            reading.report(Outcome.PASS)
+        row = dict(zip(self._columns, next(csv.reader([line])), strict=False))
+        _keep_best("us", row.get("time-us", ""), reading)
+        _keep_best("gflops", row.get("gflops", ""), reading)

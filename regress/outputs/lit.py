@@ -1,6 +1,7 @@
 """LLVM's lit: what it prints, and its JSON. Its XML is a dialect of JUnit."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 
@@ -26,15 +27,18 @@ _FIXED_MEANINGS = {
     "UNRESOLVED": (Outcome.ERROR, "lit could not run the test"),
 }
 _UNREMARKABLE = {"PASS", "XFAIL", "UNSUPPORTED"}
-_RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of (\d+)(?:, (\d+) of \d+ attempts)?\)\s*$")
+_RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of (\d{1,9})(?:, (\d{1,9}) of \d+ attempts)?\)\s*$")
 _HEADER = re.compile(r"-- Testing: \d+ ")
 _PROGRESS_BAR = re.compile(r"Testing: +(0\.\.|$)")
 _COMPLAINT = re.compile(r"error: (did not discover any tests|filter did not match any tests)")
 _FIRST_ERROR = re.compile(r"^(?:# \| )?(?:\S+: )?(error: .+)", re.MULTILINE)
-_TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed|Failed|Timed Out) *: \d+")
+_TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed|Failed|Timed Out|Skipped) *: (\d{1,9})")
+_WHY_UNSUPPORTED = re.compile(r"Test (requires|does not support) .*")
 
 
 def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
+    if code == "UNSUPPORTED" and (reason := _WHY_UNSUPPORTED.search(output)):
+        return Outcome.SKIP, reason[0]
     if code in _FIXED_MEANINGS:
         return _FIXED_MEANINGS[code]
     status = re.search(r"Exit Code: (-?\d{1,3})\b", output)
@@ -68,6 +72,8 @@ class LitReader(OutputReader):
         self._in_totals = False
 
     def read_line(self, line: str, reading: Reading) -> bool:
+        if self._in_totals and "%)" not in line and not _TOTAL.search(line):
+            self._end_totals(reading)
         if _HEADER.search(line):
             reading.begin_tests()
             self._testing, self._names_passes, self._timed = True, True, False
@@ -80,8 +86,6 @@ class LitReader(OutputReader):
             self._codes[result[1]] += 1
             self._planned = int(result[3])
         elif "Total Discovered Tests" in line:
-            names_all = self._codes.total() == self._planned or bool(_UNREMARKABLE & self._codes.keys())
-            self._names_passes &= self._timed and names_all
             self._end_testing(reading)
             self._in_totals = True
         elif self._in_totals:
@@ -99,8 +103,12 @@ class LitReader(OutputReader):
         return self._testing or self._in_totals
 
     def finish(self, reading: Reading) -> None:
-        if self._testing:
+        if self._in_totals:
+            self._end_totals(reading)
+        elif self._testing:
             self._end_testing(reading)
+            if not self._names_passes:
+                reading.fold_tests()
             reading.cut_short("lit's output ends before its summary")
 
     def prepare(self, invocation: Invocation) -> Invocation:
@@ -110,6 +118,8 @@ class LitReader(OutputReader):
         return invocation
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
+        if "LIT_NUM_SHARDS" in invocation.env or invocation.mentions("--num-shards|LIT_NUM_SHARDS="):
+            return invocation  # Shards are dealt after the filter, which would move the tests.
         return invocation.with_env(LIT_FILTER=f"^({'|'.join(map(re.escape, tests))})$")
 
     def read_file(self, data: bytes, reading: Reading) -> bool:
@@ -122,7 +132,7 @@ class LitReader(OutputReader):
             if test.code not in _FIXED_MEANINGS:  # Any other output only quotes the test's commands.
                 reading.scan(test.output or "")
             for name, value in test.metrics.items():
-                if isinstance(value, int | float):
+                if isinstance(value, int | float) and abs(value) <= sys.float_info.max:
                     reading.metric(name, float(value))
             _tell(test.name, test.code, test.output or "", 2, reading)
         return True
@@ -135,17 +145,22 @@ class LitReader(OutputReader):
 
     def _end_testing(self, reading: Reading) -> None:
         self._end_test(reading)
-        if not self._names_passes:
-            reading.fold_tests()
         reading.end_tests()
-        self._testing = self._names_passes = False
+        self._testing = False
+
+    def _end_totals(self, reading: Reading) -> None:
+        names_all = self._codes.total() == self._planned or bool(_UNREMARKABLE & self._codes.keys())
+        if not (self._names_passes and self._timed and names_all):
+            reading.fold_tests()
+        self._in_totals = self._names_passes = False
 
     def _read_total(self, line: str, reading: Reading) -> None:
-        self._in_totals = "%)" in line or bool(_TOTAL.search(line))
         if total := _TOTAL.search(line):
             reading.unsupported("every test was unsupported, or expected to fail")
             if total[1] == "Passed":
                 reading.report(Outcome.PASS)
+            elif total[1] == "Skipped":  # lit stopped early, as under --max-failures, and never started these.
+                self._planned -= int(total[2])
             elif total[1] in ("Failed", "Timed Out") and not self._codes.keys() & {"FAIL", "TIMEOUT"}:
                 reading.report(Outcome.FAIL, "lit counted failures that it did not name")
 

@@ -2,10 +2,15 @@
 
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from regress.errors import InputError
 from regress.model import Command, Outcome
 from regress.outputs.base import OutputReader, Reading
+from regress.patterns import UserPattern
+
+if TYPE_CHECKING:
+    from regex import Match
 
 _SHOWN_CHARACTERS = 200  # Of the line around a match.
 
@@ -28,7 +33,7 @@ class PatternReader(OutputReader):
                     reading.report(outcome, _excerpt(match))
         self.missing = [pattern for pattern in self.missing if not pattern.search(line)]
         for name, pattern in self._metrics.items():
-            for match in pattern.finditer(line):
+            for match in pattern.find_all(line):
                 with suppress(ValueError):
                     reading.metric(name, float(_number(match)))
 
@@ -43,7 +48,7 @@ class CountReader(OutputReader):
         self.markers = (self._pattern,)
 
     def read_line(self, line: str, reading: Reading) -> None:
-        for match in self._pattern.finditer(line):
+        for match in self._pattern.find_all(line):
             hits, trials = (_ungrouped(match[group] or "") for group in "kn")
             if re.fullmatch(r"\d{1,15} \d{1,15}", f"{hits} {trials}") and int(hits) <= int(trials):
                 reading.count(int(hits), int(trials))
@@ -60,17 +65,17 @@ def check_patterns(command: Command) -> None:
             raise InputError(f"{pattern!r} holds a newline, but output is matched a line at a time; use ^ and $")
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
+def _compile(pattern: str) -> UserPattern:
     """As a marker it searches many lines at once."""
-    return re.compile(pattern, re.MULTILINE)
+    return UserPattern(pattern, re.MULTILINE)
 
 
-def _excerpt(match: re.Match[str]) -> str:
+def _excerpt(match: "Match[str]") -> str:
     line = match.string
     return line if len(line) <= _SHOWN_CHARACTERS else line[match.start() :][:_SHOWN_CHARACTERS]
 
 
-def _number(match: re.Match[str]) -> str:
+def _number(match: "Match[str]") -> str:
     return _ungrouped(next((group for group in match.groups() if group is not None), match[0]))
 
 

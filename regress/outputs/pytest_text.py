@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from regress.model import Outcome
+from regress.outputs.account import MESSAGE_CHARACTERS
 from regress.outputs.base import Invocation, OutputReader, Reading
 
 WORKER_CRASH = re.compile(r"worker '\w+' crashed while running '(.+)'")
@@ -21,11 +22,15 @@ _MEANINGS = {
 }
 _WORDS = "|".join(_MEANINGS)
 _NAME = r"(?<!\S)\S+\.py::[^\s\[]+"
-_VERDICT = rf"(?<!SUB)(?P<word>{_WORDS})(?: \(.*\))? *(?P<progress>\[ *\d+(?:%|/\d+)\])?\s*$"
+_DURATION = r"(?: \[\d+\.\d+s\])?"  # PyTorch's conftest.py adds it to each verdict.
+_VERDICT = rf"(?<!SUB)(?P<word>{_WORDS}){_DURATION}(?: \((?P<reason>.*)\))? *(?P<progress>\[ *\d+(?:%|/\d+)\])?\s*$"
 _WHOLE = re.compile(rf"(?P<id>{_NAME}(?:\[.*\])?)(?: <- \S+)? {_VERDICT}")
 _BEGUN = re.compile(rf"(?P<id>{_NAME}(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\])?) ")
 _FROM_WORKER = re.compile(rf"\[gw\d+\] (?:\[[^\]]*\] )?(?P<word>{_WORDS}) .*?(?P<id>{_NAME}(?:\[.*\])?)")
 _ENDED = re.compile(_VERDICT)
+# A long reason is wrapped, so its closing bracket comes on a later line.
+_OPEN_REASON = re.compile(rf" (?P<word>SKIPPED|XFAIL|XPASS){_DURATION} \((?P<reason>.*)")
+_CLOSED_REASON = re.compile(r"\)( *\[ *\d+(?:%|/\d+)\])?\s*$")
 _SECTION = re.compile(r"={3,} (FAILURES|ERRORS|PASSES|warnings summary|short test summary|slowest)")
 _TITLE = re.compile(r"(?:^|\s)_+ (?:ERROR at \w+ of )?([^_\s].*?) _+$")
 _EXPLANATION = re.compile(r"(?:^|[:Z\]] )E {3,}(\S.*)")
@@ -79,10 +84,10 @@ class PytestReader(OutputReader):
             self._session.cut_short(reading)
 
     def prepare(self, invocation: Invocation) -> Invocation:
-        """Has it name every test, whatever -q says, and not only those that fail."""
+        """Makes pytest name every test, whatever -q says, and print each reason to skip in full."""
         if not invocation.mentions(r"\bpy\.?test(\s|$)"):
             return invocation
-        return _with_options(invocation, "-o verbosity_test_cases=1")
+        return _with_options(invocation, "-o verbosity_test_cases=2")
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
         """-k matches parts of names, so it may keep more tests. One on the command line overrides it."""
@@ -100,6 +105,8 @@ class _Session:
         self._section = ""  # Of the report that follows the tests.
         self._running = ""
         self._word = ""  # Under -s a test can print such a word itself, so the last one counts.
+        self._reason = ""  # For a skip.
+        self._reason_goes_on = False
         self._words: dict[str, str] = {}  # Of the tests that have ended.
         self._titles: dict[str, list[str]] = {}  # The tests that went wrong, by their reports' titles.
         self._subject = ""
@@ -118,14 +125,20 @@ class _Session:
             self._read_report(line.rstrip(), reading)
         elif "bringing up nodes" in line or re.search(r"\d+ workers? \[\d+ items?\]", line):
             self._parallel = True
+        elif self._reason_goes_on and ".py::" not in line:
+            self._reason_goes_on = not _CLOSED_REASON.search(line) and len(self._reason) < MESSAGE_CHARACTERS
+            self._reason += f" {_CLOSED_REASON.sub('', line).strip()}"
         elif ".py::" in line and (ended := _FROM_WORKER.search(line) or _WHOLE.search(line)):
             self._begin(ended["id"], ended["word"], reading)
+            self._reason = ended.groupdict().get("reason") or ""
             self._settle(reading)
         elif ".py::" in line and not self._parallel and (begun := _BEGUN.search(line)):
-            ended = _ENDED.search(line, begun.end())
+            ended = _ENDED.search(line, begun.end()) or _OPEN_REASON.search(line)
             self._begin(begun["id"], ended["word"] if ended else "", reading)
+            if ended:
+                self._reason, self._reason_goes_on = ended["reason"] or "", ended.re is _OPEN_REASON
         elif self._running and (ended := _ENDED.search(line)):
-            self._word = ended["word"]
+            self._word, self._reason = ended["word"], ended["reason"] or ""
 
     def end(self, counts: dict[str, int], reading: Reading) -> None:
         self._settle(reading)
@@ -174,9 +187,12 @@ class _Session:
     def _settle(self, reading: Reading) -> None:
         if test := self._running:
             outcome, message = _MEANINGS.get(self._word, (Outcome.ERROR, "pytest gave no result for the test"))
+            if self._word == "SKIPPED" and self._reason:
+                message = self._reason
             reading.end_test(test, outcome, message)
             self._record(test, self._word)
-        self._running = self._word = ""
+        self._running = self._word = self._reason = ""
+        self._reason_goes_on = False
 
     def _amend(self, test: str, word: str, reading: Reading) -> None:
         if self._words[test] not in ("FAILED", "ERROR"):

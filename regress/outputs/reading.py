@@ -33,6 +33,15 @@ class Reading:
         """Names the fault in case the program then ends badly. By itself it decides nothing."""
         self._ledger.account_for_line().explanation = message.strip()[:MESSAGE_CHARACTERS]
 
+    def assertion(self, source: str) -> None:
+        """Gives the source text of a failed assertion, for the signature. By itself it decides nothing."""
+        self._ledger.account_for_line().note_assertion(source)
+
+    def shortage(self, message: str) -> None:
+        """The machine lacked something. The program may recover, so this is an `error` only if it goes wrong."""
+        account = self._ledger.account_for_line()
+        account.shortage = account.shortage or message[:MESSAGE_CHARACTERS]
+
     def unsupported(self, message: str) -> None:
         """Makes a skip, unless something is reported to have run."""
         account = self._account()
@@ -88,7 +97,9 @@ class Reading:
         """The framework's word on a test, begun or not. It cannot undo a graver report."""
         if self._nested:
             self._ledger.note_inner_test(name, outcome)
-            if outcome not in (Outcome.PASS, Outcome.SKIP):
+            if outcome is Outcome.SKIP:
+                self._ledger.account_for_line().inner_skip_reason = message
+            elif outcome is not Outcome.PASS:
                 self.report(outcome, message or f"{name} failed")
             return
         if name not in self._ledger.running:
@@ -198,6 +209,8 @@ class Ledger:
             result = self._result(name)
             if result.hits or (result.outcome is Outcome.ERROR and not self.case.went_wrong):
                 self.case.note(result.outcome, f"{name}: {result.message}", result.machine_fault)
+                for source in self.tests[name].assertions:
+                    self.case.note_assertion(source)
             del self.tests[name], self.found_by[name]
             self._earlier.pop(name, None)
 

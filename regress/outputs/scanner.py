@@ -10,9 +10,10 @@ from functools import cache
 from typing import TypeVar, cast
 
 from regress.outputs.account import Account
-from regress.outputs.base import OutputReader
+from regress.outputs.base import Marker, OutputReader
 from regress.outputs.prefixes import LINE_START
 from regress.outputs.reading import Ledger, Reading
+from regress.patterns import UserPattern
 
 LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each around a marker.
 _LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
@@ -139,19 +140,18 @@ class Scanner:
         ledger.current, ledger.framework, ledger.exit_status = current, framework, None
 
 
-def _marked_lines(
-    text: str, marker: str | re.Pattern[str], start: int, end: int, index: int
-) -> Iterator[tuple[int, int, int]]:
+def _marked_lines(text: str, marker: Marker, start: int, end: int, index: int) -> Iterator[tuple[int, int, int]]:
     """A piece of a long line stops short of the marker's neighbours, so that each is read once."""
     pattern = _literal(marker) if isinstance(marker, str) else marker
-    match = pattern.search(text)
+    search = pattern.search_lines if isinstance(pattern, UserPattern) else pattern.search
+    match = search(text, 0)
     previous_end = 0
     while match and match.start() < end:
         first, last = _line_around(text, match.start())
         if text[last : last + 1] == "\n" and (text[first - 1] == "\n" if first else not start):
-            following = pattern.search(text, last + 1)
+            following = search(text, last + 1)
         else:
-            following = pattern.search(text, max(match.end(), match.start() + 1))
+            following = search(text, max(match.end(), match.start() + 1))
             first, last = max(first, previous_end), min(last, following.start() if following else last)
         if match.start() >= start:
             yield first, last, index

@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 from _pytest.runner import runtestprotocol
+from msgspec.structs import replace
 
 from regress.db import reading
 from regress.db.database import Database
@@ -23,6 +24,9 @@ from regress.model import (
     Result,
     Tally,
 )
+from regress.outputs.assertions import AssertionReader
+from regress.outputs.runtime import RuntimeReader
+from regress.outputs.scanner import Scanner
 from regress.pytest_plugin import MARKER, PROPERTY
 from regress.pytest_plugin.run import database_of, session_of
 from regress.reports.text import excerpt, one_line, printable
@@ -132,10 +136,20 @@ def _result(reports: list[pytest.TestReport]) -> Result:
             outcome = Outcome.FAIL if report.when == "call" else Outcome.ERROR
             message = printable(getattr(getattr(report.longrepr, "reprcrash", None), "message", str(report.longrepr)))
             log = printable(excerpt(f"{report.longreprtext}\n{report.capstdout}\n{report.capstderr}", _LOG_LINES))
-            return signed(Result(outcome, message=excerpt(message, _LOG_LINES), log=log))
+            return replace(_judged(outcome, excerpt(message, _LOG_LINES), printable(report.longreprtext)), log=log)
         if report.skipped:
             return Result(Outcome.SKIP, message=report.longrepr[2] if isinstance(report.longrepr, tuple) else "")
     return Result(Outcome.PASS)
+
+
+def _judged(outcome: Outcome, message: str, traceback: str) -> Result:
+    """The traceback tells which assertion failed, and whether the GPU or the machine was at fault."""
+    scanner = Scanner([RuntimeReader(), AssertionReader()])
+    scanner.feed_text(traceback)
+    record = scanner.finish().case
+    if record.outcome is not Outcome.ERROR:
+        record.outcome, record.message = outcome, message
+    return signed(record.result())
 
 
 def _job(config: pytest.Config, nodeid: str) -> Job:

@@ -1,9 +1,18 @@
 """`xfail`: which hits a suite has said that it knows of."""
 
-import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
+from regress.flaky.signatures import is_literal, without_assertions
 from regress.model import Case, KnownFailure, Result, Toolchain
+from regress.patterns import UserPattern
+
+# Version 0.1 gave these hangs another outcome, and users have copied its signatures into their suites.
+_EARLIER_SIGNATURES = {
+    "timeout: exit status 124": "fail: exit status 124",
+    "timeout: killed by SIGKILL": "crash: killed by SIGKILL",
+}
+_compiled = lru_cache(maxsize=256)(UserPattern)
 
 
 def known_failures(case: Case, toolchain: Toolchain) -> list[KnownFailure]:
@@ -16,8 +25,11 @@ def known_failures(case: Case, toolchain: Toolchain) -> list[KnownFailure]:
 
 def excuses(known: KnownFailure, hit: Result) -> bool:
     """The signature may be copied from a report as it is, or be a regular expression."""
-    text = f"{hit.signature}\n{hit.message}"
-    return known.signature in text or re.search(known.signature, text) is not None
+    earlier = _EARLIER_SIGNATURES.get(hit.signature) or without_assertions(hit.signature)
+    texts = {f"{signature}\n{hit.message}" for signature in (hit.signature, earlier)}
+    if any(known.signature in text for text in texts):
+        return True
+    return not is_literal(known.signature) and any(map(_compiled(known.signature).search, texts))
 
 
 def _names(pattern: str, toolchain: Toolchain) -> bool:

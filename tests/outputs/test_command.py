@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from regress import patterns, processes
 from regress.errors import InputError
 from regress.model import Metric, Needs, Outcome, Toolchain
 from regress.outputs.base import OutputReader
+from regress.runners.command import machine
 from regress.runners.command.result_files import result_files
 
 COUNT = r"(?P<k>[\d,]+) wrong in (?P<n>[\d,]+)"
@@ -19,6 +21,8 @@ PASSING_XML = '<testsuite><testcase name="a"/></testsuite>'
     [
         ("echo bad; exit 1", "fail", "exit status 1", 1),
         ("exit 125", "fail", "exit status 125", 125),
+        ("exit 124", "timeout", "exit status 124", 124),
+        ("timeout -s KILL 0.05 sleep 60; exit $?", "timeout", "killed by SIGKILL", 137),
         ("exit 255", "fail", "exit status 255", 255),
         ("kill -SEGV $$", "crash", "killed by SIGSEGV", 139),
         ("exit 139", "crash", "killed by SIGSEGV", 139),
@@ -35,6 +39,40 @@ def test_how_a_command_ends(reproducer, line, outcome, named, status):
     result = reproducer(line).only()
     assert (result.outcome, result.evidence["exit_status"]) == (outcome, status)
     assert named in result.message.splitlines()[0]
+
+
+def test_a_kill_from_outside_is_the_machines_fault(reproducer, tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "VMSTAT", tmp_path / "vmstat")
+    assert reproducer("kill -KILL $$").only().outcome == "crash"
+    for line in ("kill -TERM $$", "echo oom_kill 1 > vmstat; kill -KILL $$"):
+        result = reproducer(line).only()
+        assert (result.outcome, result.machine_fault) == ("error", True)
+
+
+@pytest.mark.parametrize(("hip_status", "outcome"), [(100, "error"), (0, "fail")])
+def test_a_hip_program_that_fails_for_want_of_a_gpu_is_no_hit(reproducer, tmp_path, monkeypatch, hip_status, outcome):
+    monkeypatch.setattr(machine, "GPU_DRIVERS", ("/absent",))
+    (tmp_path / "hip.c").write_text(f"int hipGetDeviceCount(int *n) {{ return {hip_status}; }}")
+    (tmp_path / "main.c").write_text("int hipGetDeviceCount(int *); int main() { hipGetDeviceCount(0); return 1; }")
+    build = "cc -shared -fPIC hip.c -o libamdhip64.so && cc main.c -L. -lamdhip64 -Wl,-rpath,$PWD -o repro"
+    subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+    result = reproducer("timeout 60 ./repro").only()
+    assert (result.outcome, "there is no GPU" in result.message) == (outcome, outcome == "error")
+    assert reproducer("./repro", gpu=False).only().outcome == "fail"
+
+
+def test_output_that_was_cut_short_is_no_pass(reproducer, monkeypatch):
+    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.4)
+    result = reproducer("echo '[ RUN      ] A.b'; yes &").only()
+    assert (result.outcome, "cut short" in result.message) == ("error", True)
+
+
+def test_a_pattern_runs_a_line_at_a_time_and_in_bounded_time(printing, monkeypatch):
+    assert printing("all is well\n" * 20_000, fail_on=("[^:]*: FAILED",)).only().outcome == "pass"
+    assert printing("a\nb\nc  d\n", fail_on=(r"a\s+b", r"^c\s+d$")).only().message == "c  d"
+    monkeypatch.setattr(patterns, "MATCH_SECONDS", 0.05)
+    result = printing("a" * 60 + "b\n", fail_on=("(a|aa)+$",)).only()
+    assert (result.outcome, "(a|aa)+$" in result.message) == ("error", True)
 
 
 def test_a_pass_keeps_no_log_and_a_hit_does(printing):

@@ -80,6 +80,8 @@ def test_the_files_say_what_the_text_says(reproducer, gtest, gtest_program, kind
     written = reproducer(line, env={"MISHAP": mishap}, results="$REGRESS_RESULTS/out")()
     printed = gtest(mishap)()
     assert {test: each.outcome for test, each in written.items()} == {t: r.outcome for t, r in printed.items()}
+    assert [r.signature for r in written.values()] == [r.signature for r in printed.values()]
+    assert written["Gemm.Skipped"].message == "needs gfx1250"
     assert [r.message.splitlines()[0] for r in written.values() if r.hits] == [
         r.message.splitlines()[0] for r in printed.values() if r.hits
     ]
@@ -91,6 +93,21 @@ def test_a_run_is_narrowed_to_the_tests_of_interest(reproducer, gtest_program, l
     assert len(program()) > 2
     assert list(program(tests=("Gemm.Middle", "Gemm.After"))) == ["Gemm.Middle", "Gemm.After"]
     assert len(program()) > 2
+
+
+def test_a_skip_has_its_reason(gtest):
+    assert gtest("")()["Gemm.Skipped"].message == "needs gfx1250"
+
+
+@pytest.mark.parametrize("in_script", [False, True])
+def test_narrowing_keeps_the_tests_of_a_shard(reproducer, gtest_program, tmp_path, in_script):
+    (tmp_path / "ci.sh").write_text(f"GTEST_TOTAL_SHARDS=2 GTEST_SHARD_INDEX=1 '{gtest_program}'")
+    sharded = {"GTEST_TOTAL_SHARDS": "2", "GTEST_SHARD_INDEX": "1"}
+    program = reproducer("sh ci.sh") if in_script else reproducer([gtest_program], env=sharded)
+    assert "Gemm.Middle" in program()
+    if in_script:  # Only a narrowed run can show that a script shards.
+        program(tests=("Gemm.Middle",))
+    assert "Gemm.Middle" in program(tests=("Gemm.Middle",))
 
 
 def test_narrowing_reaches_the_tests_behind_a_crash(gtest):

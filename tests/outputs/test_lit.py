@@ -63,6 +63,11 @@ def test_failures_alone_among_several_tests_get_no_rate_of_their_own(lit):
     assert lit("--print-result-after=failed pass.mir gpu/fail.mir").outcomes() == {"": "fail"}
 
 
+def test_a_run_that_stops_at_its_first_failure_still_names_it(lit):
+    outcomes = lit("--max-failures 1 --order lexical gpu/fail.mir pass.mir").outcomes()
+    assert outcomes == {"Toy :: gpu/fail.mir": "fail"}
+
+
 def test_an_unsupported_test_that_goes_unnamed_is_no_pass(lit):
     assert lit("-s gpu/unsupported.mir").outcomes() == {"": "skip"}
 

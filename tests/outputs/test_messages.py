@@ -17,6 +17,12 @@ RACE = (
     "RACE kernel=gemm symbol=_Z4gemm dispatch=1 type=LDS access=read reg=4 wave={} lane=0 wg=0,0,0\n"
     "==> ds_load_b128 v[0:3], v4\n==> global_load_async_to_lds_b128 v1, v2, s[0:1]\nEND_RACE\n"
 )
+ROCBLAS = "transA,transB,M,rocblas-Gflops,us,norm_error_1,norm_error_2\n"
+AITER = "[aiter] gemm m=64: 41.2 us [checkAllclose atol=0.01 rtol=0.01 {}]\n"
+HIP_7_FAULT = (
+    "Warning: Queue error - HSA_STATUS_ERROR_MEMORY_FAULT\n"
+    ":0:rocdevice.cpp :3905: 538 us:  Memory Fault Error [host: h, GPU index: 0, faulting addr: 0x7fb0, kernel: k]\n"
+)
 DISPATCH = '[rocjitsu] Kernel dispatch: "gemm" grid=2\n'
 
 
@@ -52,6 +58,21 @@ DISPATCH = '[rocjitsu] Kernel dispatch: "gemm" grid=2\n'
         ("[rj warn] HAZARD checker=memory-wait pc=0x40\nv_add\nEND_HAZARD\n", 0, "fail", "rocjitsu"),
         ("rocjitsu: cannot open gfx1250.json\n", 1, "error", "rocjitsu"),
         (DISPATCH, 0, "pass", "rocjitsu"),
+        (HIP_7_FAULT, 0, "crash", "gpu-runtime"),
+        ("hip error: unspecified launch failure\n", 0, "crash", "gpu-runtime"),
+        ("found 0 instances\nBest Perf for datatype = f16 : 0 ms, 0 TFlops, 0 GB/s, \n", 0, "skip", "ck"),
+        (
+            TENSILE + '0,0/0,0/0,Contraction,"(128,1)",Cijk,DID_NOT_SATISFY_ASSERTS,-nan,-nan\n',
+            0,
+            "skip",
+            "tensilelite",
+        ),
+        (TENSILE + '0,0/0,0/0,Contraction,"(128,1)",Cijk,INVALID,-nan,-nan\n', 0, "fail", "tensilelite"),
+        (ROCBLAS + "N,N,128, 400, 10.4, 1e-07, 0\n", 0, "pass", "rocblas-bench"),
+        (ROCBLAS + "N,N,128, 400, 10.4, 1e-07, inf\n", 0, "fail", "rocblas-bench"),
+        (AITER.format("\x1b[31mfailed!\x1b[0m"), 0, "fail", "aiter"),
+        (AITER.format("catastrophic!"), 0, "fail", "aiter"),
+        (AITER.format("warning!") + AITER.format("passed~"), 0, "pass", "aiter"),
     ],
 )
 def test_what_a_line_means(printing, prefix, text, status, outcome, reader):
@@ -74,6 +95,8 @@ def test_what_a_line_means(printing, prefix, text, status, outcome, reader):
         "Aborted transactions: 0",
         "invalid:none",
         "TRACE id=4",
+        "tuning: HIP out of memory, trying a smaller tile",
+        "expected hipErrorNoDevice",
     ],
 )
 def test_harmless_lines_that_look_alike(printing, text):
@@ -88,6 +111,12 @@ def test_harmless_lines_that_look_alike(printing, text):
         (HANG.format("ECC"), True),
         ("HIP error: no ROCm-capable device is detected\n", True),
         ("HIP error: invalid device ordinal\n", True),
+        ("  what():  HIP runtime error: out of memory.\n", True),
+        ("Callback: Queue 0x7f Aborting with error : HSA_STATUS_ERROR_OUT_OF_RESOURCES: The runtime failed\n", True),
+        ("RuntimeError: No HIP GPUs are available\n", True),
+        ("  what():  std::bad_alloc\n", True),
+        ("OSError: [Errno 28] No space left on device\n", True),
+        ("  what():  HIP runtime error: invalid kernel file.\n", False),
         ("hipErrorNoBinaryForGpu: Unable to find code object\n", False),
         ("HIP error: invalid device function\n", False),
         ("no kernel image is available for execution on the device\n", False),
@@ -103,7 +132,9 @@ def test_the_best_instance_gives_the_metrics_even_of_a_wrong_run(printing):
     slower = "Perf: 1.22 ms, 175.7 TFlops, 77.1 GB/s, Other\n"
     assert printing(PERF + WRONG + slower).only().metrics == {"ms": 0.61, "tflops": 351.5, "gb_per_s": 154.2}
     row = "    N,T,128,3.2733e+06,608.0,24.5,0,0,0\n"
-    assert printing(BENCH + row).only().metrics == {"gflops": 3273300, "gb_per_s": 608, "us": 24.5}
+    assert printing(BENCH + row).only().metrics == {"gflops": 3273300, "gb_per_s": 608, "us": 24.5, "norm_error": 0}
+    rows = f"{ROCBLAS}N,N,128, 400, 10.4, 0.5, 0.93\n{ROCBLAS}N,N,64, 300, 12, 0, 0\n"
+    assert printing(rows).only().metrics == {"gflops": 400, "us": 10.4, "norm_error": 0.93}
 
 
 def test_one_bug_has_one_signature(printing):
@@ -112,6 +143,7 @@ def test_one_bug_has_one_signature(printing):
         return signature_of(result.outcome, result.message)
 
     assert signature(WRONG) == signature("Error: Incorrect results! out[7] != ref[7]: nan != 1.5e-3\n")
+    assert signature(HIP_7_FAULT + FAULT.format(2, "Unknown")) == signature(FAULT.format(2, "Unknown"))
     assert signature(RACE.format(1)) == signature(RACE.format(3)) != signature(WRONG)
     assert signature(FAULT.format(2, "Unknown")) == signature(FAULT.format(9, "Unknown"))
     assert signature(FAULT.format(2, "Unknown")) != signature(FAULT.format(2, "Write access to a read-only page"))

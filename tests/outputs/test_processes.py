@@ -29,6 +29,11 @@ def all_die(pids):
     return not any(map(is_alive, pids))
 
 
+@pytest.fixture(autouse=True)
+def short_linger(monkeypatch):
+    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.4)
+
+
 @pytest.fixture(params=["pidfd", "polling"])
 def either_way_of_waiting(request, monkeypatch):
     if request.param == "polling":
@@ -38,7 +43,7 @@ def either_way_of_waiting(request, monkeypatch):
 @pytest.mark.usefixtures("either_way_of_waiting")
 class TestEnding:
     def test_both_outputs_come_in_order_and_there_is_no_input(self):
-        assert shell("echo a; cat; echo b >&2; echo c; exit 3") == (3, False, "a\nb\nc\n")
+        assert shell("echo a; cat; echo b >&2; echo c; exit 3")[:3] == (3, False, "a\nb\nc\n")
 
     def test_a_timeout_asks_first(self):
         ending = shell("trap 'echo flushed; exit 0' TERM; sleep 600 & wait", timeout=1)
@@ -59,7 +64,26 @@ class TestEnding:
 
 
 def test_a_writer_that_left_the_group_does_not_hold_the_attempt_open():
-    assert shell("setsid yes & sleep 0.1", timeout=600).status == 0
+    ending = shell("setsid yes & sleep 0.1", timeout=600)
+    assert (ending.status, ending.cut_short) == (0, True)
+
+
+@pytest.mark.parametrize("rest", ["; echo done", " > /dev/null 2>&1 & sleep 0.2"])
+def test_a_descendant_in_a_group_of_its_own_is_killed(tmp_path, rest):
+    shell(f"timeout 600 sh -c 'echo $$ > pid; exec sleep 600'{rest}", timeout=0.5, cwd=str(tmp_path))
+    assert all_die([int((tmp_path / "pid").read_text())])
+
+
+def test_a_slow_filter_is_waited_for_though_a_server_holds_its_input():
+    line = "exec > >(sleep 0.6; cat); sleep 600 & echo late"
+    ending = run_child(["bash", "-c", line], os.environ, 60)
+    assert (ending.output, ending.cut_short) == ("late\n", False)
+
+
+def test_reading_the_output_does_not_count_towards_the_timeout():
+    pauses = iter([1.5])
+    ending = shell("head -c 300000 /dev/zero", timeout=1.4, on_output=lambda _: time.sleep(next(pauses, 0)))
+    assert (ending.status, ending.timed_out) == (0, False)
 
 
 def test_the_group_dies_when_the_caller_is_interrupted():

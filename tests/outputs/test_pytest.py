@@ -23,7 +23,7 @@ class TestGroup:
         pass
 
 def test_skip():
-    pytest.skip("needs gfx1250")
+    pytest.skip("needs gfx1250, " * 9 + "really")
 
 @pytest.mark.xfail
 def test_known():
@@ -63,6 +63,7 @@ def test_each_test_has_its_own_result(run_pytest, flags):
     assert {test: result.outcome for test, result in results.items()} == WHOLE
     assert results["test_k.py::test_dot[128-64-e2m1]"].message == "AssertionError: one element differs"
     assert results["test_k.py::TestGroup::test_fails_and_leaks"].message == "ValueError: wrong sum"
+    assert flags == XDIST or results["test_k.py::test_skip"].message == "needs gfx1250, " * 9 + "really"
     assert all(result.runs <= 1 for result in results.values())
 
 
@@ -70,6 +71,16 @@ def test_each_test_has_its_own_result(run_pytest, flags):
 def test_the_xml_names_the_same_tests(run_pytest, reproducer, output):
     program = reproducer(f"pytest --junitxml=$REGRESS_RESULTS/r.xml {output}", results="$REGRESS_RESULTS/*.xml")
     assert program.outcomes() == WHOLE
+
+
+def test_pytorchs_verdicts_carry_a_duration(printing):
+    log = (
+        "=== test session starts ===\nt.py::T::a PASSED [0.0031s] [ 33%]\nt.py::T::b FAILED [1.1202s] [ 66%]\n"
+        "t.py::T::c SKIPPED [0.0002s] (needs MPS) [100%]\n=== short test summary info ===\n"
+        "FAILED [1.1202s] t.py::T::b - AssertionError: not close\n=== 1 failed, 1 passed, 1 skipped in 3.20s ===\n"
+    )
+    results = [(result.outcome, result.message) for result in printing(log, 1)().values()]
+    assert results == [("pass", ""), ("fail", "AssertionError: not close"), ("skip", "needs MPS")]
 
 
 def test_a_crash_is_charged_to_the_running_test(run_pytest):

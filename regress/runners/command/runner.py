@@ -2,9 +2,12 @@
 
 import errno
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
+from string import Template
 from typing import cast
 
 from regress.errors import InputError, suggestion
@@ -13,12 +16,15 @@ from regress.outputs.base import Invocation, OutputReader
 from regress.outputs.conclusion import conclude
 from regress.outputs.endings import exit_status
 from regress.outputs.files import read_result_file
+from regress.outputs.invocation import simple_commands
 from regress.outputs.patterns import CountReader, PatternReader, check_patterns
 from regress.outputs.reading import Ledger
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.scanner import Scanner
-from regress.processes import Ending, find_program, run_child
+from regress.patterns import SlowPatternError
+from regress.processes import READING_SECONDS, Ending, find_program, run_child
 from regress.runners.base import Runner
+from regress.runners.command.machine import OutsideKills, missing_gpu
 from regress.runners.command.prerequisites import SHELL, check_command, unmet_needs
 from regress.runners.command.result_files import PRIVATE, ResultFiles, result_files
 
@@ -37,6 +43,7 @@ class CommandRunner(Runner):
         """With no `readers`, it takes those of all plugins when it first needs them."""
         self._readers = readers
         self._plans: dict[int, _Plan] = {}
+        self._found_by: dict[str, dict[str, str]] = {}  # For each case, the reader that found each of its tests.
 
     def accepts(self, case: Case) -> bool:
         return isinstance(case.body, Command)
@@ -70,7 +77,8 @@ class CommandRunner(Runner):
                 return plan
         if len(self._plans) >= PLANS_KEPT:
             del self._plans[next(iter(self._plans))]
-        plan = self._plans[id(request)] = _Plan(request, self._readers_for(cast(Command, request.case.body)))
+        readers = self._readers_for(cast(Command, request.case.body))
+        plan = self._plans[id(request)] = _Plan(request, readers, self._found_by.setdefault(request.case.id, {}))
         return plan
 
     def _readers_for(self, command: Command) -> list[OutputReader]:
@@ -98,26 +106,51 @@ class _Start:
 class _Plan:
     """All that is the same for every attempt of a request, worked out once."""
 
-    def __init__(self, request: Request, readers: list[OutputReader]) -> None:
+    def __init__(self, request: Request, readers: list[OutputReader], found_by: dict[str, str]) -> None:
         self.request = request
         self._command = command = cast(Command, request.case.body)
         self._patterns = PatternReader(command)
         self._readers = [*readers, self._patterns, *([CountReader(command.count)] if command.count else [])]
-        self._invocation = Invocation(command.line, os.environ | request.env | {"PWD": command.cwd})
+        inherited = {name: value for name, value in os.environ.items() if name not in request.case.unset_env}
+        self._invocation = Invocation(command.line, inherited | request.env | {"PWD": command.cwd})
         for reader in readers:
             self._invocation = reader.prepare(self._invocation)
         self._start = _Start(self._invocation, request.toolchain.launcher, command.cwd)
         self._detects_races = asks_for_race_detector(request.toolchain.launcher, command.cwd)
         self._silence_passes = not (command.pass_on or command.count or command.results or self._detects_races)
-        self._found_by: dict[str, str] = {}
+        self._under_timeout = bool(re.search(r"(^|[\s;&|(/])timeout\s+[-\d$\"]", " ".join(self._start.argv)))
+        self._outside_kills = OutsideKills()
+        self._found_by = found_by
+        self._filter_works = True
         self._scanner: Scanner | None = None
 
     def run(self, turn: Turn) -> list[Result]:
-        start = self._narrowed(turn.tests) if turn.tests else self._start
+        start = self._narrowed(turn.tests) if turn.tests and self._filter_works else self._start
         start.env[b"REGRESS_SEED"] = b"%d" % turn.seed
-        if self._command.results is None:
-            return self._attempt(start, self.request.case.timeout, None)
-        return self._attempt_with_files(start, self._command.results, turn.seed)
+        try:
+            if self._command.results is None:
+                results = self._attempt(start, self.request.case.timeout, None)
+            else:
+                results = self._attempt_with_files(start, self._command.results, turn.seed)
+        except SlowPatternError as error:
+            return [Result(Outcome.ERROR, message=str(error))]
+        if start is not self._start and not any(result.hits for result in results):
+            # A script may deal its tests into shards after our filter, which then moves them to another shard.
+            self._filter_works = set(turn.tests) <= {result.test for result in results}
+        all_hit = all(result.hits for result in results)
+        if all_hit and self._missing_gpu:
+            return [Result(Outcome.ERROR, message=self._missing_gpu, log=results[0].log, machine_fault=True)]
+        return results
+
+    @cached_property
+    def _missing_gpu(self) -> str | None:
+        if not self._command.gpu or self.request.toolchain.launcher:
+            return None
+        line, env = self._invocation.line, self._invocation.env
+        commands = simple_commands(line) if isinstance(line, str) else [list(line)]
+        # Any word with a slash may be the program, as after `timeout 60` or `env`.
+        words = [word for words in commands for word in words if word is words[0] or "/" in word]
+        return missing_gpu([Template(word).safe_substitute(env) for word in words], self._command.cwd, env)
 
     def _attempt_with_files(self, start: _Start, results: str, seed: int) -> list[Result]:
         """A wait for a shared path that leaves the attempt too little time must not pass for a hang."""
@@ -152,7 +185,9 @@ class _Plan:
             ending = run_child(start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
         except OSError as error:
             return [_not_started(start.argv[0], error)]
-        if self._scanner is None and self._silence_passes and not ending.status and not ending.timed_out:
+        if no_verdict := self._without_verdict(ending):
+            return [no_verdict]
+        if self._scanner is None and self._silence_passes and ending == Ending(0):
             return [_PASSED]
         if str(ending.status) == self.request.env.get(SKIP_STATUS) and not ending.timed_out:
             message, evidence = f"exit {ending.status}: cannot be tested", {"exit_status": ending.status}
@@ -161,7 +196,17 @@ class _Plan:
         ledger = scanner.finish(exit_status(ending))
         self._found_by.update(ledger.found_by)
         written = self._read_files(files, ledger, ending) if files else []
-        return conclude(ledger, ending, written=written, lacks=self._lacks(scanner))
+        return conclude(ledger, ending, written=written, lacks=self._lacks(scanner), under_timeout=self._under_timeout)
+
+    def _without_verdict(self, ending: Ending) -> Result | None:
+        """An `error`, if the way in which the attempt ended says nothing about the program."""
+        if ending.status and (cause := self._outside_kills.cause_of(ending, self._under_timeout)):
+            return Result(Outcome.ERROR, message=cause, log=ending.output, machine_fault=True)
+        has_patterns = self._patterns.markers or self._command.count
+        if ending.timed_out and has_patterns and ending.reading_seconds > READING_SECONDS:
+            message = "matching the case's patterns held the program up until its timeout; simplify them, or print less"
+            return Result(Outcome.ERROR, message=message, log=ending.output)
+        return None
 
     def _feed(self, chunk: bytes) -> None:
         if self._scanner is None:
@@ -191,6 +236,8 @@ class _Plan:
                     raise InputError(f"{path}: no reader knows the format of this result file")
                 ledger.recognised.update(written.recognised)
                 ledger.nothing_ran = ledger.nothing_ran or written.nothing_ran
+                for source in written.case.assertions:
+                    ledger.case.note_assertion(source)
                 results += written.test_results()
                 results += [written.case.result()] if written.case.went_wrong else []
         except InputError as error:
