@@ -5,7 +5,7 @@ python benchmarks/history_changes.py
 
 import numpy as np
 
-from regress.history.changes import last_change_point
+from regress.history.changes import change_to_report
 
 STEADY_TRIALS = 100_000
 CHANGED_TRIALS = 2_000
@@ -21,7 +21,7 @@ def until_three_hits(draw: np.random.Generator, rate: float, trials: int) -> lis
 
 
 def share_changed(trials: list[list[tuple[int, int]]]) -> str:
-    return f"{np.mean([last_change_point(counts) is not None for counts in trials]):9.3%}"
+    return f"{np.mean([change_to_report(counts) is not None for counts in trials]):9.3%}"
 
 
 def main() -> None:
@@ -37,7 +37,7 @@ def main() -> None:
     for before, after in ((0, 1), (0, 0.5), (0, 0.2), (0, 0.1), (0.05, 0.5), (0.2, 0.5)):
         shapes = ((1, 1), (24, 1), (12, 13))
         trials = [counts_at(draw, [before] * old + [after] * new, 20, CHANGED_TRIALS) for old, new in shapes]
-        placed = np.mean([split.low < 12 <= split.high for split in map(last_change_point, trials[-1]) if split])
+        placed = np.mean([split.low < 12 <= split.high for split in map(change_to_report, trials[-1]) if split])
         print(f"{before:3.0%} {after:6.0%}", *map(share_changed, trials), f"{placed:9.1%}")
 
 

@@ -137,6 +137,7 @@ class KnownFailure(Record, forbid_unknown_fields=True):
     reason: str
     toolchains: tuple[str, ...] = ()
     signature: str = ""
+    ticket: str = ""
 
 
 class Case(Record):

@@ -5,16 +5,17 @@
   const PAGE_ROWS = 100; // Thousands of rows at once would make every keystroke slow.
   const LATEST_COLUMNS = 8;
   const FILTERS = ["suite", "verdict", "runner", "arch", "change"];
+  const SEARCHES = ["q", "signature"];
   const URGENCY = ["worse", "suspect", "fail", "flaky", "error", "better", "known flaky", "known fail", "pass", "skip"];
   const CHANGES = { worse: "▲ worse", suspect: "△ suspect", better: "▼ better" };
 
-  const { columns, rows } = JSON.parse(document.getElementById("data").textContent);
+  const { columns, rows, signatures } = JSON.parse(document.getElementById("data").textContent);
   const panel = document.getElementById("matrix");
   const form = panel.querySelector("form");
   const table = panel.querySelector("table");
   const [status, more, reset] = ["status", "more", "reset"].map((id) => document.getElementById(id));
-  const state = new URLSearchParams(location.search);
-  let limit = PAGE_ROWS;
+  const frame = table.parentElement;
+  let state, limit;
 
   function element(tag, properties, ...children) {
     const made = Object.assign(document.createElement(tag), properties);
@@ -22,11 +23,11 @@
     return made;
   }
 
-  // A command whose latest run passed, but whose earlier ones did not, goes by the share of its runs that hit.
+  // A cell shows a command's latest run, but its colour and its order go by all the runs since the rate last changed.
   function rateOf(cell) {
     if (!Array.isArray(cell)) return -1;
-    const [hits, runs, runsThatHit, storedRuns] = cell;
-    return storedRuns && (runs === 1 || !hits) ? runsThatHit / storedRuns : hits / runs;
+    const [hits, runs, , , overallRate] = cell;
+    return overallRate ?? hits / runs;
   }
 
   function shade(rate) {
@@ -50,7 +51,8 @@
   function rowOf(row, shown) {
     const name = element("a", { className: "name", href: row.page, title: row.title }, row.title);
     const kind = element("span", { className: `kind${row.simulated ? " simulated" : ""}` }, row.runner);
-    const verdict = element("td", {}, element("span", { className: `badge ${row.verdict}` }, row.verdict));
+    const badge = element("span", { className: `badge ${row.verdict ?? "quiet"}` }, row.verdict ?? "no verdict");
+    const verdict = element("td", {}, badge);
     if (row.xfail) verdict.append(element("span", { className: "trend quiet", title: "A known failure" }, "xfail"));
     if (row.change) verdict.append(element("span", { className: `trend ${row.change}` }, CHANGES[row.change]));
     const head = element("th", { scope: "row" }, element("div", {}, name, kind));
@@ -66,7 +68,7 @@
 
   function urgency(row) {
     const ranks = [row.change, row.xfail ? `known ${row.verdict}` : row.verdict].map((word) => URGENCY.indexOf(word));
-    return Math.min(...ranks.filter((rank) => rank >= 0));
+    return Math.min(URGENCY.length, ...ranks.filter((rank) => rank >= 0));
   }
 
   // The first press puts the worst first, or the names in order.
@@ -90,15 +92,26 @@
   function matching() {
     const words = (state.get("q") ?? "").toLowerCase().split(/\s+/);
     const chosen = FILTERS.filter((name) => state.has(name));
+    const signature = signatures.indexOf(state.get("signature"));
     return rows.filter(
-      (row) => chosen.every((name) => row[name] === state.get(name)) && words.every((word) => row.text.includes(word)),
+      (row) =>
+        (!row.searchOnly || state.has("q")) &&
+        (!state.has("signature") || row.signatures.includes(signature)) &&
+        chosen.every((name) => row[name] === state.get(name)) &&
+        words.every((word) => row.text.includes(word)),
     );
   }
 
   function columnsFor(found) {
     const used = columns.filter((column) => found.some((row) => column.rank in row.cells));
     if (state.get("toolchains") === "all") return used;
-    return [...used.filter((each) => !each.none).slice(-LATEST_COLUMNS), ...used.filter((each) => each.none)];
+    // The toolchains that give the rows their verdicts come first, and then those that ran last.
+    const current = new Set(found.map((row) => row.newest));
+    const latest = used
+      .filter((each) => !each.none)
+      .sort((a, b) => current.has(b.rank) - current.has(a.rank) || b.lastRun - a.lastRun)
+      .slice(0, LATEST_COLUMNS);
+    return used.filter((each) => each.none || latest.includes(each));
   }
 
   function draw() {
@@ -111,11 +124,27 @@
     table.tBodies[0].replaceChildren(...found.slice(0, limit).map((row) => rowOf(row, shown)));
     const count = (number) => number.toLocaleString("en");
     const part = found.length > limit ? `The first ${count(limit)} of ` : "";
+    const having = state.has("signature") ? ` with the signature “${state.get("signature")}”` : "";
     status.textContent = found.length
-      ? `${part}${count(found.length)} case${found.length === 1 ? "" : "s"}`
+      ? `${part}${count(found.length)} case${found.length === 1 ? "" : "s"}${having}`
       : "No case matches.";
     more.hidden = found.length <= limit;
-    reset.hidden = !["q", ...FILTERS].some((name) => state.has(name));
+    reset.hidden = ![...SEARCHES, ...FILTERS].some((name) => state.has(name));
+    placeColumnHeads();
+  }
+
+  function placeColumnHeads() {
+    const wide = frame.classList.toggle("wide", table.offsetWidth > frame.offsetWidth);
+    const scrolledPast = Math.min(-frame.getBoundingClientRect().top, table.tBodies[0].offsetHeight);
+    table.tHead.style.translate = wide && scrolledPast > 0 ? `0 ${scrolledPast}px` : "";
+  }
+
+  function showUrl() {
+    state = new URLSearchParams(location.search);
+    limit = history.state?.limit ?? PAGE_ROWS;
+    fillForm();
+    draw();
+    showNewestColumn();
   }
 
   function update(changes) {
@@ -126,13 +155,14 @@
   }
 
   function showNewestColumn() {
-    table.parentElement.scrollLeft = table.offsetWidth;
+    frame.scrollLeft = table.offsetWidth;
   }
 
   function fillForm() {
     for (const name of FILTERS) {
       const values = new Set([...rows.map((row) => row[name]), state.get(name)].filter(Boolean));
-      form.elements[name].append(...[...values].sort().map((value) => new Option(value, value)));
+      const options = [...values].sort().map((value) => new Option(value, value));
+      form.elements[name].replaceChildren(new Option("All", ""), ...options);
     }
     for (const field of form.elements) field.value = state.get(field.name) ?? "";
     form.elements.toolchains.parentElement.hidden = columns.filter((each) => !each.none).length <= LATEST_COLUMNS;
@@ -155,11 +185,15 @@
     limit *= 2;
     draw();
     table.tBodies[0].rows[firstNew].querySelector("a").focus();
+    // On Back the browser restores the position, but only if the same rows are there again.
+    history.replaceState({ limit }, "");
   });
+  addEventListener("popstate", showUrl);
+  addEventListener("resize", placeColumnHeads);
+  addEventListener("scroll", placeColumnHeads);
   reset.addEventListener("click", () => {
-    const names = ["q", ...FILTERS];
-    for (const name of names) form.elements[name].value = "";
-    update(Object.fromEntries(names.map((name) => [name, ""])));
+    update(Object.fromEntries([...SEARCHES, ...FILTERS].map((name) => [name, ""])));
+    fillForm();
     form.elements.q.focus();
   });
   document.addEventListener("keydown", (event) => {
@@ -172,10 +206,8 @@
   for (const column of columns) column.sortKey = `on:${column.label}`;
   for (const row of rows) {
     row.title = `${row.case} ${row.test}`.trim();
-    row.text = row.title.toLowerCase();
+    row.text = [row.title, ...row.signatures.map((index) => signatures[index])].join("\n").toLowerCase();
   }
-  fillForm();
-  draw();
   panel.hidden = false;
-  showNewestColumn();
+  showUrl();
 })();

@@ -14,7 +14,7 @@ from regress.cli.output import Output
     type=click.Path(file_okay=False, path_type=Path),
     help="The site's folder. Files in it that regress did not write are left alone.",
 )
-@options.db_option
+@options.existing_db_option
 @options.output_options
 def command(out: Path, db: Path | None, output: Output) -> None:
     """Write the database as a static site, and print the path of its index.html.

@@ -20,7 +20,7 @@ from regress.errors import InputError
     type=click.Path(dir_okay=False, allow_dash=True),
     help="Print the rows as CSV, or also write them to this file.",
 )
-@options.db_option
+@options.existing_db_option
 @options.output_options
 def command(
     select: str | None,
@@ -37,7 +37,8 @@ def command(
     as its binary may have been rebuilt between them. -k also sees the names of the tests inside a command.
     """
     from regress.history.query import read_history
-    from regress.reports.history import history_csv, history_report
+    from regress.reports.history import history_report
+    from regress.reports.history_data import history_csv
 
     if csv == "-" and output.format_name != "terminal":
         raise InputError(f"only one format can be printed, not csv and {output.format_name}; give --csv a file")

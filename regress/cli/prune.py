@@ -26,7 +26,7 @@ def _age(context: click.Context, parameter: click.Parameter, text: str) -> float
     help="Such as 12h or 90d. 0 is everything.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be dropped, and change nothing.")
-@options.db_option
+@options.existing_db_option
 @options.output_options
 def command(older_than: float, dry_run: bool, db: Path | None, output: Output) -> None:
     """Drop old logs from the database, and artifacts and builds that the cache has not used lately.

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -25,6 +26,23 @@ class StoredRun(Record):
     version: str
     argv: list[str]
     cwd: str
+    project_commit: str | None
+    dirty: bool | None
+    ci_url: str | None
+
+
+class CommitRange(Record):
+    good: str
+    bad: str
+    dirty: bool  # One of the two runs had uncommitted changes, so the cause may be in no commit.
+
+
+def commit_range(before: StoredRun, after: StoredRun) -> CommitRange | None:
+    """The project's commits between two runs, if both are known, differ, and were run in this order."""
+    good, bad = before.project_commit, after.project_commit
+    if not good or not bad or good == bad or before.started > after.started:
+        return None
+    return CommitRange(good, bad, bool(before.dirty or after.dirty))
 
 
 class StoredJob(NamedTuple):
@@ -61,6 +79,14 @@ class Catalog:
         for run in sorted(chosen, key=lambda run: -run.started)[:most]:
             yield run, self.connection.execute(select(schema.runs.c.report).where(schema.runs.c.id == run.id)).scalar()
 
+    def labels_of_sides(self) -> defaultdict[int, dict[str, str]]:
+        """For each gate, the label of any side whose toolchain shares its name with another build."""
+        labels: defaultdict[int, dict[str, str]] = defaultdict(dict)
+        for job in chain.from_iterable(self.jobs.values()):
+            if job.run.kind == "gate" and job.column.label != job.column.toolchain.name:
+                labels[job.run.id][job.side] = job.column.label
+        return labels
+
     def _read_jobs(self) -> list[ToolchainColumn]:
         rows = self.connection.execute(select(*schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
@@ -73,7 +99,8 @@ class Catalog:
         for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
             run, toolchain = self.runs[run_id], toolchains[toolchain_id]
             on_mainline = toolchain.digest in mainline and side == toolchain.name
-            is_step = (run.kind == "compare" and pool is None) or (run.kind == "bisect" and not on_mainline)
+            # A kernel's attempts join their pool whatever ran them. A command's would pass for its latest run.
+            is_step = (run.kind in ("compare", "bisect") and pool is None) or (run.kind == "bisect" and not on_mainline)
             column, is_static = columns[toolchain.digest], cases[case_id].kind == "static"
             self.jobs[cases[case_id].name].append(
                 StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, is_static, pool, is_step)

@@ -22,32 +22,57 @@ _NEVER, _ALWAYS = 0.4, 0.1  # The prior's weight on rates of exactly 0 and 1. Th
 
 
 class ChangePoint(Record):
-    """The rate changed between `at - 1` and `at`, or at least between `low` and `high`."""
+    """The rate most likely changed between `at - 1` and `at`, and with 95% confidence between `low` and `high`."""
 
     at: int
     low: int
     high: int
     start: int  # The index at which the earlier rate began.
+    end: int  # The index after the last one with the later rate.
     worse: bool
 
 
-def last_change_point(counts: Sequence[Count], *, deterministic: bool = False) -> ChangePoint | None:
-    """The latest change. Every count must have runs. For a deterministic case, one attempt is enough evidence."""
+def change_points(counts: Sequence[Count], *, deterministic: bool = False) -> list[ChangePoint]:
+    """Every change, in order. Every count must have runs. For a deterministic case, one attempt is enough evidence."""
     if deterministic:
-        flips = [at for at in range(1, len(counts)) if bool(counts[at][0]) != bool(counts[at - 1][0])]
-        if not flips:
-            return None
-        return ChangePoint(flips[-1], flips[-1] - 1, flips[-1], [0, *flips][-2], worse=counts[flips[-1]][0] > 0)
-    found, start = None, 0
-    while split := _best_change_point(counts, start):
-        found, start = split, split.at
-    return found
+        counts = [(min(hits, 1), 1) for hits, _ in counts]
+        places = [(at, at - 1, at) for at in range(1, len(counts)) if counts[at] != counts[at - 1]]
+    else:
+        places = _places_of_changes(counts, 0, len(counts))
+    bounds = [0, *(at for at, _, _ in places), len(counts)]
+    return [
+        ChangePoint(at, low, high, start, end, _rate(counts[start:at]) < _rate(counts[at:end]))
+        for (at, low, high), start, end in zip(places, bounds, bounds[2:], strict=False)
+    ]
 
 
-def _best_change_point(counts: Sequence[Count], start: int) -> ChangePoint | None:
-    if len(counts) - start < 2 or not any(hits for hits, _ in counts[start:]):
-        return None
-    hits, runs = (list(accumulate(column)) for column in zip(*counts[start:], strict=True))
+def change_to_report(counts: Sequence[Count], *, deterministic: bool = False) -> ChangePoint | None:
+    """The latest rise that no later fall has undone. If there is none, the latest change."""
+    points = change_points(counts, deterministic=deterministic)
+    if not points or points[-1].worse or deterministic:
+        return points[-1] if points else None
+    now = total(counts[points[-1].at :])
+    for point in reversed(points):
+        since = change_points([total(counts[point.start : point.at]), now])
+        if point.worse and since and since[0].worse:
+            return point
+    return points[-1]
+
+
+def total(counts: Sequence[Count]) -> Count:
+    return sum(hits for hits, _ in counts), sum(runs for _, runs in counts)
+
+
+def _rate(counts: Sequence[Count]) -> float:
+    hits, runs = total(counts)
+    return hits / runs
+
+
+def _places_of_changes(counts: Sequence[Count], start: int, end: int) -> list[tuple[int, int, int]]:
+    """Binary segmentation of `counts[start:end]`. Each place is the `at`, `low` and `high` of a change point."""
+    if end - start < 2 or not any(hits for hits, _ in counts[start:end]):
+        return []
+    hits, runs = (list(accumulate(column)) for column in zip(*counts[start:end], strict=True))
     logs = [
         _log_marginal(k, n) + _log_marginal(hits[-1] - k, runs[-1] - n)
         for k, n in zip(hits[:-1], runs[:-1], strict=True)
@@ -55,11 +80,12 @@ def _best_change_point(counts: Sequence[Count], start: int) -> ChangePoint | Non
     top = max(logs)
     weights = [math.exp(each - top) for each in logs]
     if top + math.log(sum(weights) / len(weights)) - _log_best(hits[-1], runs[-1]) < math.log(EVIDENCE_NEEDED):
-        return None
+        return []
     best = logs.index(top)
     low, high = _likeliest_range(weights, best)
-    worse = hits[best] * runs[-1] < hits[-1] * runs[best]
-    return ChangePoint(start + best + 1, start + low, start + high + 1, start, worse)
+    at = start + best + 1
+    place = at, start + low, start + high + 1
+    return [*_places_of_changes(counts, start, at), place, *_places_of_changes(counts, at, end)]
 
 
 def _likeliest_range(weights: list[float], best: int) -> tuple[int, int]:

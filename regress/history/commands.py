@@ -1,16 +1,19 @@
 """Commands for a user to paste. A command that could not work is not offered."""
 
+import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from regress.history.catalog import StoredRun
-from regress.history.series import Change, Series
+from regress.history.catalog import StoredRun, commit_range
+from regress.history.rate_changes import Change
+from regress.history.series import Series
 from regress.history.toolchains import ToolchainColumn
 from regress.model import Case, Command, Launch
 from regress.toolchains.labels import label_toolchain
 
 _DEFAULT_DATABASE = ".regress/history.db"
+_BISECT_OPTIONS = ("--name", "--fail-on", "--pass-on", "--skip-on", "--timeout")
 _PLAIN_CASE = Case("", Command("", ""))
 
 
@@ -19,6 +22,10 @@ class SuggestedCommands:
 
     def __init__(self, database: Path) -> None:
         self._database = database.absolute()
+
+    def bisects(self, series: Series, change: Change) -> list[str]:
+        """The bisects that could find the cause. There are two if the toolchain and the commit both changed."""
+        return list(filter(None, [self._bisect_toolchains(series, change), self._bisect_git(series, change)]))
 
     def on_attempt(self, verb: str, attempt: int) -> str:
         return shlex.join(["regress", verb, str(attempt), "--db", str(self._database)])
@@ -36,22 +43,35 @@ class SuggestedCommands:
         if case.source:
             return self._line(job.run, ["run", *_selection(series, job.run), *given])
         if isinstance(case.body, Command) and case.suite == "repeat":
-            line = case.body.line
-            words = ["sh", "-c", line] if isinstance(line, str) else line
-            return self._line(job.run, ["repeat", *_command_options(case, case.body), *given], words)
+            options = _command_options(case, case.body)
+            words = ["repeat", *_words(options, options), *([] if case.body.gpu else ["--no-gpu"]), *given]
+            return self._line(job.run, words, _command_words(case.body))
         if isinstance(case.body, Command) and case.suite == "pytest":
-            options = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
-            options += [f"--regress-toolchain={name}" for name in toolchain[1:]]
-            return f"cd {shlex.quote(case.body.cwd)} && {shlex.join([*case.body.line, *options])}"
+            words = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
+            words += [f"--regress-toolchain={name}" for name in toolchain[1:]]
+            return f"cd {shlex.quote(case.body.cwd)} && {shlex.join([*case.body.line, *words])}"
         return None
 
-    def bisect(self, series: Series, change: Change) -> str | None:
+    def _bisect_git(self, series: Series, change: Change) -> str | None:
+        commits, case, job = commit_range(*change.ends), series.case, change.after.latest.job
+        if commits is None or not (job.column.is_none or _can_be_named(job.column)):
+            return None
+        words = ["bisect", "git", "--good", commits.good, "--bad", commits.bad, *_question(series, change)]
+        words += [] if job.column.is_none else ["--toolchain", str(job.column.spec)]
+        if case.source:
+            folder = Path(case.source).parent
+            repo = [] if folder == Path(job.run.cwd) else ["--repo", os.path.relpath(folder, job.run.cwd)]
+            return self._line(job.run, [*words, *repo, "--suite", *_selection(series, job.run)])
+        if isinstance(case.body, Command) and case.suite == "repeat":
+            options = _command_options(case, case.body)
+            return self._line(job.run, [*words, *_words(options, _BISECT_OPTIONS)], _command_words(case.body))
+        return None
+
+    def _bisect_toolchains(self, series: Series, change: Change) -> str | None:
         if not (series.case.source and change.span and all(map(_can_be_named, change.span))):
             return None
         run = change.after.latest.job.run
-        words = ["bisect", "toolchains", "--suite", *_selection(series, run)]
-        words += [f"--test={series.key.test}"] if series.key.test else []
-        words += ["--find", "fix"] if change.direction == "better" else []
+        words = ["bisect", "toolchains", "--suite", *_selection(series, run), *_question(series, change)]
         return self._line(run, words + [str(column.spec) for column in change.span])
 
     def _line(self, run: StoredRun, words: list[str], command: Sequence[str] = ()) -> str:
@@ -76,8 +96,21 @@ def _selection(series: Series, run: StoredRun) -> list[str]:
     return [suite, "-k", series.key.case, *(runner if series.key.runner != "none" else [])]
 
 
-def _command_options(case: Case, command: Command) -> list[str]:
-    given = {
+def _question(series: Series, change: Change) -> list[str]:
+    test = [f"--test={series.key.test}"] if series.key.test else []
+    return [*test, "--find", "fix"] if change.direction == "better" else test
+
+
+def _command_words(command: Command) -> Sequence[str]:
+    return ["sh", "-c", command.line] if isinstance(command.line, str) else command.line
+
+
+def _words(options: dict[str, Sequence[str]], names: Iterable[str]) -> list[str]:
+    return [word for name in names for value in options[name] for word in (name, value)]
+
+
+def _command_options(case: Case, command: Command) -> dict[str, Sequence[str]]:
+    return {
         "--name": [] if case.name == shlex.join(command.line) else [case.name],
         "--fail-on": command.fail_on,
         "--pass-on": command.pass_on,
@@ -88,5 +121,3 @@ def _command_options(case: Case, command: Command) -> list[str]:
         "--results": [command.results] if command.results else [],
         "--timeout": [] if case.timeout == _PLAIN_CASE.timeout else [f"{case.timeout:.3f}"],
     }
-    words = [word for option, values in given.items() for value in values for word in (option, value)]
-    return words if command.gpu else [*words, "--no-gpu"]

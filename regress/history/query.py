@@ -27,6 +27,7 @@ class HistoryRow(Record, omit_defaults=False):
     simulated: bool
     device_model: str
     launched: bool
+    filtered: bool
     static: bool  # A static check has a result, but no hit rate.
     runs: int
     hits: int
@@ -38,18 +39,21 @@ class HistoryRow(Record, omit_defaults=False):
     signatures: dict[str, int]
     hit_attempts: list[int]  # The ids of the latest few hits, for `regress show` and `regress replay`.
     run_ids: list[int]
+    commit: str | None  # The project's commit in the latest of those runs.
     step: str  # In a row of a bisect or a compare, this is the commit, the pass or the side.
     first: float
     last: float
 
     @property
     def key(self) -> SeriesKey:
-        return SeriesKey(self.case, self.test, self.runner, self.simulated, self.device_model, self.launched)
+        return SeriesKey(
+            self.case, self.test, self.runner, self.simulated, self.device_model, self.launched, self.filtered
+        )
 
 
 class LastChange(Record):
     change: ChangeSummary
-    bisect: str | None
+    bisects: list[str]
 
 
 class History(Record):
@@ -57,7 +61,7 @@ class History(Record):
     rows: list[HistoryRow]
     summary: HistorySummary
     is_empty: bool  # The database has no runs, and the user selected nothing.
-    change_points: list[LastChange]  # Filled only for the cases that -k selects.
+    change_points: list[LastChange]  # The open regressions, and the last change of each case that -k selects.
     reports: list[tuple[StoredRun, dict[str, Any] | None]]  # The latest gates and bisects, if unfiltered.
 
 
@@ -84,18 +88,17 @@ def read_history(
             ]
             if toolchain is None:
                 summary.add(chosen)
-                changed += _change_points(chosen, SuggestedCommands(database.path)) if select else []
+                changed += _change_points(chosen, SuggestedCommands(database.path), only_open=not select)
         picked = bool(select or toolchain or runner)
         reports = [] if picked else list(catalog.reports(LATEST_REPORTS))
     return History(str(database.path), rows, summary, not (catalog.runs or picked), changed, reports)
 
 
-def _change_points(chosen: list[Series], commands: SuggestedCommands) -> list[LastChange]:
-    changes = ((series, series.last_change) for series in chosen if series.cells)
+def _change_points(chosen: list[Series], commands: SuggestedCommands, *, only_open: bool) -> list[LastChange]:
     return [
-        LastChange(ChangeSummary.of(each.key, change), commands.bisect(each, change))
-        for each, change in changes
-        if change
+        LastChange(ChangeSummary.of(series, change), commands.bisects(series, change))
+        for series in chosen
+        if series.cells and (change := series.last_change) and (change.direction == "worse" or not only_open)
     ]
 
 
@@ -123,6 +126,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         simulated=job.simulated,
         device_model=series.key.model,
         launched=series.key.launched,
+        filtered=series.key.filtered,
         static=job.is_static,
         runs=rate.runs,
         hits=rate.hits,
@@ -134,6 +138,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         signatures={seen.signature: seen.count for seen in sample.signatures},
         hit_attempts=sample.hit_ids,
         run_ids=list(dict.fromkeys(each.run.id for each in sample.jobs)),
+        commit=job.run.project_commit,
         step=job.side if job.is_step else "",
         first=sample.first,
         last=sample.last,

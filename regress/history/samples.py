@@ -18,7 +18,7 @@ from regress.db.schema import attempts
 from regress.flaky.fisher import Count
 from regress.flaky.intervals import Rate, rate_of
 from regress.history.catalog import Catalog, StoredJob
-from regress.model import COUNTED, Outcome, Result, Tally, Verdict
+from regress.model import COUNTED, HITS, Outcome, Result, Tally, Verdict
 from regress.rates.evidence import MAX_FINDINGS, Spread
 from regress.rates.expectations import excuses, known_failures
 
@@ -29,18 +29,19 @@ _ROWS_AT_ONCE = 10_000  # One job may have millions of attempts.
 
 # These two queries are raw SQL for speed, because they read every attempt.
 _ATTEMPTS = (
-    "SELECT id, number, test, outcome, runs, hits, seed, device_id, finished, signature, metrics "
+    "SELECT id, number, test, outcome, runs, hits, seed, device_id, finished, signature, metrics, "
+    "tests IS NOT NULL "
     "FROM attempts WHERE job_id = ? ORDER BY number, position"
 )
 # Most jobs are a few passes. SQLite sums those in half the time that it takes to return their rows.
 _PLAIN_PASSES = (
-    "SELECT min(outcome = 'pass' AND test = '' AND runs = 1), min(finished), max(finished), max(id), "
-    "group_concat(device_id), group_concat(metrics) FROM attempts WHERE job_id = :job "
+    "SELECT min(outcome = 'pass' AND test = '' AND runs = 1 AND tests IS NULL), min(finished), max(finished), "
+    "max(id), group_concat(device_id), group_concat(metrics) FROM attempts WHERE job_id = :job "
     f"AND (SELECT max(number) FROM attempts WHERE job_id = :job) < {_ROWS_AT_ONCE}"
 )
-_Place = tuple[str, str]  # An inner test, and a model of device.
+_Place = tuple[str, str, bool]  # An inner test, a model of device, and whether the tests were filtered.
 NotRunReason = Literal["no build", "skipped", "no answer"]
-_ID, _NUMBER, _TEST, _OUTCOME, _RUNS, _HITS, _SEED, _DEVICE, _FINISHED, _SIGNATURE = range(10)
+_ID, _NUMBER, _TEST, _OUTCOME, _RUNS, _HITS, _SEED, _DEVICE, _FINISHED, _SIGNATURE, _METRICS, _FILTERED = range(12)
 _Row = tuple[Any, ...]
 
 
@@ -69,10 +70,11 @@ class _Passes(msgspec.Struct):
 class Sample(Tally):
     """The attempts of a case, or of a test inside it, that make one rate."""
 
-    def __init__(self, job: StoredJob, test: str, model: str) -> None:
+    def __init__(self, job: StoredJob, test: str, model: str, filtered: bool) -> None:
         super().__init__()
         self.test = test
         self.model = model
+        self.filtered = filtered
         self.job = job  # The latest of `jobs`.
         self.jobs: list[StoredJob] = []
         self._counts_before: list[Count] = []  # The hits and runs before each job was added.
@@ -95,6 +97,14 @@ class Sample(Tally):
         return rate_of(self.hits, self.runs, fixed=False)
 
     @property
+    def independent_count(self) -> Count:
+        """The hits and runs to test for a change. Trials inside one process are not independent, so it counts once."""
+        if self.job.pool:
+            return self.hits, self.runs
+        hits = sum(self.outcomes[outcome] for outcome in HITS)
+        return hits, hits + self.outcomes[Outcome.PASS]
+
+    @property
     def not_run(self) -> NotRunReason | None:
         """Why nothing was counted, if nothing was."""
         if self.runs:
@@ -112,7 +122,7 @@ class Sample(Tally):
         """A sample for each job, with its counts and its start time. The last one also has the latest hit."""
         if len(self.jobs) < 2:
             return [self]
-        parts = [Sample(job, self.test, self.model) for job in self.jobs]
+        parts = [Sample(job, self.test, self.model, self.filtered) for job in self.jobs]
         counts = pairwise([*self._counts_before, (self.hits, self.runs)])
         for part, (before, after) in zip(parts, counts, strict=True):
             part.hits, part.runs = after[0] - before[0], after[1] - before[1]
@@ -122,7 +132,7 @@ class Sample(Tally):
 
     def count(self, job: StoredJob, rows: list[_Row]) -> None:
         """Sums the rows column by column, which is several times faster than row by row."""
-        ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics = zip(*rows, strict=True)
+        ids, _, _, outcomes, runs, hits, _, devices, times, _, metrics, _ = zip(*rows, strict=True)
         self._extend(job, outcomes, sum(runs), min(times), max(times), max(ids))
         for device, hit, run in zip(devices, hits, runs, strict=True):
             counts = self.by_device[device]
@@ -217,7 +227,7 @@ def _pooled(catalog: Catalog, jobs: list[StoredJob], plain: dict[int, _Passes]) 
     for job in jobs:
         may_repeat_seeds = job.simulated and len(jobs) > 1
         if not may_repeat_seeds and (passes := plain.get(job.id)):
-            sample_at(("", passes.model), job).count_passes(job, passes)
+            sample_at(("", passes.model, False), job).count_passes(job, passes)
             continue
         stored: Iterator[_Row] = catalog.cursor.execute(_ATTEMPTS, (job.id,))
         if may_repeat_seeds:
@@ -250,7 +260,7 @@ def _by_place(catalog: Catalog, batch: list[_Row]) -> dict[_Place, list[_Row]]:
     places: defaultdict[_Place, list[_Row]] = defaultdict(list)
     models = catalog.models
     for row in batch:
-        places[row[_TEST], models[row[_DEVICE]]].append(row)
+        places[row[_TEST], models[row[_DEVICE]], bool(row[_FILTERED])].append(row)
     return places
 
 
@@ -273,7 +283,7 @@ def _with_own_results(rows: Iterator[_Row]) -> Iterator[_Row]:
         if not row[_TEST]:
             implied_pass, accounted = None, row[_NUMBER]
         elif row[_RUNS] and not implied_pass and accounted != row[_NUMBER]:
-            implied_pass = (0, row[_NUMBER], "", "pass", 1, 0, row[_SEED], row[_DEVICE], row[_FINISHED], "", None)
+            implied_pass = (0, row[_NUMBER], "", "pass", 1, 0, *row[_SEED:_SIGNATURE], "", None, row[_FILTERED])
         yield row
     if implied_pass:
         yield implied_pass

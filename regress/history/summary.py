@@ -1,15 +1,23 @@
 """What stands out across all the series: changes, flakes, signatures, conditions and stale `xfail`s."""
 
+import math
 from collections import defaultdict
 
 import msgspec
 
 from regress.flaky.conditions import Explanation, Params, explain
 from regress.flaky.intervals import Rate, rate_of
-from regress.history.samples import NotRunReason
-from regress.history.series import Cell, Change, Series, SeriesKey
+from regress.history.catalog import CommitRange, StoredRun, commit_range
+from regress.history.cells import Cell
+from regress.history.metric_changes import MetricRegression
+from regress.history.rate_changes import Change
+from regress.history.samples import NotRunReason, Sample, SignatureCount
+from regress.history.series import Series, SeriesKey
+from regress.history.toolchains import ToolchainColumn
 from regress.model import Record, Verdict
 from regress.rates.expectations import known_failures
+
+NEW_SECONDS = 7 * 86_400  # A signature is listed as new for this long.
 
 
 class CellSummary(Record):
@@ -30,21 +38,79 @@ class CellSummary(Record):
         runs = len(cell.current), cell.runs_that_hit
         return cls(cell.column.label, cell.latest.rate, cell.latest.not_run, *runs, cell.current[0].first, attempt)
 
+    @property
+    def text(self) -> str:
+        if self.not_run:
+            return self.not_run
+        count = f"{self.rate.hits}/{self.rate.runs}"
+        if self.runs == 1:
+            return count
+        if not self.runs_that_hit:
+            return f"no hit in {self.runs:,} runs"
+        runs = f"hit in {self.runs_that_hit:,} of {self.runs:,} runs"
+        return f"{runs}, {count} in the latest" if self.rate.runs > 1 else runs
+
+
+class Onset(Record):
+    """When and where something began: what a reader needs to look for its cause."""
+
+    since: float
+    last_run: float
+    toolchains: tuple[str, str] | None  # The two ends of the range, if they differ.
+    commits: CommitRange | None
+    ci_url: str | None  # The first CI job that showed it.
+    ticket: str
+
+    @classmethod
+    def of(
+        cls, series: Series, first: Sample, ends: tuple[StoredRun, StoredRun], span: list[ToolchainColumn]
+    ) -> "Onset":
+        toolchains = (span[0].label, span[-1].label) if span and span[0] is not span[-1] else None
+        known = known_failures(series.case, series.newest.latest.job.toolchain)
+        ticket = next((each.ticket for each in known if each.ticket), "")
+        ci_url = (first.jobs or [first.job])[0].run.ci_url
+        return cls(first.first, series.newest.last_run, toolchains, commit_range(*ends), ci_url, ticket)
+
 
 class ChangeSummary(Record):
     key: SeriesKey
     direction: str
     before: CellSummary
     after: CellSummary
-    rank: int  # The rank of the later toolchain.
+    now: CellSummary
+    onset: Onset
     size: float
 
     @classmethod
-    def of(cls, key: SeriesKey, change: Change) -> "ChangeSummary":
+    def of(cls, series: Series, change: Change) -> "ChangeSummary":
         before, after = (hits / runs if runs else 1 for hits, runs in (change.before.count, change.after.count))
-        sides = CellSummary.of(change.before), CellSummary.of(change.after)
-        rank = -1 if change.after.column.is_none else change.after.column.rank
-        return cls(key, change.direction, *sides, rank, abs(after - before))
+        span = change.span or [change.before.column, change.after.column]
+        onset = Onset.of(series, change.after.current[0], change.ends, span)
+        counts = CellSummary.of(change.before), CellSummary.of(change.after), CellSummary.of(series.newest)
+        return cls(series.key, change.direction, *counts, onset, abs(after - before))
+
+
+class MetricSummary(Record):
+    key: SeriesKey
+    name: str
+    before: float
+    after: float
+    onset: Onset
+
+    @classmethod
+    def of(cls, series: Series, found: MetricRegression) -> "MetricSummary":
+        good, bad = found.last_good.job, found.first_bad.jobs[0]
+        onset = Onset.of(series, found.first_bad, (good.run, bad.run), [good.column, bad.column])
+        return cls(series.key, found.name, found.before, found.after, onset)
+
+
+class NewSignature(Record):
+    """A case that was known to fail has begun to fail in another way."""
+
+    key: SeriesKey
+    text: str
+    since: float
+    attempt: int
 
 
 class Flake(Record):
@@ -92,14 +158,20 @@ class HistorySummary:
         self._signatures: dict[tuple[str, bool], SignatureSummary] = {}
         self._tables: defaultdict[tuple[str, str, str, bool, str], dict[str, tuple[Params, str | None]]]
         self._tables = defaultdict(dict)
+        self.newest: dict[SeriesKey, str] = {}  # The digest of the toolchain that gives each series its verdict.
+        self.metric_regressions: list[MetricSummary] = []
+        self.new_signatures: list[NewSignature] = []
         self.unexpected_passes: list[UnexpectedPass] = []
 
     def add(self, of_one_case: list[Series]) -> None:
         measured = [series for series in of_one_case if series.cells]
         hitting = {(each.key.runner, each.key.model) for each in measured if each.newest.runs_that_hit}
         for series in measured:
+            self.newest[series.key] = series.newest.column.toolchain.digest
             if series.news:
-                self._news.append(ChangeSummary.of(series.key, series.news))
+                self._news.append(ChangeSummary.of(series, series.news))
+            self.metric_regressions += [MetricSummary.of(series, each) for each in series.metric_regressions]
+            self.new_signatures += _new_signatures(series)
             self._add_signatures(series)
             self._add_params(series)
             if series.flaky_cell:
@@ -114,8 +186,9 @@ class HistorySummary:
                 )
 
     def news(self, direction: str) -> list[ChangeSummary]:
+        """The latest day comes first, and within a day the largest change."""
         chosen = (each for each in self._news if each.direction == direction)
-        return sorted(chosen, key=lambda each: (-each.rank, -each.size))
+        return sorted(chosen, key=lambda each: (-(each.onset.since // 86_400), -each.size))
 
     @property
     def flakes(self) -> list[Flake]:
@@ -161,6 +234,24 @@ class HistorySummary:
             table = self._tables[f"{case.suite}::{case.name}", cell.column.label, key.runner, key.simulated, key.model]
             if case.id not in table or table[case.id][1] is None:
                 table[case.id] = case.params, commonest_signature(cell)
+
+
+def _new_signatures(series: Series) -> list[NewSignature]:
+    with_hits = [sample for cell in series.cells for sample in cell.samples if sample.hits]
+    if not with_hits:
+        return []
+    earliest: dict[str, SignatureCount] = {}
+    for seen in sorted((seen for sample in with_hits for seen in sample.signatures), key=lambda seen: seen.first):
+        earliest.setdefault(seen.signature, seen)
+    # The signatures of the first run that hit are not new: that run is reported as a regression or as a flake.
+    first_hit = min(seen.first for seen in earliest.values())
+    starts = [job.run.started for sample in with_hits for job in sample.jobs if job.run.started > first_hit]
+    since = max(min(starts, default=math.inf), series.newest.last_run - NEW_SECONDS)
+    return [
+        NewSignature(series.key, text, seen.first, seen.attempt)
+        for text, seen in earliest.items()
+        if seen.first >= since
+    ]
 
 
 def commonest_signature(cell: Cell) -> str | None:

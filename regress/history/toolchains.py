@@ -90,7 +90,7 @@ def _version(toolchain: Toolchain) -> tuple[int, ...]:
 
 
 def _family(toolchain: Toolchain) -> str:
-    return re.sub(r"\d+", "0", toolchain.name)
+    return re.sub(r"[0-9a-f]{7,}|\d+", "0", toolchain.name)  # The first alternative is a commit id.
 
 
 def _depths(toolchains: list[Toolchain]) -> dict[str, int]:

@@ -1,27 +1,23 @@
-"""The report of `history`, its CSV, and the words that the dashboard shares with it."""
+"""The report of `history`, and the words that the dashboard shares with it."""
 
-import csv
-import io
 import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
-from typing import Any
-
-import msgspec
 
 from regress.errors import ExitCode
 from regress.flaky.intervals import describe, rate_of
+from regress.history.catalog import CommitRange
 from regress.history.query import History, HistoryRow, LastChange
 from regress.history.series import SeriesKey
-from regress.history.summary import CellSummary, ChangeSummary, HistorySummary
+from regress.history.summary import ChangeSummary, HistorySummary, Onset
 from regress.history.toolchains import name_with_digest
-from regress.model import COUNTED, IMPORT_RUNNER, NO_TOOLCHAIN, Outcome, Verdict
-from regress.reports.decisions import headline_of
+from regress.model import COUNTED, IMPORT_RUNNER, NO_TOOLCHAIN, Verdict
+from regress.reports.decisions import headline_of, short_name
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
+from regress.reports.history_data import row_data, summary_data
 from regress.reports.rates import SIMULATOR_NOTE
-from regress.reports.text import counted, one_line
+from regress.reports.text import counted
 
 _TABLE_ROWS = 100  # Beyond this, plain passes and earlier toolchains are counted and not listed.
 _RUNS_LISTED = 5  # Of one command on one toolchain.
@@ -34,90 +30,46 @@ _SECTIONS: dict[str, tuple[str, Tone]] = {
     "suspect": ("May have got worse: the runs are too few to be sure", "warning"),
     "better": ("Got better", "good"),
 }
-_CSV_COLUMNS = (
-    *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "launched"),
-    *("runs", "hits", "low", "high", "verdict", "expected", "xfail", *Outcome),
-    *("signature", "hit_attempts", "run_ids", "step", "first", "last"),
-)
 _Cells = tuple[str | Text, ...]
 
 
 def history_report(history: History, *, everything: bool = False) -> Report:
-    data = {"results": [row_data(row) for row in history.rows], **_summary_data(history.summary)}
+    data = {"results": [row_data(row) for row in history.rows], **summary_data(history)}
     if history.is_empty:
         first = "regress repeat -- COMMAND...\nregress run SUITE_OR_FOLDER"
         return Report(data, [Text(f"No runs are stored in {history.database}. To store one:"), Code(first, "sh")])
     if not history.rows and not history.reports:
         return Report(data, [Text(f"Nothing in {history.database} matches.", "warning")], ExitCode.NO_ANSWER)
     limit = None if everything else _RANKED
-    blocks = [*_rates(history.rows, everything), *_news(history.summary, limit)]
+    blocks = [*_rates(history, everything), *_news(history.summary, limit)]
+    blocks += [*_metric_regressions(history.summary, limit), *_new_signatures(history.summary, limit)]
     blocks += _change_points(history.change_points[:limit])
     blocks += [*_flakes(history.summary, limit), *_signatures(history.summary, limit)]
     blocks += [*_expectations(history.summary), *_decisions(history)]
     return Report(data, blocks, checks=[_check(row) for row in history.rows])
 
 
-def row_data(row: HistoryRow) -> dict[str, Any]:
-    data = msgspec.structs.asdict(row) | {"interval_method": "anytime"}
-    return {name: value for name, value in data.items() if value or name not in ("test", "step")}
-
-
-def history_csv(history: History) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, _CSV_COLUMNS, extrasaction="ignore", lineterminator="\n")
-    writer.writeheader()
-    for row in history.rows:
-        cells = msgspec.structs.asdict(row) | {outcome: row.outcomes.get(outcome, 0) for outcome in Outcome}
-        cells |= {
-            "low": row.interval[0],
-            "high": row.interval[1],
-            "signature": max(row.signatures, key=row.signatures.__getitem__, default=""),
-            "hit_attempts": " ".join(map(str, row.hit_attempts)),
-            "run_ids": " ".join(map(str, row.run_ids)),
-            "first": datetime.fromtimestamp(row.first, UTC).isoformat(timespec="seconds"),
-            "last": datetime.fromtimestamp(row.last, UTC).isoformat(timespec="seconds"),
-        }
-        writer.writerow({name: _spreadsheet_safe(value) for name, value in cells.items()})
-    return text.getvalue()
-
-
-def _spreadsheet_safe(value: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, str):
-        return value
-    text = one_line(value)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def runner_text(key: SeriesKey) -> str:
-    if key.simulated:
-        return f"{key.runner} (simulated)"
-    return f"{key.runner} {key.model}".strip() + (" (via a launcher)" if key.launched else "")
+    notes = {"simulated": key.simulated, "via a launcher": key.launched, "tests filtered": key.filtered}
+    name, noted = f"{key.runner} {key.model}".strip(), ", ".join(note for note in notes if notes[note])
+    return f"{name} ({noted})" if noted else name
 
 
-def counts_text(counts: CellSummary) -> str:
-    if counts.not_run:
-        return counts.not_run
-    count = f"{counts.rate.hits}/{counts.rate.runs}"
-    if counts.runs == 1:
-        return count
-    if not counts.runs_that_hit:
-        return f"no hit in {counts.runs:,} runs"
-    runs = f"hit in {counts.runs_that_hit:,} of {counts.runs:,} runs"
-    return f"{runs}, {count} in the latest" if counts.rate.runs > 1 else runs
+def commits_text(commits: CommitRange) -> str:
+    dirty = " (with uncommitted changes)" if commits.dirty else ""
+    return f"{short_name(commits.good)}..{short_name(commits.bad)}{dirty}"
 
 
 def _day(moment: float) -> str:
     return time.strftime("%Y-%m-%d", time.localtime(moment))
 
 
-def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
+def _rates(history: History, everything: bool) -> Iterator[Block]:
+    rows = history.rows
     mainline = rows if everything else [row for row in rows if not row.step] or rows
     listed = mainline
     if len({(row.key, row.toolchain_digest) for row in mainline}) > _TABLE_ROWS and not everything:
-        listed = _current_problems(mainline)
+        listed = _current_problems(mainline, history.summary.newest)
     if listed:
         yield _table(listed, everything)
     if quiet := len(mainline) - len(listed):
@@ -126,15 +78,16 @@ def _rates(rows: list[HistoryRow], everything: bool) -> Iterator[Block]:
         yield Text(f"Not listed: {counted(steps, 'row')} from the steps of bisects and compares (--all).", "quiet")
     if any(row.simulated and row.runs for row in mainline):
         yield Text(SIMULATOR_NOTE, "quiet")
+    if any(row.runs and not row.static for row in listed):
+        yield Text("These intervals allow for more runs being added, so they are wider than a single run's.", "quiet")
     if hit := max((row for row in listed if row.hits), key=lambda row: row.last, default=None):
         replay = "" if hit.runner == IMPORT_RUNNER else f". To run it again: regress replay {hit.hit_attempts[-1]}"
         yield Text(f"To look at a hit: regress show {hit.hit_attempts[-1]}{replay}", "quiet")
 
 
-def _current_problems(rows: list[HistoryRow]) -> list[HistoryRow]:
-    """The rows on each case's last toolchain, unless all of them are plain passes."""
-    last = {row.key: row.toolchain_digest for row in rows}
-    current = [row for row in rows if row.toolchain_digest == last[row.key]]
+def _current_problems(rows: list[HistoryRow], newest: dict[SeriesKey, str]) -> list[HistoryRow]:
+    """The rows on each case's newest toolchain, unless all of them are plain passes."""
+    current = [row for row in rows if row.toolchain_digest == newest.get(row.key, row.toolchain_digest)]
     troubled = {row.key for row in current if not (row.verdict is Verdict.PASS and row.expected)}
     return [row for row in current if row.key in troubled]
 
@@ -191,31 +144,57 @@ def _news(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
     for direction, (title, tone) in _SECTIONS.items():
         if news := summary.news(direction):
             yield Heading(title, tone)
-            rows: list[_Cells] = [(each.key.name, runner_text(each.key), *_sides(each)) for each in news[:limit]]
-            yield from _ranked(("Case", "Runner", "Before", "After"), rows, len(news))
+            rows: list[_Cells] = [
+                (each.key.name, runner_text(each.key), *_sides(each), _day(each.onset.since)) for each in news[:limit]
+            ]
+            yield from _ranked(("Case", "Runner", "Before", "After", "Since"), rows, len(news))
 
 
 def _sides(news: ChangeSummary) -> Iterator[str]:
     for side in news.before, news.after:
-        when = f"from {_day(side.since)}" if news.before.toolchain == news.after.toolchain else f"on {side.toolchain}"
-        yield f"{counts_text(side)} {when}"
+        yield side.text if news.before.toolchain == news.after.toolchain else f"{side.text} on {side.toolchain}"
 
 
 def _change_points(points: list[LastChange]) -> Iterator[Block]:
     if points:
-        yield Heading("Where it last changed")
+        yield Heading("Where each case last changed, and how to find the cause")
     for point in points:
         change = point.change
-        yield Text(f"{change.key.name}, {runner_text(change.key)}: {', then '.join(_sides(change))}")
-        if point.bisect:
-            yield Code(point.bisect, "sh")
+        sides = ", then ".join(_sides(change))
+        yield Text(f"{change.key.name}, {runner_text(change.key)}: {sides}, since {_day(change.onset.since)}")
+        if commits := change.onset.commits:
+            yield Text(f"Commits: {commits_text(commits)}", "quiet")
+        if point.bisects:
+            yield Code("\n".join(point.bisects), "sh")
+
+
+def _metric_regressions(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
+    if found := summary.metric_regressions:
+        yield Heading("Metrics that got worse", "bad")
+        rows: list[_Cells] = [
+            (each.key.name, each.name, f"{each.before:.6g} to {each.after:.6g}", *_onset_cells(each.onset))
+            for each in found[:limit]
+        ]
+        yield from _ranked(("Case", "Metric", "Median", "Since", "Range"), rows, len(found))
+
+
+def _onset_cells(onset: Onset) -> tuple[str, str]:
+    ranges = [" to ".join(onset.toolchains or ()), commits_text(onset.commits) if onset.commits else ""]
+    return _day(onset.since), "; ".join(filter(None, ranges))
+
+
+def _new_signatures(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
+    if found := summary.new_signatures:
+        yield Heading("New signatures", "bad")
+        rows: list[_Cells] = [(each.key.name, each.text, _day(each.since), str(each.attempt)) for each in found[:limit]]
+        yield from _ranked(("Case", "Signature", "Since", "Attempt"), rows, len(found))
 
 
 def _flakes(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
     if flakes := summary.flakes:
         yield Heading("Flakes")
         rows: list[_Cells] = [
-            (each.key.name, runner_text(each.key), counts_text(each.counts), _day(each.first), _day(each.last))
+            (each.key.name, runner_text(each.key), each.counts.text, _day(each.first), _day(each.last))
             for each in flakes[:limit]
         ]
         yield from _ranked(("Case", "Runner", "Now", "First hit", "Last hit"), rows, len(flakes))
@@ -251,7 +230,7 @@ def _expectations(summary: HistorySummary) -> Iterator[Block]:
     if summary.unexpected_passes:
         yield Heading("Marked xfail, but no longer failing", "warning")
         rows: list[_Cells] = [
-            (each.key.name, each.counts.toolchain, runner_text(each.key), counts_text(each.counts), each.reason)
+            (each.key.name, each.counts.toolchain, runner_text(each.key), each.counts.text, each.reason)
             for each in summary.unexpected_passes
         ]
         yield Table(("Case", "Toolchain", "Runner", "Now", "Reason"), rows)
@@ -265,46 +244,6 @@ def _decisions(history: History) -> Iterator[Block]:
     if rows:
         yield Heading("Latest gates and bisects")
         yield Table(("Run", "Started", "Result", "Of", "Details"), rows)
-
-
-def _summary_data(summary: HistorySummary) -> dict[str, Any]:
-    return {
-        "changes": [
-            _named(each.key) | {"change": direction, "before": _side(each.before), "after": _side(each.after)}
-            for direction in _SECTIONS
-            for each in summary.news(direction)
-        ],
-        "flakes": [
-            _named(each.key) | {"signature": each.signature, "first": each.first, "last": each.last}
-            for each in summary.flakes
-        ],
-        "signatures": [
-            {
-                "signature": each.text,
-                "simulated": each.simulated,
-                "count": each.count,
-                "cases": len(each.keys),
-            }
-            | {"first": each.first, "last": each.last, "attempt": each.attempt}
-            for each in summary.signatures
-        ],
-        "conditions": summary.conditions,
-        "unexpected_passes": [_named(each.key) | {"xfail": each.reason} for each in summary.unexpected_passes],
-    }
-
-
-def _named(key: SeriesKey) -> dict[str, Any]:
-    test = {"test": key.test} if key.test else {}
-    return {"case": key.case, **test, "runner": key.runner, "simulated": key.simulated}
-
-
-def _side(counts: CellSummary) -> dict[str, Any]:
-    return {
-        "toolchain": counts.toolchain,
-        "since": counts.since,
-        "summary": counts_text(counts),
-        "attempt": counts.attempt,
-    }
 
 
 def _check(row: HistoryRow) -> Check:

@@ -65,11 +65,12 @@ class Store:
         seeds, devices = iter(given.get("seeds", self._seeds)), itertools.cycle(given.get("devices", [HOST]))
         self.now += 1
         results = [(result(each),) if isinstance(each, str) else tuple(each) for each in attempts]
-        columns = {"started": self.now, "status": given.get("status", "finished")}
+        columns = {"started": self.now, "status": given.get("status", "finished")} | given.get("origin", {})
         with self.database.writing() as connection:
             writer = writing.RunWriter(writing.add_run(connection, given.get("kind", "run"), 0, {}, **columns))
             writer.add_jobs(connection, [job])
             made = [
-                Attempt(job.key, at, next(seeds), next(devices), self.now, 1, each) for at, each in enumerate(results)
+                Attempt(job.key, at, next(seeds), next(devices), self.now, 1, each, given.get("tests", ()))
+                for at, each in enumerate(results)
             ]
             writer.add_attempts(connection, made)

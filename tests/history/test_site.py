@@ -5,7 +5,7 @@ import pytest
 from regress.db import writing
 from regress.errors import InputError
 from regress.reports.dashboard.site import build_site
-from tests.history.stored import command_case, hits, kernel_case, result, toolchain
+from tests.history.stored import Store, command_case, hits, kernel_case, result, toolchain
 
 
 def files_in(folder):
@@ -21,8 +21,21 @@ def test_rebuilding_removes_only_what_regress_wrote(store, tmp_path):
     for name in "CNAME", "cases/notes.html", "assets/logo.css":
         (site / name).write_text("mine")
     before = files_in(site)
-    assert build_site(tmp_path / "empty.db", site).removed == 1
+    other = Store(tmp_path / "other.db")
+    with other.database:
+        other.run(command_case("another"), ".")
+    assert build_site(other.path, site).removed == 1
     assert before - files_in(site) == {f"cases/{page.name}"}
+
+
+@pytest.mark.parametrize("how", [{"args": ["--db", "histroy.db"]}, {"env": {"REGRESS_DB": "histroy.db"}}])
+def test_a_mistyped_database_leaves_a_built_site_as_it_is(regress, store, tmp_path, how):
+    store.run(command_case(), "x.")
+    build_site(store.path, tmp_path / "site")
+    before = {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path) if name.startswith("site")}
+    done = regress("dashboard", "--out", "site", *how.get("args", []), env=how.get("env"))
+    assert (done.code, "histroy.db" in done.err, (tmp_path / "histroy.db").exists()) == (2, True, False)
+    assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path) if name.startswith("site")} == before
 
 
 def test_a_page_of_the_users_is_never_overwritten(store, tmp_path):

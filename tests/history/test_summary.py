@@ -1,9 +1,8 @@
 import random
 
-from regress.history.changes import last_change_point
+from regress.history.changes import change_to_report
 from regress.history.query import read_history
 from regress.model import Device, KnownFailure
-from regress.reports.history import counts_text
 from tests.history.stored import command_case, hits, kernel_case, result, toolchain
 
 OLD, NEW = toolchain(22), toolchain(23)
@@ -12,7 +11,7 @@ OLD, NEW = toolchain(22), toolchain(23)
 def news(store):
     summary = read_history(store.path).summary
     return {
-        each.key.case.partition("::")[2]: (direction, counts_text(each.before), counts_text(each.after))
+        each.key.case.partition("::")[2]: (direction, each.before.text, each.after.text)
         for direction in ("worse", "suspect", "better")
         for each in summary.news(direction)
     }
@@ -58,13 +57,13 @@ def test_a_simulator_or_an_emulator_is_never_compared_with_a_gpu(store):
     assert sorted((each.simulated, each.count) for each in signatures) == [(False, 20), (True, 20)]
 
 
-def test_an_old_change_is_no_news_but_is_still_located(store):
+def test_an_old_regression_is_listed_while_it_is_open(store):
     for version, count in enumerate([0, 0, 0, 12, 9, 11], 10):
         store.run(kernel_case(), hits(count), toolchain(version))
     [point] = read_history(store.path, "k").change_points
-    assert news(store) == {}
+    assert news(store) == {"k": ("worse", "0/20", "12/20")}
     assert (point.change.before.toolchain, point.change.after.toolchain) == ("llvm@12", "llvm@13")
-    assert point.bisect.endswith(f"llvm@12 llvm@13 --db {store.path}")
+    assert point.bisects[0].endswith(f"llvm@12 llvm@13 --db {store.path}")
 
 
 def test_a_test_that_is_flaky_across_single_attempt_runs_is_plain_to_see(store):
@@ -72,7 +71,7 @@ def test_a_test_that_is_flaky_across_single_attempt_runs_is_plain_to_see(store):
         store.run(command_case("ci"), [[result(flaky, "Flaky"), result(mended, "Mended")]])
         store.run(command_case("labelled"), flaky, toolchain("", f"build-{build}"))
     flakes = read_history(store.path).summary.flakes
-    assert {each.key.name: counts_text(each.counts) for each in flakes} == {
+    assert {each.key.name: each.counts.text for each in flakes} == {
         "repeat::ci Flaky": "hit in 4 of 20 runs",
         "repeat::labelled": "hit in 2 of 10 runs",
     }
@@ -103,7 +102,7 @@ def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run()
         rate, before, after = draw.choice([0.05, 0.2, 0.5]), 0, 0
         for runs in range(1, 101):
             before, after = before + (draw.random() < rate), after + (draw.random() < rate)
-            if last_change_point([(before, runs), (after, runs)]):
+            if change_to_report([(before, runs), (after, runs)]):
                 alarms += 1
                 break
     assert alarms <= 3
@@ -112,12 +111,12 @@ def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run()
 def test_the_range_to_bisect_holds_the_true_change():
     draw = random.Random(2)
     rates = [0.0] * 10 + [0.15] * 15
-    splits = [last_change_point([(sum(draw.random() < p for _ in range(20)), 20) for p in rates]) for _ in range(200)]
+    splits = [change_to_report([(sum(draw.random() < p for _ in range(20)), 20) for p in rates]) for _ in range(200)]
     assert sum(each is not None and each.worse and each.low < 10 <= each.high for each in splits) >= 190
 
 
 def test_the_latest_of_two_changes_is_named():
-    split = last_change_point([(0, 20)] * 5 + [(20, 20)] * 5 + [(0, 20)] * 2)
+    split = change_to_report([(0, 20)] * 5 + [(20, 20)] * 5 + [(0, 20)] * 2)
     assert (split.start, split.at, split.worse) == (5, 10, False)
 
 

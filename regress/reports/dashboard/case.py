@@ -13,12 +13,14 @@ from regress.flaky.devices import odd_device
 from regress.flaky.intervals import Rate, percent, rate_of
 from regress.history.catalog import Catalog
 from regress.history.commands import SuggestedCommands
+from regress.history.rate_changes import Change
 from regress.history.samples import Sample, SignatureCount
-from regress.history.series import Change, Series
+from regress.history.series import Series
 from regress.history.summary import CellSummary, ChangeSummary
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
+from regress.reports.decisions import short_name
 from regress.reports.text import excerpt, printable
 
 MOST_SAMPLES = 60  # The limit for the table and for each chart. `regress history -k` lists all samples.
@@ -73,9 +75,8 @@ def case_context(series: Series, catalog: Catalog, commands: SuggestedCommands) 
         "on_one_toolchain": not latest.job.column.is_none
         and (not mainline or series.flaky_cell in (None, series.newest)),
         "xfail": known[0].reason if known else None,
-        "change": change and ChangeSummary.of(series.key, change),
-        "span": change.span if change else [],
-        "bisect": change and commands.bisect(series, change),
+        "change": change and ChangeSummary.of(series, change),
+        "bisects": commands.bisects(series, change) if change else [],
         "rerun": commands.rerun(series),
         "charts": {title: chart for title, chart in charts.items() if chart},
         "samples": Markup("".join(_sample_row(each, series) for each in samples[: -MOST_SAMPLES - 1 : -1])),
@@ -129,6 +130,8 @@ def _sample_row(sample: Sample, series: Series) -> str:
     """Builds the row's HTML directly, which is several times faster than a template. Users' text is escaped."""
     job = sample.job
     source = f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{_escaped(job.run.kind)} {job.run.id}"
+    if job.run.project_commit:
+        source += f" at {_escaped(short_name(job.run.project_commit))}{'+' if job.run.dirty else ''}"
     count = f"{sample.hits}/{sample.runs}" if sample.runs else ""
     notes = [_escaped(interval_text(sample.rate))] if sample.runs and not series.deterministic else []
     notes += [f"{number} {outcome}" for outcome, number in sample.outcomes.items() if outcome not in COUNTED]

@@ -1,5 +1,6 @@
 """Renders the templates. Whatever they print is text: escaped, and with control characters spelled out."""
 
+import re
 import time
 from typing import Any
 
@@ -14,9 +15,9 @@ from regress.reports.dashboard.charts import belief_chart
 from regress.reports.dashboard.folder import case_page, run_page
 from regress.reports.dashboard.overview import kind_of
 from regress.reports.decisions import short_name
-from regress.reports.history import counts_text
+from regress.reports.history import commits_text
 from regress.reports.rates import SIMULATOR_NOTE
-from regress.reports.text import counted, excerpt, printable
+from regress.reports.text import counted, excerpt, one_line, printable
 from regress.resources import shipped
 
 
@@ -33,6 +34,7 @@ def templates() -> jinja2.Environment:
     environment.filters |= {
         "belief_chart": belief_chart,
         "case_page": case_page,
+        "commits": commits_text,
         "counted": counted,
         "day": day,
         "excerpt": excerpt,
@@ -40,14 +42,15 @@ def templates() -> jinja2.Environment:
         "kind": kind_of,
         "moment": lambda moment: time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment)),
         "number": lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.6g}",
+        "one_line": one_line,
         "percent": percent,
         "run_page": run_page,
         "script_data": _script_data,
         "short_name": short_name,
-        "counts": counts_text,
     }
     # A command with a control character in it cannot be shown as it would have to be typed.
     environment.tests["pastable"] = lambda line: bool(line) and printable(line) == line
+    environment.tests["web_address"] = lambda text: re.match(r"https?://\S+$", text or "") is not None
     environment.globals |= {"in_folder_of": in_folder_of, "rate_of": rate_of, "simulator_note": SIMULATOR_NOTE}
     return environment
 

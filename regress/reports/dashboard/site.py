@@ -9,6 +9,7 @@ import msgspec
 
 from regress.bisect.summary import Level
 from regress.db.database import Database
+from regress.errors import InputError
 from regress.history.catalog import Catalog
 from regress.history.commands import SuggestedCommands
 from regress.history.samples import is_excused
@@ -38,10 +39,16 @@ class Site(Record):
 def build_site(db: Path, out: Path) -> Site:
     assets = {f"assets/{path.name}": path for path in (shipped("dashboards") / "assets").iterdir()}
     with Database(db) as database, database.reading() as connection:
+        catalog = Catalog(connection)
+        if not catalog.runs and any(out.glob("cases/*.html")):
+            raise InputError(
+                f"{db} holds no runs, so the site in {out} would be emptied; it was left as it is. "
+                "Name the site's database with --db, or another folder with --out"
+            )
         folder = SiteFolder(out, [*_TOP_PAGES, *assets])
         for name, path in assets.items():
             folder.write(name, "\n" + path.read_text(encoding="utf-8"))
-        builder = _Builder(Catalog(connection), folder, db)
+        builder = _Builder(catalog, folder, db)
         builder.write_cases()
         builder.write_top_pages(builder.write_decisions())
     pages = len(folder.written) - len(assets)
@@ -80,14 +87,17 @@ class _Builder:
                 if series.cells:
                     hits = [sample for sample in (series.flaky_cell or series.newest).current if sample.hits]
                     self.matrix.add(series, page, bool(hits) and all(is_excused(self._catalog, each) for each in hits))
+                else:
+                    self.matrix.add_for_search(series, page)
 
     def write_decisions(self) -> list[Headline]:
         decisions = []
+        sides = self._catalog.labels_of_sides()
         for run, report in self._catalog.reports(MOST_DECISIONS):
             decisions.append(headline_of(run, report))
             if report is not None:
                 template = "bisect.html" if run.kind == "bisect" else "gate.html"
-                context = {"decision": decisions[-1], "report": report, "pages": self._pages}
+                context = {"decision": decisions[-1], "report": report, "pages": self._pages, "sides": sides[run.id]}
                 levels = msgspec.convert(report.get("levels", []), list[Level])
                 self._write(run_page(run.id), template, levels=levels, **context)
         return decisions
