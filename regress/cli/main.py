@@ -93,7 +93,7 @@ def main() -> NoReturn:
         _fail(error, words)
 
 
-def _explain(error: BaseException) -> tuple[str, ExitCode]:
+def _explain(error: BaseException, db: str | None) -> tuple[str, ExitCode]:
     match error:
         case click.UsageError():
             hint = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
@@ -112,9 +112,23 @@ def _explain(error: BaseException) -> tuple[str, ExitCode]:
             return f"{error.filename}: {error.strerror}" if error.filename else str(error), code
         case MemoryError():
             return "there is not enough memory; free some, or try a smaller -j", ExitCode.BROKEN
+    if damage := _damage_in(db):
+        return damage, ExitCode.BAD_INPUT
     sys.excepthook(type(error), error, error.__traceback__)
     # Python's own exit code would be 1, which reads as a finding.
     return f"a fault in regress itself: {type(error).__name__}: {error}", ExitCode.BROKEN
+
+
+def _damage_in(db: str | None) -> str | None:
+    """Checking every row takes too long for each command, so it is done only once something has gone wrong."""
+    from regress.db.database import Database, database_path
+
+    try:
+        with Database(database_path(db), snapshot=True) as database:
+            database.check_integrity()
+    except RegressError as error:
+        return str(error)
+    return None
 
 
 def _fail(error: BaseException, words: list[str]) -> NoReturn:
@@ -123,14 +137,14 @@ def _fail(error: BaseException, words: list[str]) -> NoReturn:
     from regress.reports.formats import json_object
     from regress.reports.text import printable
 
-    message, code = _explain(error)
+    path, command = find_command(cli, words)
+    given = {part.name: part.words[-1] for part in split_options(command, words[len(path) :])}
+    message, code = _explain(error, given.get("db"))
     message = printable(message)
     click.echo(f"regress: {message}", err=True)
     # With an argument missing, what follows --junit may have been meant as the input: `regress import --junit a.xml`.
     if not (isinstance(error, click.MissingParameter) and isinstance(error.param, click.Argument)):
-        path, command = find_command(cli, words)
-        parts = split_options(command, words[len(path) :])
-        files = {part.name: Path(part.words[-1]) for part in parts if part.name in ("markdown", "junit", "csv")}
+        files = {name: Path(file) for name, file in given.items() if name in ("markdown", "junit", "csv")}
         replace_old_reports(files, f"regress: {message}", code)
     ours = words[: words.index("--")] if "--" in words else words
     if "--json" in ours or "--format=json" in ours or ("--format", "json") in pairwise(ours):

@@ -14,6 +14,7 @@ import msgspec
 from sqlalchemy import Connection, StaticPool, create_engine
 from sqlalchemy.exc import DBAPIError, NoResultFound
 
+from regress.db.integrity import first_damage
 from regress.db.schema import APPLICATION_ID, REVISION
 from regress.errors import InputError, MachineError, RegressError
 
@@ -149,8 +150,8 @@ class Database:
 
     def check_integrity(self) -> None:
         with self.reading() as connection:
-            if (health := connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()) != "ok":
-                raise self._damaged(health)
+            if damage := first_damage(connection):
+                raise self._damaged(damage)
 
     def _make_current(self) -> None:
         with self.reading() as connection:
@@ -164,7 +165,7 @@ class Database:
     def _revision(self, connection: Connection) -> str | None:
         owner = connection.exec_driver_sql("PRAGMA application_id").scalar()
         if owner == APPLICATION_ID:
-            return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+            return str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
         if owner or connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
             raise InputError(f"{self.path} is another program's database, and was left as it is; {_ANOTHER}")
         return None

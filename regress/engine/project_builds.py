@@ -48,7 +48,7 @@ class ProjectBuilds:
         log = folder.with_suffix(".log")
         what = f"{request.case.suite} with {request.toolchain.name}"
         self._listener.status(f"building {what} (log: {log})")
-        status = run_guarded(line, cwd=cwd, env=request.env, log=log)
+        status = run_guarded(line, cwd=cwd, env=request.env, log=log, unset=request.case.unset_env)
         if status == 0:
             return None
         try:

@@ -195,8 +195,7 @@ class Session:
                     return job
                 attempts += policy.attempts
                 outputs = calibration.commonest_outputs(job, attempts, needed)
-                gave_outputs = any(attempt.results[0].outputs for attempt in attempts)
-                if outputs not in (None, calibration.NO_MAJORITY) or not gave_outputs:
+                if outputs not in (None, calibration.NO_MAJORITY) or not calibration.may_give_outputs(attempts):
                     break
             if outputs is None:
                 return calibration.without_outputs(job, attempts)

@@ -112,3 +112,15 @@ def test_a_damaged_row_is_explained(tmp_path, damage):
         database.executescript(damage)
     with pytest.raises(InputError, match="damaged"), Database(tmp_path / "h.db") as db, db.reading() as connection:
         stored_attempt(connection, 1)
+    with pytest.raises(InputError, match="damaged"), Database(tmp_path / "h.db") as db:
+        db.check_integrity()
+
+
+def test_a_command_that_trips_over_a_damaged_row_names_it(regress, tmp_path):
+    with Session("run", Settings(db=tmp_path / "history.db")) as session:
+        session.begin({})
+        store_attempt(session, 0)
+    with closing(sqlite3.connect(tmp_path / "history.db")) as database:
+        database.executescript("UPDATE attempts SET finished = 'yesterday'")
+    done = regress("show", 1)
+    assert (done.code, "row 1 of attempts" in done.err) == (2, True)
