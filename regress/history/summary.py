@@ -7,6 +7,7 @@ import msgspec
 
 from regress.flaky.conditions import Explanation, Params, explain
 from regress.flaky.intervals import Rate, rate_of
+from regress.flaky.signatures import without_assertions
 from regress.history.catalog import CommitRange, StoredRun, commit_range
 from regress.history.cells import Cell
 from regress.history.metric_changes import MetricRegression
@@ -250,7 +251,8 @@ def _new_signatures(series: Series) -> list[NewSignature]:
     return [
         NewSignature(series.key, text, seen.first, seen.attempt)
         for text, seen in earliest.items()
-        if seen.first >= since
+        # Version 0.1 stored signatures without their assertions, so such a signature covers all its refinements.
+        if seen.first >= since and earliest.get(without_assertions(text), seen).first >= since
     ]
 
 

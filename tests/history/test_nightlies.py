@@ -99,6 +99,12 @@ def test_a_known_flake_that_fails_in_a_new_way_is_listed_for_a_week(store):
     assert read_history(store.path).summary.new_signatures == []
 
 
+def test_a_signature_that_gained_its_assertion_in_an_upgrade_is_not_new(store):
+    for signature in "fail: wrong", "fail: wrong `a == b`":
+        store.run(command_case(), [[result("x", signature=signature)]])
+    assert read_history(store.path).summary.new_signatures == []
+
+
 def test_a_metric_that_stays_worse_is_a_regression_and_noise_is_not(store):
     draw = random.Random(1)
     for night in range(20):
