@@ -10,7 +10,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,6 +24,7 @@ DEATH_SECONDS = 3.0  # A process stuck in a GPU driver may never die, and must n
 POLL_SECONDS = 0.001  # How often to look for a child's end, where the system has no pidfd.
 CAPTURE_BYTES = 32 * 1024  # Of the start of the output, and as much of its end.
 READ_BYTES = 64 * 1024  # What a pipe holds.
+_IDS_TRIED = 64  # Trying this many process ids one by one costs less than listing /proc.
 _LONGEST_POLL_SECONDS = 3600.0  # poll() takes milliseconds in 32 bits.
 
 _SIGNALS = tuple(int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
@@ -323,7 +324,7 @@ def _signal_group(pid: int, number: int) -> None:
 def _descendants(child: int) -> list[int]:
     """The living processes that a child started. A daemon, which has a session of its own, is left alone."""
     session, mark, found = os.getsid(0), f"{CHILD_ID}={_children[child]}\0".encode(), []
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+    for pid in _possible_descendants(child):
         try:
             if os.getsid(pid) != session or pid == child or (group := os.getpgid(pid)) == os.getpgrp():
                 continue
@@ -332,6 +333,15 @@ def _descendants(child: int) -> list[int]:
         except OSError:  # It has just exited, or belongs to another user.
             continue
     return found
+
+
+def _possible_descendants(child: int) -> Iterable[int]:
+    """Linux hands out ids in order, so a short-lived child needs no list of all processes, which is slow."""
+    with open("/proc/loadavg", "rb", buffering=0) as file:
+        newest = int(file.read(256).split()[-1])
+    if child <= newest < child + _IDS_TRIED:
+        return range(child + 1, newest + 1)
+    return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
 
 def _reads_a_pipe(pid: int) -> bool:

@@ -10,9 +10,12 @@ from regress.cli.output import Output
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--toolchain", "label", metavar="LABEL", help="What the files were made with. Only a label.")
 @click.option("--name", help="The case's name in the database. [default: what the files' names start with]")
+@options.commit_option
 @options.db_option
 @options.output_options
-def command(paths: tuple[Path, ...], label: str | None, name: str | None, db: Path | None, output: Output) -> None:
+def command(
+    paths: tuple[Path, ...], label: str | None, name: str | None, commit: str | None, db: Path | None, output: Output
+) -> None:
     """Store result files and saved logs of past runs, or merge other regress databases.
 
     Each file is one attempt of one case, and each test in it gets a hit rate. A file that was imported
@@ -22,4 +25,4 @@ def command(paths: tuple[Path, ...], label: str | None, name: str | None, db: Pa
     from regress.importing.storing import import_paths
     from regress.reports.import_ import import_report
 
-    output.deliver(import_report(import_paths(paths, database_path(db), label, name)))
+    output.deliver(import_report(import_paths(paths, database_path(db), label, name, commit)))

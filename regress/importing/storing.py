@@ -14,9 +14,11 @@ from sqlalchemy import Connection, select
 from regress.db import reading, schema, writing
 from regress.db.database import Database
 from regress.db.merge import FILE_NOTE, Merged, merge
-from regress.engine.dispatch import Ending
+from regress.db.origin import Origin, find_origin
+from regress.engine.policy import StopReason
 from regress.importing.sources import SavedFile, read_sources
 from regress.model import (
+    IMPORT_RUNNER,
     Attempt,
     Case,
     Command,
@@ -32,7 +34,7 @@ from regress.rates.stopping import RepeatPolicy, StoppingRule
 from regress.rates.summary import RunSummary, rows_of
 from regress.toolchains.labels import label_toolchain
 
-KIND = "import"  # The run's kind, the case's suite and the runner's name.
+KIND = "import"  # The run's kind, and the case's suite.
 _UNKNOWN_DEVICE = Device("imported")
 
 Place = tuple[int, int, int]  # Of a file's attempt: its run, its job and its number.
@@ -43,10 +45,13 @@ class ImportSummary(Record):
     known_files: list[str]  # Their content was imported before, or with another file of this import.
     rates: RunSummary | None  # Of the distinct files, new or not.
     merged: list[Merged]
+    origin: Origin
 
 
-def import_paths(paths: Sequence[Path], db: Path, label: str | None, name: str | None) -> ImportSummary:
-    toolchain = label_toolchain(label or None)
+def import_paths(
+    paths: Sequence[Path], db: Path, label: str | None, name: str | None, commit: str | None = None
+) -> ImportSummary:
+    toolchain, origin = label_toolchain(label or None), find_origin(commit)
     with ExitStack() as stack:
         files, others = read_sources(paths, list(output_readers().values()), stack)
         database = stack.enter_context(Database(db, create=True))
@@ -59,11 +64,11 @@ def import_paths(paths: Sequence[Path], db: Path, label: str | None, name: str |
             job = _job(name or default_name([file.path for file in files]), toolchain)
             known = _places(connection)
             new = [file for file in distinct if _note_key(file, job) not in known]
-            _store(connection, job, new)
+            _store(connection, job, new, origin)
             rates = _rates(connection, job, distinct, db) if files else None
     new_ids = set(map(id, new))
     known_files = [_shown(file.path) for file in files if id(file) not in new_ids]
-    return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged)
+    return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged, origin)
 
 
 def default_name(paths: Sequence[Path]) -> str:
@@ -86,7 +91,7 @@ def _shown(path: Path) -> str:
 
 def _job(name: str, toolchain: Toolchain) -> Job:
     case = Case(f"{KIND}::{name}", Command("", ""), KIND, name)
-    return Job(Request(case, toolchain, KIND), toolchain.name)
+    return Job(Request(case, toolchain, IMPORT_RUNNER), toolchain.name)
 
 
 def _note_key(file: SavedFile, job: Job) -> str:
@@ -107,10 +112,10 @@ def _attempt(file: SavedFile, job: Job, number: int) -> Attempt:
     return Attempt(job.key, number, 0, _UNKNOWN_DEVICE, file.modified, 0.0, results)
 
 
-def _store(connection: Connection, job: Job, files: list[SavedFile]) -> None:
+def _store(connection: Connection, job: Job, files: list[SavedFile], origin: Origin) -> None:
     if not files:
         return
-    run = writing.add_run(connection, KIND, 0, {}, status="finished", finished=time.time())
+    run = writing.add_run(connection, KIND, 0, {}, origin, status="finished", finished=time.time())
     writer = writing.RunWriter(run)
     writer.add_jobs(connection, [job])
     for number, file in enumerate(files):
@@ -127,4 +132,4 @@ def _rates(connection: Connection, job: Job, files: list[SavedFile], db: Path) -
         policy.observe(_attempt(file, job, number))
     rows = rows_of(policy, lambda _, number, test: reading.attempt_id(connection, *places[number][1:], test))
     readers = sorted(policy.evidence[0].readers)
-    return RunSummary(max(run for run, _, _ in places), 0, str(db), rule, Ending.DONE, rows, readers)
+    return RunSummary(max(run for run, _, _ in places), 0, str(db), rule, StopReason.DONE, rows, readers)

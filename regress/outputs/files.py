@@ -57,7 +57,7 @@ def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]
             file.seek(0)
             with io.TextIOWrapper(file, json.detect_encoding(opening), errors="replace") as log:
                 while text := log.read(READ_BYTES):
-                    scanner.feed_text(text)
+                    scanner.feed_text(text.replace("\xa0", " "))  # A log copied from a web page has them.
                     capture.add(text.encode())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

@@ -26,6 +26,7 @@ _FIXED_MEANINGS = {
     "TIMEOUT": (Outcome.TIMEOUT, "timed out"),
     "UNRESOLVED": (Outcome.ERROR, "lit could not run the test"),
 }
+_FAILURE_CODES = {"Failed": "FAIL", "Timed Out": "TIMEOUT"}  # By their labels in the totals.
 _UNREMARKABLE = {"PASS", "XFAIL", "UNSUPPORTED"}
 _RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of (\d{1,9})(?:, (\d{1,9}) of \d+ attempts)?\)\s*$")
 _HEADER = re.compile(r"-- Testing: \d+ ")
@@ -161,7 +162,7 @@ class LitReader(OutputReader):
                 reading.report(Outcome.PASS)
             elif total[1] == "Skipped":  # lit stopped early, as under --max-failures, and never started these.
                 self._planned -= int(total[2])
-            elif total[1] in ("Failed", "Timed Out") and not self._codes.keys() & {"FAIL", "TIMEOUT"}:
+            elif total[1] in _FAILURE_CODES and int(total[2]) > self._codes[_FAILURE_CODES[total[1]]]:
                 reading.report(Outcome.FAIL, "lit counted failures that it did not name")
 
 

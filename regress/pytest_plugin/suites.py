@@ -8,7 +8,7 @@ from typing import Any
 import click
 import pytest
 
-from regress.engine.dispatch import Ending
+from regress.engine.policy import StopReason
 from regress.errors import ExitCode, RegressError
 from regress.model import Case, Toolchain, Verdict
 from regress.pytest_plugin import PROPERTY
@@ -63,7 +63,7 @@ class CaseItem(pytest.Item):
         session = session_of(self.config)
         jobs = session.plan([self._case], self._toolchain())
         summary = measure_jobs(session, jobs, StoppingRule(repeat=self.config.option.regress_repeat))
-        if summary.ending is Ending.INTERRUPTED:
+        if summary.ending is StopReason.INTERRUPTED:
             raise KeyboardInterrupt
         self.user_properties += [(PROPERTY, row_line(row)) for row in summary.rows]
         _conclude(summary)

@@ -22,4 +22,4 @@ def import_report(summary: ImportSummary) -> Report:
         names = ", ".join(known[:_FILES_NAMED] + ["..."] * (len(known) > _FILES_NAMED))
         blocks.append(Text(f"Counted once, as the same content is stored already: {names}", "warning"))
     data = {"imported": summary.new_files, "already_imported": known, "merged": summary.merged}
-    return replace(report, data=report.data | data, blocks=[*blocks, *report.blocks])
+    return replace(report, data=report.data | data | summary.origin.as_json(), blocks=[*blocks, *report.blocks])

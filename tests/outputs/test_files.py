@@ -149,6 +149,11 @@ def test_spaces_at_the_ends_of_lines_change_nothing(samples, tmp_path):
         ]
 
 
+def test_a_log_copied_from_a_web_page_has_no_break_spaces(tmp_path):
+    (path := tmp_path / "log").write_text(LOG.replace(" ", "\xa0"))
+    assert [result.outcome for result in read(path)] == ["pass", "fail"]
+
+
 def test_failures_that_only_lits_totals_show_are_not_green(tmp_path):
     totals = "Total Discovered Tests: 2\n  Passed: 1 (50.00%)\n  Failed: 1 (50.00%)\n"
     (path := tmp_path / "log").write_text(f"-- Testing: 2 tests, 1 workers --\nTesting Time: 0.1s\n{totals}")

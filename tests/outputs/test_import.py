@@ -25,6 +25,12 @@ def totals(database):
     return query(database, "SELECT test, sum(hits), sum(runs) FROM attempts GROUP BY test")
 
 
+def test_an_import_is_stored_with_the_commit_that_is_given(regress, tmp_path):
+    done = regress("import", junit(tmp_path / "a.xml"), "--commit", "abc1234", "--json")
+    assert done.json["commit"] == "abc1234"
+    assert query(tmp_path / "history.db", "SELECT project_commit FROM runs") == [("abc1234",)]
+
+
 def test_past_runs_give_each_test_a_rate_and_count_once(regress, tmp_path):
     files = [junit(tmp_path / f"nightly-{day}.xml", *"b" * (day == 2)) for day in range(3)]
     shutil.copy(files[0], tmp_path / "nightly-9.xml")
