@@ -53,7 +53,9 @@ def _words(flags: tuple[str, ...]) -> list[str]:
 @click.option("--entry", "entries", metavar="KERNEL", multiple=True, help="Only these kernels.")
 @click.option("--block", metavar="X[,Y,Z]", help="The workgroup, for kernels without launch bounds.")
 @click.option("--rule", "rules", metavar="RULE", multiple=True, help="Only these rules.")
-@click.option("--waive", "waivers", metavar="RULE=REASON", multiple=True, help="Excuses a rule's findings.")
+@click.option(
+    "--waive", "waivers", metavar="RULE=REASON", multiple=True, help="Excuses a rule's findings, or one key's."
+)
 @click.option("--count", "counts", metavar="NAME=REGEX", multiple=True, help="Counts the instructions that match.")
 @click.option(
     "-j",
@@ -97,7 +99,10 @@ def command(
         flags=(*(prefix + value for prefix, values in prefixed for value in values), *_words(flags)),
         entries=entries,
         rules=rules or None,
-        waivers=tuple(Waiver(*pair) for pair in _named(waivers, "--waive", "lds-write-at-barrier=three buffers")),
+        waivers=tuple(
+            Waiver(name.partition(":")[0], reason, match=name if ":" in name else "")
+            for name, reason in _named(waivers, "--waive", "lds-write-at-barrier=three buffers")
+        ),
         counts=_counts(counts),
         block=None if block is None else _block(block),
         slots=slots,

@@ -51,7 +51,7 @@ _GFX12 = (
     (r"image_bvh", (Slot(Counter.BVH, "bvh"),)),
     (r"(global|t?buffer|scratch|cluster|image)_(load|get_resinfo|atomic.* return)|global_inv", (_LOAD,)),
     (r"(global|t?buffer|scratch|image)_(store|atomic)|global_wb", (_STORE,)),
-    (r"s_(load|buffer_load|sendmsg|barrier_signal_isfirst|get_barrier_state)", (Slot(Counter.KM, None),)),
+    (r"s_(load|buffer_load|sendmsg|barrier_signal_isfirst|barrier_leave|get_barrier_state)", (Slot(Counter.KM, None),)),
 )
 _GFX9 = (
     (r"ds_nop", ()),

@@ -8,20 +8,24 @@ import msgspec
 
 from regress.isa.counters import Counter, Slot, returns_value, slots_of, waits_of
 from regress.isa.disassembly import Instruction
-from regress.isa.registers import EXEC_REGISTERS, SCC, VCC, bank_field, bank_of, register_set, registers_named
+from regress.isa.registers import EXEC, M0, SCC, VCC, bank_field, bank_of, register_set, registers_named
 
 _NO_RESULT = re.compile(
-    r"s_(cmp|bitcmp|c?branch|set(?!_inactive)|add_pc|barrier|sleep|wait|prefetch|rfe|alloc|dcache|atc|\w*store)"
+    r"s_(nop|clause|delay|endpgm|trap|sendmsg(?!_rtn)|ttrace|monitor|\w+_mode|\w+perflevel)|v_nop|\w+_(inv|wb)"
+    r"|s_(cmp|bitcmp|c?branch|set(?!_inactive)|add_pc|barrier|sleep|wait|wakeup|prefetch|rfe|alloc|dcache|atc|\w*store)"
     r"|tensor_|\w+_(prefetch|store)|\w+_load_(async|lds)"
 )
 _TWO_RESULTS = re.compile(r"v_(\w+_co_|mad_[ui]64_[ui]32|div_scale|swap|permlane\w+_swap)")
 _DS_RESULT = re.compile(r"ds_(load|read|\w*permute|swizzle|append|consume|\w+_rtn)")
 _READS_RESULT = re.compile(
-    r"s_(addk|mulk|cmov|bitset|fmac)|v_(\w*mac_|dot\dc|writelane|\w*swap|swmmac)|\w*buffer_atomic"
+    r"s_(addk|mulk|cmov|bitset|fmac|atomic)|v_(\w*mac_|dot\d(ac)?c|writelane|\w*swap|swmmac)|\w*buffer_atomic"
 )
-_KEEPS_SCC = re.compile(
-    r"s_(c?mov|cselect|mul|c?branch|set|get|swap|call|wait|delay|nop|clause|barrier_(wait|signal$)|barrier$"
-    r"|\w*(load|store|atomic|cache)|mem|trap|sext|pack|bfm|brev|sleep|sendmsg|prefetch|(add|sub)_nc_u64)"
+_WRITES_SCC = re.compile(
+    r"s_((add|sub|min|max)[bck]?(_co)?(_ci)?_[iu]32|n?and|n?or|xn?or|not|lsh[lr]|ashr|bfe|abs|cmp|bitcmp|wqm|quadmask"
+    r"|bcnt|alloc_vgpr|barrier_(signal_isfirst|leave))"
+)
+_READS_M0 = re.compile(
+    r"[sv]_(movrel|swaprel)|s_sendmsg|ds_(\w+_addtid|append|consume|gws)|cluster_load|\w+_load_lds|buffer_store_lds"
 )
 _READS_SCC = re.compile(r"s_(cselect|cmov|cbranch_scc|addc|subb|\w+_co_ci)")
 _MATRIX = ("v_mfma", "v_smfmac", "v_wmma", "v_swmmac")
@@ -45,10 +49,12 @@ _LDS_USES = (
 
 
 class Effects(msgspec.Struct, frozen=True, gc=False):
-    reads: int  # EXEC is among them only where it is named or tested.
+    """Public. Registers are numbered as in `registers.py`, with the VGPR banks applied."""
+
+    reads: int  # A set, implicit SCC, VCC and M0 included. EXEC is in it only where it is named or tested.
     writes: int
-    results: tuple[range, ...]  # The registers of each operand that is written,
-    operands: tuple[range, ...]  # and of every operand, with the VGPR banks applied.
+    results: tuple[range, ...]  # The registers of each operand that is written. These operands come first.
+    operands: tuple[range, ...]  # The registers of every operand. A constant has none.
     slots: tuple[Slot, ...] = ()
     waits: dict[Counter, int] = {}
     lds: Lds = Lds.NONE
@@ -59,11 +65,11 @@ class Effects(msgspec.Struct, frozen=True, gc=False):
 
 
 def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int = 0) -> Effects:
-    """`banks` is the operand of the last `s_set_vgpr_msb`. Objdump's own account forgets it at each branch."""
+    """`banks` is the operand of the last `s_set_vgpr_msb`. Objdump's annotation forgets it at each branch."""
     name = instruction.opcode
     reads, writes, reads_result = _implicit(name, wave_size)
-    computes = name.startswith("v_")
-    count = _usual_result_count(name, arch) if computes else _result_count(instruction, arch)
+    is_valu = name.startswith("v_")
+    count = _usual_result_count(name, arch) if is_valu else _result_count(instruction, arch)
     operands = []
     for position, operand in enumerate(instruction.operands):
         registers = registers_named(operand.text, banks and bank_of(banks, bank_field(name, position, count)))
@@ -73,12 +79,14 @@ def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int =
             writes |= mask
         if position >= count or reads_result:
             reads |= mask
+    if "lds" in instruction.modifiers:
+        reads |= 1 << M0
     if name == "v_dual_cndmask_b32" and len(operands) == 3:
         reads |= 1 << VCC
     if dual := effects_of(instruction.dual, arch, wave_size, banks) if instruction.dual else None:
         reads, writes = reads | dual.reads, writes | dual.writes
     registers_used = reads, writes, tuple(operands[:count]), tuple(operands)
-    if computes:
+    if is_valu:
         return Effects(*registers_used, matrix=name.startswith(_MATRIX), dual=dual)
     barrier = _barrier(instruction) if name.startswith("s_barrier") else ""
     return Effects(
@@ -112,16 +120,22 @@ def _implicit(name: str, wave_size: int) -> tuple[int, int, bool]:
     """What it reads and writes without naming it, and whether it reads its result."""
     reads = writes = 0
     if "saveexec" in name or "wrexec" in name or name.startswith("v_cmpx"):
-        reads = writes = EXEC_REGISTERS
+        reads = writes = _lane_mask(EXEC, wave_size)
     if name.startswith("s_cbranch_exec"):
-        reads = EXEC_REGISTERS
+        reads = _lane_mask(EXEC, wave_size)
     if name.startswith(("s_cbranch_vcc", "v_div_fmas")):
-        reads = (1 << wave_size // 32) - 1 << VCC
+        reads = _lane_mask(VCC, wave_size)
     if _READS_SCC.match(name):
         reads = 1 << SCC
-    if name.startswith("s_") and not _KEEPS_SCC.match(name) and name not in ("s_endpgm", "s_code_end"):
+    if _READS_M0.match(name) and not name.startswith("s_sendmsg_rtn"):
+        reads |= 1 << M0
+    if _WRITES_SCC.match(name):
         writes |= 1 << SCC
     return reads, writes, bool(_READS_RESULT.match(name))
+
+
+def _lane_mask(first: int, wave_size: int) -> int:
+    return register_set(range(first, first + wave_size // 32))
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.
 MAX_FINDINGS_LISTED = 12  # An unrolled loop can repeat one fault hundreds of times. JSON has them all.
+NEVER_CHECKED = "races on global memory other than through flags, and wrong values; the simulator finds those"
 
 _TONES: dict[str, Tone] = {"clean": "good", "hazard": "bad", "unknown": "warning"}
 _JUNIT_STATUSES: dict[str, Literal["passed", "failed", "error"]] = {
@@ -58,6 +60,9 @@ def _kernel_data(kernel: CheckedKernel) -> dict[str, Any]:
         "findings": msgspec.to_builtins(report.findings),
         "unknown": report.unknowns,
         "resources": report.measures,
+        "checked": report.checked,
+        "not_checked": report.not_checked,
+        "notes": report.notes,
     }
 
 
@@ -76,7 +81,23 @@ def _blocks(summary: CheckSummary) -> Iterator[Block]:
         yield from _tables([kernel.report for kernel in kernels], names, summary.counts)
     for file in summary.empty_files:
         yield Text(f"{file} has no kernel, so nothing in it was checked; is the function marked __global__?", "warning")
+    yield from _coverage(summary.kernels)
     yield _conclusion(summary)
+
+
+def _coverage(kernels: list[CheckedKernel]) -> Iterator[Block]:
+    """What "clean" means for each target."""
+    for arch in dict.fromkeys(kernel.arch for kernel in kernels):
+        reports = [kernel.report for kernel in kernels if kernel.arch == arch]
+        yield Heading(f"What was checked on {arch}")
+        checked = dict.fromkeys(rule for report in reports for rule in report.checked)
+        yield Text(f"Rules: {', '.join(checked) or 'none'}.", "quiet")
+        gaps = Counter(what for report in reports for what in report.not_checked)
+        items = [what if n == len(reports) else f"{what} (in {counted(n, 'kernel')})" for what, n in gaps.items()]
+        yield Text("Not checked:", "quiet")
+        yield Bullets([*items, NEVER_CHECKED])
+    for note in dict.fromkeys(note for kernel in kernels for note in kernel.report.notes):
+        yield Text(f"Note: {note}", "quiet")
 
 
 def _details(report: KernelReport) -> Iterator[Block]:
@@ -85,6 +106,9 @@ def _details(report: KernelReport) -> Iterator[Block]:
         ours = [finding for finding in findings if finding.rule == rule]
         for finding in ours[:MAX_FINDINGS_IN_FULL]:
             yield from finding_blocks(finding)
+            if finding.doubt:
+                yield Text("If the code is right, waive this finding alone with:", "quiet")
+                yield Code(f"--waive {shlex.quote(f'{finding.key}=REASON')}")
         rest = [_line(finding) for finding in ours[MAX_FINDINGS_IN_FULL:MAX_FINDINGS_LISTED]]
         if len(ours) > MAX_FINDINGS_LISTED:
             rest.append(f"and {len(ours) - MAX_FINDINGS_LISTED:,} more, which --json lists")
@@ -101,6 +125,13 @@ def finding_blocks(finding: Finding) -> Iterator[Block]:
     yield Text(_line(finding), "bad" if finding.certainty == "certain" else "warning")
     if finding.context:
         yield Code(finding.context)
+    if len(finding.path) > 2:
+        yield Text(f"Path: {' -> '.join(map(hex, finding.path))}")
+    if finding.repeats:
+        first = ", ".join(map(hex, finding.repeats[:3])) + (", ..." if finding.repeats[3:] else "")
+        yield Text(f"The same at {counted(len(finding.repeats), 'more place')}: {first}")
+    if finding.doubt:
+        yield Text(f"Not certain, because {finding.doubt}.")
     if finding.cure:
         yield Text(f"Fix: {finding.cure}")
 

@@ -4,7 +4,9 @@ from regress.isa.checks.checking import check_kernel
 from regress.isa.code_object import read_code_object
 from regress.isa.disassembly import disassemble, parse_listing
 from regress.isa.flow.control_flow import Program
-from regress.isa.rules.builtin import builtin_rules
+from regress.isa.rules.builtin import builtin_rules, memory_rules
+
+MEMORY_RULES = memory_rules()  # Snippets that test these leave out the spacers that the other rules ask for.
 
 FRAME = """
 .text
@@ -62,6 +64,6 @@ def program_of(data, objdump):
     return Program(code, parse_listing(disassemble(data, code.arch, objdump)))
 
 
-def reports_of(data, objdump):
+def reports_of(data, objdump, rules=None):
     program = program_of(data, objdump)
-    return [check_kernel(program, kernel, builtin_rules()) for kernel in program.code.kernels]
+    return [check_kernel(program, kernel, rules or builtin_rules()) for kernel in program.code.kernels]

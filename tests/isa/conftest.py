@@ -1,6 +1,6 @@
 import pytest
 
-from tests.isa.assembly import kernel_source, reports_of
+from tests.isa.assembly import MEMORY_RULES, kernel_source, reports_of
 
 
 @pytest.fixture(scope="session")
@@ -10,7 +10,7 @@ def check(compile_kernel, llvm):
     def run(body, arch="gfx1250", **frame):
         flags = ["-Xclangas", "-target-feature", "-Xclangas", "+real-true16"] if ".l" in body else []
         data = compile_kernel(kernel_source(body, arch, **frame), *flags, arch=arch, suffix=".s")
-        [report] = reports_of(data, llvm(22).objdump)
+        [report] = reports_of(data, llvm(22).objdump, MEMORY_RULES)
         return report
 
     return run

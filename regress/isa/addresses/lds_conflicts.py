@@ -19,7 +19,7 @@ from regress.isa.effects import Lds
 from regress.isa.flow.barriers import Barriers, Window
 from regress.isa.flow.exec_mask import ExecMasks
 from regress.isa.flow.graph import Graph, Point
-from regress.isa.flow.pending import Pending, Queue, Queues
+from regress.isa.flow.pending import Operation, Pending, Queue, Queues
 
 if TYPE_CHECKING:
     from regress.isa.addresses.footprints import Footprint
@@ -119,7 +119,7 @@ class _Look:
 
     @cached_property
     def _pending(self) -> Pending:
-        return Pending(self.graph, lambda effects: bool(effects.lds), self._edges)
+        return Pending(self.graph, lambda effects: bool(effects.lds))
 
     @cached_property
     def _barriers(self) -> Barriers:
@@ -158,14 +158,18 @@ class _Look:
                 yield slot, queue
 
     def _having(self, use: Lds, queue: Queue) -> list[Point]:
-        return [point for point in self._pending.operations(queue) if use in self.graph[point].effects.lds]
+        return [
+            point
+            for point, _, _ in self._pending.operations(Slot(Counter.DS, None), queue)
+            if use in self.graph[point].effects.lds
+        ]
 
     def _conflict(
         self, kind: Kind, grade: Grade, at: Point, pending: Point, slot: Slot, queue: Queue, other: Point
     ) -> Conflict:
         if grade is Grade.CERTAIN:
             some_waves_only = self._undecided_guards[pending[0]] or self._undecided_guards[other[0]]
-            if some_waves_only or not self._pending.never_waited(pending, slot, at):
+            if some_waves_only or self._pending.trace(Operation(pending, slot, 0), at).doubt:
                 grade = Grade.POSSIBLE
         younger = next(age for age, points in enumerate(queue) if points & self._pending.bit(pending))
         at_step, pending_step, other_step = (self.graph[point].instruction for point in (at, pending, other))
@@ -175,7 +179,11 @@ class _Look:
         for number in sorted(self._edges):
             kind = self.graph.blocks[number].last.effects.signals
             alone = kind == "workgroup" and self.kernel.max_block <= self.kernel.wave_size
-            if not kind or alone or not (queues := dict(self._in_flight(self._pending.at_end(number)))):
+            if (
+                not kind
+                or alone
+                or not (queues := dict(self._in_flight(self._pending.queues_at(self.graph.end_of(number)))))
+            ):
                 continue
             for window, own_path in self._barriers.windows(number):
                 best = Grade.CERTAIN if own_path else Grade.POSSIBLE

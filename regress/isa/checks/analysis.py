@@ -1,21 +1,30 @@
 """One kernel as the rules see it. Public: plugins get a `KernelAnalysis`."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from regress.isa.addresses.lds_conflicts import Conflict, lds_conflicts
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import has_counter_table
+from regress.isa.effects import Effects
 from regress.isa.flow.control_flow import Program
 from regress.isa.flow.exec_mask import ExecMasks
+from regress.isa.flow.pending import Pending
+from regress.targets import instruction_set_of
 
 
 class KernelAnalysis:
-    """Plugins may rely on `arch`, `kernel` and `instructions`. The rest is worked out when a rule asks for it."""
+    """Public: `arch`, `instruction_set`, `kernel`, `instructions`, `graph` and `pending`."""
 
     def __init__(self, program: Program, kernel: KernelCode) -> None:
         self.arch = program.code.arch
+        self.instruction_set = instruction_set_of(self.arch)  # The name to look up tables by.
         self.kernel = kernel
         self.graph, self.instructions, self._gaps = program.flow(kernel)
+
+    def pending(self, follow: Callable[[Effects], bool] = lambda effects: True) -> Pending:
+        """Which of the memory operations that `follow` picks may be in flight, at any point of the graph."""
+        return Pending(self.graph, follow)
 
     @cached_property
     def unknowns(self) -> list[str]:

@@ -10,17 +10,14 @@ from msgspec.structs import replace
 
 from regress.errors import InputError, suggestion
 from regress.isa.checks.analysis import KernelAnalysis
+from regress.isa.checks.reporting import findings_of
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import has_counter_table
 from regress.isa.findings import Finding
 from regress.isa.flow.control_flow import Program
 from regress.isa.measures import Placement, measures_of, placements
-from regress.isa.rules.base import Hazard, Rule
+from regress.isa.rules.base import Hazard, NotChecked, Note, Rule, Unknown
 from regress.model import Record, Waiver
-from regress.patterns import UserPattern
-
-CONTEXT_LINES = 2  # On each side of a finding's instruction.
-MAX_INVOLVED = 6  # More would bury the point; the message has the number.
 
 
 class KernelReport(Record):
@@ -30,6 +27,9 @@ class KernelReport(Record):
     unknowns: list[str]
     measures: dict[str, int]
     barriers: list[Placement]
+    checked: list[str]  # The names of the rules that were applied.
+    not_checked: list[str]
+    notes: list[str]
 
     @property
     def status(self) -> Literal["clean", "hazard", "unknown"]:
@@ -71,61 +71,36 @@ def check_kernel(
     block: tuple[int, int, int] | None = None,
 ) -> KernelReport:
     """`block` is the workgroup that the kernel is launched with, where the user has said."""
-    if block:
-        if prod(block) > kernel.max_block:
-            raise InputError(f"block: {kernel.plain_name} takes at most {kernel.max_block} work-items; give fewer")
-        if kernel.required_block and kernel.required_block != block:
-            needed = ",".join(map(str, kernel.required_block))
-            raise InputError(f"block: {kernel.plain_name} runs only with {needed}; give that, or leave the block out")
-        kernel = replace(kernel, max_block=prod(block), required_block=block)
-    analysis = KernelAnalysis(program, kernel)
-    findings: dict[tuple[str, int, str], Finding] = {}
-    for rule in rules if has_counter_table(analysis.arch) else ():
-        for hazard in rule.check(analysis):
-            key = rule.name, hazard.at.address, hazard.subject  # A function has a copy for each call of it.
-            if key not in findings or (hazard.certain and findings[key].certainty != "certain"):
-                findings[key] = _waived(_finding(program, kernel, rule, hazard), waivers)
-    ordered = sorted(findings.values(), key=lambda finding: (finding.certainty, finding.address))
+    analysis = KernelAnalysis(program, _launched_with(kernel, block) if block else kernel)
+    rules = [rule for rule in rules if has_counter_table(analysis.arch) and rule.applies_to(analysis.instruction_set)]
+    findings: list[Finding] = []
+    texts: dict[type, list[str]] = {Unknown: list(analysis.unknowns), NotChecked: [], Note: []}
+    for rule in rules:
+        hazards = []
+        for found in rule.check(analysis):
+            if isinstance(found, Hazard):
+                hazards.append(found)
+            elif found[0] not in texts[type(found)]:
+                texts[type(found)].append(found[0])
+        findings += findings_of(program, kernel.name, rule, hazards, waivers)
     barriers = placements(analysis.graph)
-    measures = measures_of(analysis, counts or {}, barriers)
-    return KernelReport(kernel.name, kernel.plain_name, ordered, analysis.unknowns, measures, barriers)
-
-
-def _finding(program: Program, kernel: KernelCode, rule: Rule, hazard: Hazard) -> Finding:
-    sources = [each.source for each in (hazard.at, *hazard.involved) if each.source]
-    sources.sort(key=lambda source: "/include/hip/" in source)  # The inside of __syncthreads() tells the user nothing.
-    return Finding(
-        rule=rule.name,
-        certainty="certain" if hazard.certain else "possible",
-        address=hazard.at.address,
-        message=hazard.message,
-        kernel=kernel.name,
-        key=f"{rule.name}:{kernel.name}:{hazard.subject}",
-        summary=rule.summary,
-        cure=rule.cure,
-        source=sources[0] if sources else "",
-        context=_context(program, hazard),
+    return KernelReport(
+        name=kernel.name,
+        plain_name=kernel.plain_name,
+        findings=sorted(findings, key=lambda finding: (finding.certainty, finding.address)),
+        unknowns=texts[Unknown],
+        measures=measures_of(analysis, counts or {}, barriers),
+        barriers=barriers,
+        checked=[rule.name for rule in rules],
+        not_checked=texts[NotChecked],
+        notes=texts[Note],
     )
 
 
-def _waived(finding: Finding, waivers: Sequence[Waiver]) -> Finding:
-    text = f"{finding.certainty} {finding.kernel} {finding.source} {finding.message}"
-    fitting = (waiver for waiver in waivers if waiver.rule == finding.rule and UserPattern(waiver.match).search(text))
-    return replace(finding, waived=waiver.reason) if (waiver := next(fitting, None)) else finding
-
-
-def _context(program: Program, hazard: Hazard) -> str:
-    """The instruction (`>`) among its neighbours, and the others involved (`*`), in the order of the listing."""
-    centre = program.positions[hazard.at.address]
-    involved = list(dict.fromkeys(program.positions[each.address] for each in hazard.involved))[:MAX_INVOLVED]
-    near = range(max(centre - CONTEXT_LINES, 0), min(centre + CONTEXT_LINES + 1, len(program.instructions)))
-    lines: list[str] = []
-    shown = sorted({*near, *involved})
-    for previous, index in zip([shown[0] - 1, *shown], shown, strict=False):
-        instruction = program.instructions[index]
-        mark = ">" if index == centre else "*" if index in involved else " "
-        place = f"  ; {instruction.source.rpartition('/')[2]}" if mark != " " and instruction.source else ""
-        if index > previous + 1:
-            lines.append("  ...")
-        lines.append(f"{mark} {instruction.address:#x}  {instruction.text}{place}")
-    return "\n".join(lines)
+def _launched_with(kernel: KernelCode, block: tuple[int, int, int]) -> KernelCode:
+    if prod(block) > kernel.max_block:
+        raise InputError(f"block: {kernel.plain_name} takes at most {kernel.max_block} work-items; give fewer")
+    if kernel.required_block and kernel.required_block != block:
+        needed = ",".join(map(str, kernel.required_block))
+        raise InputError(f"block: {kernel.plain_name} runs only with {needed}; give that, or leave the block out")
+    return replace(kernel, max_block=prod(block), required_block=block)

@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from regress.isa.disassembly import Instruction
@@ -50,6 +51,31 @@ class Graph:
         for number, block in enumerate(self.blocks):
             for position, step in enumerate(block.steps):
                 yield (number, position), step
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.blocks]
+        for number, block in enumerate(self.blocks):
+            for after in dict.fromkeys(block.successors):
+                found[after].append(number)
+        return found
+
+    def branches_taken(self, route: Sequence[int]) -> list[Instruction]:
+        """The instructions that jump, on the way through those blocks."""
+        pairs = ((self.blocks[one].last.instruction, self.blocks[other].steps[0]) for one, other in pairwise(route))
+        return [last for last, first in pairs if first.instruction.address != last.address + last.size]
+
+    def last_block_reaching(self, number: int) -> int:
+        """No block with a higher number has a path to that one."""
+        return self._outermost_ends.get(number, number)
+
+    @cached_property
+    def _outermost_ends(self) -> dict[int, int]:
+        ends: dict[int, int] = {}
+        for loop in self.loops:
+            if loop.start not in ends:
+                ends |= dict.fromkeys(loop, loop[-1])
+        return ends
 
     @cached_property
     def memory_steps(self) -> list[list[tuple[Point, Effects]]]:

@@ -7,6 +7,11 @@ from regress.isa.rules.registers import RegisterUseBeforeWait
 
 
 def builtin_rules() -> list[Rule]:
+    return [*memory_rules()]
+
+
+def memory_rules() -> list[Rule]:
+    """Waits, barriers and EXEC."""
     return [
         LdsReadAtBarrier(),
         LdsWriteAtBarrier(),

@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from regress.isa.addresses.lds_conflicts import Conflict, Grade, Kind
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.counters import Counter
-from regress.isa.disassembly import Instruction
-from regress.isa.rules.base import Hazard, Rule
-
-
-def mention(instruction: Instruction) -> str:
-    return f"{instruction.opcode} at {instruction.address:#x}"
+from regress.isa.rules.base import Hazard, Rule, mention
 
 
 def _at_barriers(analysis: KernelAnalysis, kind: Kind, noun: str, clash: str) -> Iterator[Hazard]:

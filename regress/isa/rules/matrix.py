@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.flow.graph import Point
-from regress.isa.rules.base import Hazard, Rule
-from regress.isa.rules.lds import mention
+from regress.isa.rules.base import Hazard, Rule, mention
 
 
 class MatrixUnderNarrowedExec(Rule):

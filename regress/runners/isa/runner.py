@@ -111,9 +111,8 @@ def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Find
     if unwaived:
         details = [_described(finding, names.get(finding.kernel, "")) for finding in unwaived[:MAX_DETAILED_FINDINGS]]
         more = [f"and {len(unwaived) - len(details)} more"] if len(unwaived) > len(details) else []
-        advice = list(dict.fromkeys(f"Fix: {finding.cure}" for finding in unwaived if finding.cure))
         headline = "; ".join(sorted({f"{finding.rule}: {finding.summary}" for finding in unwaived}))
-        lines = [headline, *details, *more, *advice, *lines]
+        lines = [headline, *details, *more, *lines]
     return Result(
         Outcome.FAIL if unwaived else Outcome.ERROR if unknowns else Outcome.PASS,
         message="\n".join(lines),
@@ -129,6 +128,10 @@ def _described(finding: Finding, kernel: str) -> str:
         f"{place}{', ' if place else ''}{finding.certainty}: {finding.message}",
         *finding.context.splitlines(),
     ]
+    if finding.doubt:
+        lines.append(f"Not certain, because {finding.doubt}. Its key is {finding.key}")
+    if finding.cure:
+        lines.append(f"Fix: {finding.cure}")
     return "\n  ".join(lines)
 
 
