@@ -94,7 +94,7 @@ class Dispatch:
             if not executor.busy:
                 if not (self._waiting or self._next_tasks()):
                     return StopReason.DONE
-                return StopReason.NO_DEVICE if in_budget else StopReason.BUDGET
+                return StopReason.NO_DEVICE if in_budget or not executor.slots else StopReason.BUDGET
             news = executor.collect(max(0.0, next_tick - time.monotonic()))
             self._waiting.extendleft(reversed(news.returned))
             self._accept(self._not_cut_off(news.attempts))
@@ -126,7 +126,7 @@ class Dispatch:
         if step.number in lane.stored:
             self._deliver(lane.stored.pop(step.number))
         elif settled := lane.job.settled:
-            self._accept([Attempt(step.job, step.number, 0, this_host(), time.time(), 0.0, (settled,), step.tests)])
+            self._accept([Task(step, 0).attempt(this_host(), 0.0, [settled])])
         else:
             return False
         return True

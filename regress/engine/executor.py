@@ -1,14 +1,20 @@
 """Where attempts run: what the engine asks of local workers and of a cluster alike."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from regress.model import Attempt, JobKey, Record, Request, Step
+from regress.model import Attempt, Device, JobKey, Record, Request, Result, Step
 
 
 class Task(Record, array_like=True):
     step: Step
     seed: int
+
+    def attempt(self, device: Device, seconds: float, results: Iterable[Result]) -> Attempt:
+        """The record of this task, which has just finished."""
+        step = self.step
+        return Attempt(step.job, step.number, self.seed, device, time.time(), seconds, tuple(results), step.tests)
 
 
 Tasks = tuple[Task, ...]  # One order's: they run in sequence on one device.
@@ -17,6 +23,13 @@ Tasks = tuple[Task, ...]  # One order's: they run in sequence on one device.
 class Collected(Record):
     attempts: list[Attempt]
     returned: list[Tasks]  # Not started, and to be submitted again.
+
+    def __add__(self, other: "Collected") -> "Collected":
+        return Collected(self.attempts + other.attempts, self.returned + other.returned)
+
+
+def requests_of(batch: list[Tasks], requests: Mapping[JobKey, Request]) -> dict[JobKey, Request]:
+    return {task.step.job: requests[task.step.job] for order in batch for task in order}
 
 
 class Executor(ABC):

@@ -8,7 +8,7 @@ from functools import cache
 
 from regress.engine.devices import reset_seconds
 from regress.engine.events import Listener
-from regress.engine.executor import Collected, Executor, Tasks
+from regress.engine.executor import Collected, Executor, Tasks, requests_of
 from regress.engine.messages import GpuNews
 from regress.engine.placing import ANYWHERE, Place, place_for
 from regress.engine.settings import Settings
@@ -29,7 +29,14 @@ def cores() -> int:
 
 
 class LocalExecutor(Executor):
-    def __init__(self, jobs: Collection[Job], settings: Settings, listener: Listener | None = None) -> None:
+    def __init__(
+        self,
+        jobs: Collection[Job],
+        settings: Settings,
+        listener: Listener | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        """`env` is the workers' environment, if not this process's."""
         self.retired: dict[str, str] = {}  # What is wrong with each GPU.
         self._listener = listener or Listener()
         self._runners = runners()
@@ -45,7 +52,7 @@ class LocalExecutor(Executor):
             self._listener.announce(f"Using {counted(gpus.values())}")
         self._gpus = set(gpus) if all(place.gpus for place in places) else set()  # Where they limit the slots.
         count = settings.slots or _default_slots(running, len(gpus))
-        self._slots = [Slot(this_host(), self._hear) for _ in range(count)]
+        self._slots = [Slot(this_host(), self._hear, env) for _ in range(count)]
         self._usable = min(count, len(self._gpus) or count)
 
     @property
@@ -57,7 +64,7 @@ class LocalExecutor(Executor):
         return sum(slot.busy for slot in self._slots)
 
     def submit(self, batch: list[Tasks], requests: Mapping[JobKey, Request]) -> None:
-        own = {task.step.job: requests[task.step.job] for order in batch for task in order}
+        own = requests_of(batch, requests)
         places = tuple(
             (key, place) for key, request in own.items() if (place := self._place(key, request)) is not ANYWHERE
         )
@@ -87,10 +94,7 @@ class LocalExecutor(Executor):
                 selector.register(slot, selectors.EVENT_READ, slot)
             ready = [key.data for key, _ in selector.select(seconds)]
         news = [slot.receive() if slot in ready else slot.overstayed() for slot in busy]
-        return Collected(
-            [attempt for each in news if each for attempt in each.attempts],
-            [tasks for each in news if each for tasks in each.returned],
-        )
+        return sum(filter(None, news), Collected([], []))
 
     def close(self) -> list[Attempt]:
         for slot in self._slots:

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -67,11 +68,13 @@ class Session:
             self._use_cluster(settings.scheduler)
 
     def _use_cluster(self, scheduler: str) -> None:
+        if find_spec("distributed") is None:
+            raise InputError("--scheduler needs Dask: pip install 'gpu-regress[dask]'")
         from regress.engine.cluster.executor import ClusterExecutor
-        from regress.runners.hip.runner import HipRunner
 
         self._executor = self._cluster = ClusterExecutor(scheduler, self.settings.slots, self.listener)
-        self._planner.runners["hip"] = HipRunner(self._cluster.survey)  # The workers' GPUs decide, not this host's.
+        for runner in self._planner.runners.values():
+            runner.use_gpu_survey(self._cluster.survey)
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +106,7 @@ class Session:
         self._suite = self._suite or next((case.source for case in cases), None)
         jobs = self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
         if self._cluster:
-            self._cluster.admit(jobs)
+            self._cluster.check_runnable(jobs)
         return jobs
 
     def begin(self, inputs: Mapping[str, Any], suite: str | Path | None = None) -> None:

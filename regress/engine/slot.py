@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from regress.engine.devices import WAIT_SECONDS, examined
-from regress.engine.executor import Collected, Task, Tasks
+from regress.engine.executor import Collected, Tasks
 from regress.engine.leases import Leases
 from regress.engine.messages import Batch, Frames, GpuNews, News, frame
 from regress.engine.placing import Place
@@ -26,8 +26,9 @@ OVERSTAY_SECONDS = 20  # Beyond a case's timeout: covers a worker's start and a 
 class Slot:
     """Its worker starts with the first batch, and is replaced after it dies or overstays."""
 
-    def __init__(self, device: Device, on_gpus: Callable[[GpuNews], None]) -> None:
+    def __init__(self, device: Device, on_gpus: Callable[[GpuNews], None], env: Mapping[str, str] | None) -> None:
         self.device = device
+        self._env = env
         self._on_gpus = on_gpus
         self._gpu: Gpu | None = None
         self.busy = False
@@ -44,6 +45,7 @@ class Slot:
                 [sys.executable, "-P", "-m", "regress.engine.supervisor"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                env=self._env,
                 start_new_session=True,
             )
             self._frames = Frames(News)
@@ -132,10 +134,8 @@ class Slot:
         seconds = time.monotonic() - self._heard
         attempts, gpu, self._gpu = self.close(), self._gpu, None
         if self._orders and not attempts:
-            task: Task = self._orders[0][0]
-            step = task.step
             device = gpu.device if gpu else self.device
-            attempt = Attempt(step.job, step.number, task.seed, device, time.time(), seconds, (result,), step.tests)
+            attempt = self._orders[0][0].attempt(device, seconds, [result])
             if gpu:
                 leases = Leases()  # The worker's ended with it, and a site's hook must not reset a GPU in use.
                 attempt, trouble = examined(attempt, result, gpu, bool(leases.take([device.id], WAIT_SECONDS)))

@@ -90,11 +90,7 @@ def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Att
         message = f"the runner {runner.name!r} failed: {type(error).__name__}: {error}"
         results = [Result(Outcome.ERROR, message=message, log=traceback.format_exc(), machine_fault=True)]
     results = results or [Result(Outcome.ERROR, message=f"the runner {runner.name!r} gave no result")]
-    seconds = time.monotonic() - started
-    device = results[0].device or device
-    return Attempt(
-        task.step.job, task.step.number, task.seed, device, time.time(), seconds, tuple(results), task.step.tests
-    )
+    return task.attempt(results[0].device or device, time.monotonic() - started, results)
 
 
 class _PlacedBatches:

@@ -1,7 +1,9 @@
 """Real Dask schedulers and workers, each a process on loopback. Every worker has a cache of its own."""
 
+import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -9,17 +11,17 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 
-from regress.engine.cluster.addresses import checked_address
-from regress.engine.cluster.roster import Roster
-from regress.engine.dispatch import Ending
+from regress.engine.cluster.connection import checked_address
+from regress.engine.cluster.workers import WorkerPool
 from regress.engine.events import Listener
-from regress.engine.policy import Listed
+from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.errors import InputError, MachineError
@@ -29,7 +31,7 @@ from regress.suite.loading import load_cases
 from tests.hip.small_suite import write_suite
 
 ON_LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-PATIENCE = "distributed.comm.timeouts.connect"
+WAIT = "distributed.comm.timeouts.connect"
 
 
 class Cluster:
@@ -38,7 +40,7 @@ class Cluster:
         self._processes = []
         self.workers = []
         file = folder / "scheduler.json"
-        self._start("scheduler", "--protocol", protocol, "--port", "0", "--scheduler-file", file)
+        self.scheduler = self._start("scheduler", "--protocol", protocol, "--port", "0", "--scheduler-file", file)
         until(lambda: file.exists() and file.read_text().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
 
@@ -89,7 +91,7 @@ def session(cluster, tmp_path):
 def execute(session, jobs, times):
     session.begin({})
     jobs = session.calibrate(jobs)
-    policy = Listed(tuple(Step(job.key, number) for job in jobs) for number in range(times))
+    policy = FixedOrders(tuple(Step(job.key, number) for job in jobs) for number in range(times))
     return session.execute(jobs, policy), policy.attempts
 
 
@@ -202,32 +204,78 @@ def test_an_attempt_that_kills_workers_is_an_error_and_with_none_left_the_run_en
         spare.kill()
         spare.wait()
     settings = Settings(db=tmp_path / "history.db", scheduler=cluster.address, slots=1)
-    with dask.config.set({PATIENCE: "3s"}), Session("run", settings) as session:
+    with dask.config.set({WAIT: "3s"}), Session("run", settings) as session:
         jobs = session.plan(
             [command_case(f"sleep 0.5; {cluster.kill_own_worker}", cwd=tmp_path, gpu=False)], NO_TOOLCHAIN
         )
-        ending, (attempt,) = execute(session, jobs, 2)
-    assert (ending, attempt.results[0].outcome) == (Ending.NO_DEVICE, Outcome.ERROR)
+        stop_reason, (attempt,) = execute(session, jobs, 2)
+    assert (stop_reason, attempt.results[0].outcome) == (StopReason.NO_DEVICE, Outcome.ERROR)
     assert "2 workers were lost during this attempt" in attempt.results[0].message
 
 
-def test_a_worker_that_fails_every_batch_is_given_up(monkeypatch):
-    monkeypatch.setattr("regress.engine.cluster.roster.RETRY_SECONDS", 0)
+def fake_connection(address):
+    """It lists one worker, which answers the two questions that a new worker is asked."""
+    call = AsyncMock(side_effect=[(version("gpu-regress"), "host", "id"), {}])
+    pool = ThreadPoolExecutor(1)
+    return Mock(workers={address: 1}, failure=None, wait_seconds=0, call=call, start=partial(pool.submit, asyncio.run))
+
+
+def test_a_worker_that_fails_a_batch_is_given_up():
     address = "tcp://127.0.0.1:1"
-    roster = Roster(Mock(workers={address: 1}, call=lambda *_: ("host", version("gpu-regress"))), Listener())
-    for _ in range(3):
-        roster.refresh()
-        assert address in roster.members
-        roster.drop(address, "its disk is full")
-    roster.refresh()
-    assert not roster.members
+    pool = WorkerPool(fake_connection(address), Listener())
+    pool.refresh()
+    assert address in pool.workers
+    pool.drop(pool.workers[address], "its disk is full")
+    pool.refresh()
+    assert not pool.workers
 
 
 def test_a_worker_in_the_open_is_never_called():
-    connection = Mock(workers={"tcp://gpu1:1": 1}, patience=0)
+    connection = fake_connection("tcp://gpu1:1")
     with pytest.raises(MachineError, match="listens beyond loopback without TLS"):
-        Roster(connection, Listener()).wait_for_a_member()
+        WorkerPool(connection, Listener()).wait_for_a_worker()
     assert not connection.call.called
+
+
+@pytest.mark.parametrize("frozen", ["worker", "scheduler"])
+def test_a_frozen_process_ends_the_run_as_a_fault_of_the_machine(cluster, tmp_path, monkeypatch, frozen):
+    import dask.config
+
+    worker, *spares = cluster.have(1)
+    for spare in spares:
+        spare.kill()
+        spare.wait()
+    pid = (worker if frozen == "worker" else cluster.scheduler).pid
+    settings = Settings(db=tmp_path / "history.db", scheduler=cluster.address)
+    with dask.config.set({WAIT: "3s"}), Session("run", settings) as session:
+        jobs = session.plan([command_case(f"kill -STOP {pid}", cwd=tmp_path, gpu=False)], NO_TOOLCHAIN)
+        monkeypatch.setattr("regress.engine.cluster.connection.SILENCE_SECONDS", 2)
+        try:
+            assert execute(session, jobs, 1) == (StopReason.NO_DEVICE, [])
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+
+def test_an_adaptive_cluster_grows_from_nothing_and_attempts_get_the_users_environment(tmp_path):
+    """The cluster has a process of its own, because Dask's nanny changes the environment of its process."""
+    script = """
+import subprocess, sys
+from distributed import LocalCluster
+
+cluster = LocalCluster(n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+with cluster:
+    cluster.adapt(minimum=0, maximum=2, interval="200ms")
+    # The first attempt passes only if the second starts beside it, on a second worker.
+    line = 'echo $PPID >> slots; env > env; while [ $(wc -l < slots) = 1 ]; do sleep .1; done'
+    words = ["repeat", "-n", "2", "--db", "h.db", "--scheduler", cluster.scheduler_address, "--", "sh", "-c", line]
+    code = subprocess.run([sys.executable, "-m", "regress", *words]).returncode
+sys.exit(code)
+"""
+    env = {name: value for name, value in os.environ.items() if not name.endswith(("_NUM_THREADS", "HASHSEED"))}
+    env |= {"MKL_NUM_THREADS": "1", "DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=env).returncode == 0
+    assert len(set((tmp_path / "slots").read_text().split())) == 2
+    assert re.findall(r"(?m)^(\w+_NUM_THREADS|PYTHONHASHSEED)=", (tmp_path / "env").read_text()) == ["MKL_NUM_THREADS"]
 
 
 def test_tls(regress, tmp_path, until):
@@ -259,7 +307,7 @@ def test_tls(regress, tmp_path, until):
         strangers = {
             "distributed.comm.tls.ca-file": other["cert"],
             "distributed.comm.tls.client": other,
-            PATIENCE: "2s",
+            WAIT: "2s",
         }
         with dask.config.set(strangers), pytest.raises(MachineError, match="cannot reach the scheduler"):
             Session("run", Settings(scheduler=cluster.address))
