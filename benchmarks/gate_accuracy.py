@@ -2,7 +2,7 @@
 
     python -m benchmarks.gate_accuracy [--gates 200]
 
-Everything is seeded. Each case goes through the gate's own code, with its default terms, on simulated attempts.
+Everything is seeded. Each case goes through the gate's own code, with its default options, on simulated attempts.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import random
 from collections import Counter
 from statistics import mean
 
-from regress.gate.summary import Summary, Terms
+from regress.gate.summary import GateSummary
 from tests.gate.simulation import Polluted, one_of
 
 FLAKY_RATES = [0.01 + 0.49 * index / 19 for index in range(20)]
@@ -45,7 +45,7 @@ def simulated_gate(cases, seed):
         clean_row(len(cases)) if rates == CLEAN else one_of(len(cases), *rates, seed * len(cases) + index)
         for index, rates in enumerate(cases)
     ]
-    return Summary("baseline", "candidate", Terms(), rows)
+    return GateSummary("baseline", "candidate", rows)
 
 
 def any_new_hit_in_20(cases, rng):
@@ -70,7 +70,7 @@ def main():
         for seed in range(trials):
             summary = simulated_gate(cases, seed)
             decisions[summary.decision] += 1
-            attempts.append(sum(row.baseline.attempts + row.candidate.attempts for row in summary.rows))
+            attempts.append(sum(row.baseline.attempts + row.candidate.attempts for row in summary.results))
         rng = random.Random(0)
         rates = [[side.rate if isinstance(side, Polluted) else side for side in case] for case in cases]
         shares = [f"{decisions[each] / trials:.1%}" for each in ("accept", "reject", "inconclusive")]

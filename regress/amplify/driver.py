@@ -1,93 +1,99 @@
-"""Runs the race in a session, and measures its winner afresh."""
+"""Runs the tournament in a session, and measures its winner again."""
 
 import math
 import time
 from collections.abc import Sequence
 
-import msgspec
-
-from regress.amplify.race import Race, Remeasure, Standing
-from regress.engine.dispatch import Ending
+from regress.amplify.tournament import FreshAttempts, Score, Tournament
+from regress.db.origin import Origin
+from regress.engine.policy import StopReason
 from regress.engine.session import Session
 from regress.errors import ExitCode
 from regress.flaky.intervals import ALPHA, Rate, rate_of
 from regress.flaky.paired import pairs_to_exclude, pairs_to_reject
-from regress.gate.contest import FIRST_TESTS_SHARE
-from regress.gate.evidence import RATE_SHARE
 from regress.gate.follow_up import round_tolerance
+from regress.gate.paired_case import FIRST_TESTS_SHARE
+from regress.gate.statistics import RATE_SHARE
 from regress.model import Job, Record
 
-RACE_SHARE = 0.7  # Of a time budget. The rest is kept for measuring the winner.
-FRESH_HITS = 20  # Enough to know the rate to within about half of itself.
+TOURNAMENT_SHARE = 0.7  # The rest of a time budget is kept for measuring the winner.
+FRESH_HITS = 20  # This many hits give the rate to within about a half of its value.
 FEWEST_FRESH_ATTEMPTS = 30
 
 
 class GateCost(Record):
-    """Of a gate on the reproducer alone, in attempts a side."""
+    """The attempts on each side that a gate on this one case would take."""
 
-    tolerance: float  # No more than the lowest rate that it may have, or a gate could accept the bug.
+    tolerance: float  # At most the low end of the case's interval, or the gate could accept the bug.
     to_reject: int  # On average, when the bug comes back.
     to_accept: int
 
 
 class Reproducer(Record):
     job: Job
-    fresh: Standing
+    fresh: Score
     rate: Rate
-    gate: GateCost | None  # None: it did not hit again.
+    gate: GateCost | None  # None if it did not hit again.
 
 
-class Amplification(Record):
+class AmplifySummary(Record):
     simulated: bool
-    standings: list[Standing]
+    scores: list[Score]
     best: Reproducer | None
-    ending: Ending
-    machine_faults: int = 0
+    stop_reason: StopReason
+    machine_faults: int
+    origin: Origin
 
     @property
     def exit_code(self) -> ExitCode:
-        if self.ending is Ending.INTERRUPTED:
+        if self.stop_reason is StopReason.INTERRUPTED:
             return ExitCode.INTERRUPTED
-        if self.ending is Ending.NO_DEVICE or self.machine_faults:
+        if self.stop_reason is StopReason.NO_DEVICE or self.machine_faults:
             return ExitCode.BROKEN
         return ExitCode.OK if self.best and self.best.fresh.hits else ExitCode.NO_ANSWER
 
 
-def amplify(session: Session, jobs: Sequence[Job], max_runs: int) -> Amplification:
+class _State(Record):
+    standings: tuple[Score, ...] = ()  # The result of the tournament, so that a resumed run keeps its winner.
+
+
+def amplify(session: Session, jobs: Sequence[Job], max_runs: int) -> AmplifySummary:
     """The caller finishes the session."""
     requests = [job.request for job in jobs]
     session.begin(
         {"cases": [each.case for each in requests], "toolchain": [each.toolchain.digest for each in requests]}
     )
     by_case = {job.request.case.id: job for job in session.calibrate(jobs)}
-    standings = _raced(session, list(by_case.values()), max_runs)
+    scores = _run_tournament(session, list(by_case.values()), max_runs)
     best = None
-    if standings and standings[0].hits and session.ending in (Ending.DONE, Ending.BUDGET):
-        best = _remeasured(session, by_case[standings[0].case], standings[0], max_runs)
+    if scores and scores[0].hits and session.stop_reason in (StopReason.DONE, StopReason.BUDGET):
+        best = _measure_again(session, by_case[scores[0].case], scores[0], max_runs)
     simulated = any(job.simulated for job in jobs)
-    return Amplification(simulated, standings, best, session.ending, session.machine_faults)
+    return AmplifySummary(simulated, scores, best, session.stop_reason, session.machine_faults, session.origin)
 
 
-def _raced(session: Session, jobs: list[Job], max_runs: int) -> list[Standing]:
-    if (stored := session.note("standings")) is not None:
-        return msgspec.convert(stored, list[Standing])
+def _run_tournament(session: Session, jobs: list[Job], max_runs: int) -> list[Score]:
+    if stored := session.load_state(_State).standings:
+        return list(stored)
     start = time.monotonic()
-    deadline = start + RACE_SHARE * (session.deadline - start)
+    deadline = start + TOURNAMENT_SHARE * (session.deadline - start)
     settled = {job.key for job in jobs if job.settled}
-    race = Race([job.key for job in jobs], max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline)
-    ending = session.execute(jobs, race)
-    standings = race.standings()
-    if any(each.hits for each in standings) and ending in (Ending.DONE, Ending.BUDGET):
-        session.set_note("standings", standings)
-    return standings
+    tournament = Tournament(
+        [job.key for job in jobs], max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline
+    )
+    stop_reason = session.execute(jobs, tournament)
+    scores = tournament.scores()
+    if any(each.hits for each in scores) and stop_reason in (StopReason.DONE, StopReason.BUDGET):
+        session.save_state(_State(tuple(scores)))
+    return scores
 
 
-def _remeasured(session: Session, job: Job, raced: Standing, max_runs: int) -> Reproducer:
-    wanted = math.ceil(FRESH_HITS * raced.attempts / raced.attempts_hit)
+def _measure_again(session: Session, job: Job, winner: Score, max_runs: int) -> Reproducer:
+    wanted = math.ceil(FRESH_HITS * winner.attempts / winner.attempts_hit)
     count = min(max(wanted, FEWEST_FRESH_ATTEMPTS), max_runs)
-    policy = Remeasure(job.key, range(raced.asked, raced.asked + count))
-    fixed = session.execute([job], policy) is Ending.DONE
-    fresh = policy.entrant.standing()
+    policy = FreshAttempts(job.key, range(winner.asked, winner.asked + count))
+    fixed = session.execute([job], policy) is StopReason.DONE
+    fresh = policy.competitor.score()
     cost = _gate_cost(rate_of(fresh.attempts_hit, fresh.attempts, fixed=fixed)) if fresh.hits else None
     return Reproducer(job, fresh, fresh.rate(fixed=fixed), cost)
 

@@ -4,7 +4,6 @@ from regress.cli import options
 from regress.cli.output import Output, watched_session
 from regress.cli.values import COUNT
 from regress.engine.settings import Settings
-from regress.model import StaticCheck
 
 
 @click.command("amplify")
@@ -17,7 +16,7 @@ from regress.model import StaticCheck
     default=200,
     show_default=True,
     metavar="N",
-    help="For each case in the race, and again for measuring the winner.",
+    help="The most attempts for each case, and again for measuring the winner.",
 )
 @options.engine_options
 @options.output_options
@@ -31,7 +30,7 @@ def command(
 ) -> None:
     """Which params hit soonest? Exit 0 names a reproducer, and 3 finds none.
 
-    The cases race for hits per second, and the poor ones are dropped early. The winner is measured afresh.
+    The cases compete for hits per second, and the slow ones are dropped early. The winner is then measured again.
     """
     from regress.amplify.driver import amplify
     from regress.rates.measuring import plan_matrix
@@ -40,7 +39,7 @@ def command(
 
     cases = load_cases(suites, select)
     # A static check hits at once and every time, but reproduces nothing.
-    cases = [case for case in cases if not isinstance(case.body, StaticCheck)] or cases
+    cases = [case for case in cases if not case.is_static] or cases
     with watched_session("amplify", settings) as session:
         jobs = plan_matrix(session, cases, [toolchain] if toolchain else [])
         report = amplify_report(amplify(session, jobs, max_runs), suites, settings.runner)

@@ -6,7 +6,7 @@ from regress.cli import gating, options
 from regress.cli.output import Output
 from regress.engine.settings import Settings
 from regress.errors import InputError
-from regress.gate.summary import Summary, Terms
+from regress.gate.summary import GateOptions, GateSummary
 from regress.model import NO_TOOLCHAIN, Case, Command, Toolchain
 
 _CASES_NAMED = 4
@@ -14,7 +14,7 @@ _CASES_NAMED = 4
 
 @click.command("compare")
 @click.option("--baseline", metavar="'COMMAND'", help="The one to compare against. It goes to sh.")
-@click.option("--candidate", metavar="'COMMAND'", help="The one that may be worse, or mended.")
+@click.option("--candidate", metavar="'COMMAND'", help="The one that may be worse, or fixed.")
 @click.option("--counts", nargs=2, metavar="11/20 0/20", help="Hits/runs that you already have, baseline first.")
 @click.option("--suite", type=click.Path(), help="Compare two of its cases: each side is then a -k expression.")
 @click.option("--toolchain", metavar="T", help="For both sides. [default: the newest found, if one is needed]")
@@ -42,17 +42,17 @@ def command(
     The two run in interleaved pairs, until a difference is shown or a rise as large as the tolerance is
     excluded.
     """
-    terms = Terms(tolerance, max_runs, metric_threshold)
+    gate_options = GateOptions(tolerance, max_runs, metric_threshold)
     if counts:
         if (baseline, candidate, suite) != (None, None, None):
             raise click.UsageError("--counts runs nothing, so it takes no --baseline, --candidate or --suite")
-        _deliver_counts(counts, terms, output)
+        _deliver_counts(counts, gate_options, output)
     if baseline is None or candidate is None:
         raise click.UsageError("give both --baseline and --candidate, or --counts")
     if suite is not None and command_keys.keys() - {"gpu"}:
         raise click.UsageError("with --suite, options such as --fail-on belong in the suite file")
 
-    from regress.gate.driver import Contender
+    from regress.gate.driver import GateSide
     from regress.suite.adhoc import command_case
 
     if suite is None:
@@ -61,16 +61,16 @@ def command(
         cases = [_one_case(suite, "--baseline", baseline), _one_case(suite, "--candidate", candidate)]
     chosen = _toolchain_for(cases, toolchain)
     names = [case.id for case in cases] if suite else [f"'{line}'" for line in (baseline, candidate)]
-    sides = Contender(names[0], cases[:1], chosen), Contender(names[1], cases[1:], chosen)
-    gating.deliver_gate("compare", sides, terms, settings, output)
+    sides = GateSide(names[0], cases[:1], chosen), GateSide(names[1], cases[1:], chosen)
+    gating.deliver_gate("compare", sides, gate_options, settings, output)
 
 
-def _deliver_counts(counts: tuple[str, str], terms: Terms, output: Output) -> NoReturn:
+def _deliver_counts(counts: tuple[str, str], gate_options: GateOptions, output: Output) -> NoReturn:
     from regress.gate.counts import compare_counts, parse_count
     from regress.reports.gate import gate_report
 
-    row = compare_counts(parse_count(counts[0]), parse_count(counts[1]), terms)
-    output.deliver(gate_report(Summary(*counts, terms, [row]), lambda row, terms: None))
+    row = compare_counts(parse_count(counts[0]), parse_count(counts[1]), gate_options)
+    output.deliver(gate_report(GateSummary(*counts, [row], gate_options.tolerance)))
 
 
 def _one_case(suite: str, option: str, expression: str) -> Case:

@@ -3,7 +3,7 @@ import click
 from regress.cli import gating, options
 from regress.cli.output import Output
 from regress.engine.settings import Settings
-from regress.gate.summary import Terms
+from regress.gate.summary import GateOptions
 
 
 @click.command("gate")
@@ -32,7 +32,7 @@ def command(
     Each case runs on both in interleaved pairs, until a regression is shown or a rise as large as the
     tolerance is excluded. A known flake does not block. The chance of any false alarm is at most 5%.
     """
-    from regress.gate.driver import Contender
+    from regress.gate.driver import GateSide
     from regress.suite.loading import load_cases
     from regress.toolchains.resolve import check_spelling, resolve_toolchain
 
@@ -40,6 +40,6 @@ def command(
     for spelling in (baseline, candidate):
         check_spelling(spelling)
     before, after = resolve_toolchain(baseline), resolve_toolchain(candidate)
-    sides = Contender(before.name, cases, before), Contender(after.name, cases, after)
-    terms = Terms(tolerance, max_runs, metric_threshold)
-    gating.deliver_gate("gate", sides, terms, settings, output, lambda row: {"select": row.case})
+    sides = GateSide(before.name, cases, before), GateSide(after.name, cases, after)
+    gate_options = GateOptions(tolerance, max_runs, metric_threshold)
+    gating.deliver_gate("gate", sides, gate_options, settings, output, lambda row: {"select": row.case})

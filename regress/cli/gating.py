@@ -9,13 +9,13 @@ import click
 from regress.cli.output import Output, watched_session
 from regress.cli.values import COUNT, RATE
 from regress.engine.settings import Settings
-from regress.gate.summary import Row, Terms
+from regress.gate.summary import GateOptions, Row
 
 if TYPE_CHECKING:
-    from regress.gate.driver import Contender
+    from regress.gate.driver import GateSide
 
-_DEFAULT = Terms()
-# A follow-up is a run of its own, and must not overwrite this one's report.
+_DEFAULT = GateOptions()
+# The command that confirms a suspect starts a new run, and must not overwrite this run's reports.
 _NOT_REPEATED = frozenset({"resume", "seed", "budget", "as_json", "format_name", "markdown", "junit"})
 
 tolerance_option = click.option(
@@ -38,14 +38,14 @@ max_runs_option = click.option(
     default=_DEFAULT.max_runs,
     show_default=True,
     metavar="N",
-    help="A side, for each case.",
+    help="The most attempts on each side, for each case.",
 )
 
 
 def deliver_gate(
     kind: str,
-    sides: "tuple[Contender, Contender]",
-    terms: Terms,
+    sides: "tuple[GateSide, GateSide]",
+    options: GateOptions,
     settings: Settings,
     output: Output,
     selection: Callable[[Row], dict[str, Any]] = lambda row: {},
@@ -54,16 +54,17 @@ def deliver_gate(
     from regress.gate.driver import run_gate
     from regress.reports.gate import gate_report
 
-    def command_to_settle(row: Row, finer: Terms) -> str:
+    def rerun_command(row: Row, finer: GateOptions) -> str:
         return _same_command(tolerance=finer.tolerance, max_runs=finer.max_runs, **selection(row))
 
     with watched_session(kind, settings) as session:
-        report = gate_report(run_gate(session, *sides, terms), command_to_settle)
+        report = gate_report(run_gate(session, *sides, options, rerun_command), [side.toolchain for side in sides])
         session.finish(report.data)
     output.deliver(report)
 
 
 def _same_command(**changes: Any) -> str:
+    """The command line that the user typed, with these options changed."""
     context = click.get_current_context()
     words = context.command_path.split()
     for parameter in context.command.params:

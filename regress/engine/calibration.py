@@ -38,7 +38,7 @@ def needs_calibration(job: Job) -> bool:
 
 
 def commonest_outputs(job: Job, attempts: Sequence[Attempt], needed: int) -> str | None:
-    """The blob that holds them, or NO_MAJORITY. None where too few runs gave outputs, and those agree."""
+    """Returns their blob, NO_MAJORITY if the outputs disagree, or None if too few runs gave outputs."""
     from regress.suite.data import read_workload
     from regress.suite.judging import commonest
 

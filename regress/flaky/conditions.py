@@ -23,9 +23,9 @@ class Explanation(Record):
 
 
 def explain(cases: Iterable[tuple[Params, str | None]]) -> list[Explanation]:
-    """From each case's params and its commonest signature (None if it passed), commonest signature first.
+    """Takes each case's params and its commonest signature, or None if it passed. The largest group comes first.
 
-    Give it cases that ran, and that were declared together, so that they share their params.
+    The cases must have run, and must come from one `[[cases]]` table, so that they share their params.
     """
     by_signature: dict[str | None, list[_Row]] = defaultdict(list)
     values: dict[str, dict[str, Param]] = defaultdict(dict)

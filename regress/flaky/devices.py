@@ -21,7 +21,7 @@ class OddDevice(Record):
 
 
 def odd_device(counts: Mapping[str, Count]) -> OddDevice | None:
-    """From each device's hits and runs. Of just two devices, the odd one is the one that hits more."""
+    """Takes each device's hits and runs. If there are only two devices, the odd one is the one that hits more."""
     used = {device: count for device, count in counts.items() if count[1]}
     if len(used) < 2:
         return None

@@ -11,7 +11,7 @@ def chance_of_excess(first: Count, second: Count) -> float:
     all_hits = hits + other_hits
     if hits <= max(0, all_hits - other_runs):
         return 1.0
-    if hits * other_runs < other_hits * runs:  # Sum the small tail, whose terms shrink from the first.
+    if hits * other_runs < other_hits * runs:  # Sum the smaller tail, as its terms only shrink.
         return 1 - chance_of_excess((other_hits + 1, other_runs), (hits - 1, runs))
     term = math.exp(
         _log_choose(runs, hits) + _log_choose(other_runs, other_hits) - _log_choose(runs + other_runs, all_hits)

@@ -10,8 +10,11 @@ from regress.model import Record
 
 ALPHA = 0.05
 SMALLEST_RATE = 1e-9  # Excluding less than this takes billions of runs.
-_PRECISION = 1e-9  # In log-odds, and so relative to the rate.
+_PRECISION = 1e-9  # This is in log-odds, so the error is relative to the rate.
 _MAX_NEWTON_STEPS = 60  # Five are usual. At huge counts rounding can keep the last step above the precision.
+
+
+IntervalMethod = Literal["clopper-pearson", "anytime"]
 
 
 class Rate(Record):
@@ -19,7 +22,7 @@ class Rate(Record):
     runs: int
     low: float
     high: float
-    method: Literal["clopper-pearson", "anytime"]
+    method: IntervalMethod
 
 
 @lru_cache(maxsize=4096)
@@ -94,7 +97,7 @@ def log_beta(a: float, b: float) -> float:
 
 
 def _anytime_low(hits: int, runs: int) -> float:
-    """Where the likelihood falls to alpha times its mean under Jeffreys' prior."""
+    """The lowest rate whose likelihood is at least alpha times the mean likelihood under Jeffreys' prior."""
     if not hits:
         return 0.0
     floor = log_beta(hits + 0.5, runs - hits + 0.5) - math.log(math.pi / ALPHA)
@@ -106,7 +109,7 @@ def _anytime_low(hits: int, runs: int) -> float:
 
 
 def _clopper_pearson_low(hits: int, runs: int) -> float:
-    """Where the chance of this many hits or more falls to half of alpha."""
+    """The rate at which the chance of this many hits or more is half of alpha."""
     if not hits:
         return 0.0
     a, b = hits, runs - hits + 1

@@ -1,4 +1,4 @@
-"""Sequential tests on pairs of attempts. They may be looked at after every pair (docs/statistics.md)."""
+"""Sequential tests on pairs of attempts, which docs/statistics.md describes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,24 +6,25 @@ from functools import lru_cache
 
 from regress.flaky.intervals import ALPHA
 
-# The share of unequal pairs that the candidate loses: from a slight rise to a new failure.
+# The alternatives that the test of a regression mixes: the share of unequal pairs that the candidate loses.
 _LOSS_SHARES = (0.6, 0.75, 0.9, 0.99)
-# From the bet that suits a case that hits half the time, to the one that suits a clean case.
+# The weights of four bet sizes, which are tuned for hit rates from 50% down to 0.
 _BET_WEIGHTS = (0.25, 0.2, 0.15, 0.4)
-_BOLDEST_STAKE = 0.99  # Staking everything could never recover from one loss.
+_LARGEST_BET = 0.99  # A bet of everything could never recover from one loss.
 FURTHEST_ESTIMATE = 10**9
 
-# A test at one count, fixed beforehand, is sharper than any that may stop at will. So a fifth of alpha is
-# kept for one look at the default limit, which decides most of the very flaky cases still open by then.
+# A test at a count that was fixed beforehand is sharper than one that may stop at any time. So a fifth of alpha is
+# kept for one such test at the default limit, which decides most of the very flaky cases that are still open then.
+# That test is not anytime-valid, and it rests on a normal approximation.
 FIXED_LOOK = 1000
 _FIXED_LOOK_Z = 2.33  # One-sided, at 1%.
-_FEWEST_FOR_NORMAL = 100  # Unequal pairs, before their mean is taken to be normal.
+_FEWEST_FOR_NORMAL = 100  # The unequal pairs that the normal approximation needs.
 _LOG_WEALTH_NEEDED = -math.log(0.8 * ALPHA)
 
 
 @lru_cache(maxsize=4096)
 def log_evidence_of_losing(losses: float, wins: float) -> float:
-    """Against "an unequal pair is lost at most half the time". It passes 1/x with a chance of at most x."""
+    """The log of an e-value. If losses are no likelier than wins, it ever passes 1/x with a chance of at most x."""
     logs = [losses * math.log(2 * share) + wins * math.log(2 - 2 * share) for share in _LOSS_SHARES]
     return _log_mixture(logs, [1 / len(logs)] * len(logs))
 
@@ -37,16 +38,16 @@ class RiseExclusion:
 
     def __init__(self, tolerance: float) -> None:
         self._tolerance = tolerance
-        timid = min(2 * tolerance, 1.0)
+        smallest = min(2 * tolerance, 1.0)
         last = len(_BET_WEIGHTS) - 1
-        self._bets = [_BOLDEST_STAKE * timid ** (1 - i / last) / (1 - tolerance) for i in range(last + 1)]
+        self._bets = [_LARGEST_BET * smallest ** (1 - i / last) / (1 - tolerance) for i in range(last + 1)]
         self._log_wealth = [0.0] * len(self._bets)
         self._pairs = self._sum = self._sum_of_squares = 0.0
         self.excluded = False
 
     @classmethod
     def after(cls, tolerance: float, losses: float, pairs: float) -> "RiseExclusion":
-        """As it stands after that many pairs, in which the baseline never hit."""
+        """The test after this many pairs, in which the candidate hit `losses` times and the baseline never did."""
         exclusion = cls(tolerance)
         exclusion.add(1, losses)
         exclusion.add(0, pairs - losses)
@@ -64,7 +65,7 @@ class RiseExclusion:
         self.excluded = self.excluded or self.would_exclude(1.0) or self._passes_fixed_look()
 
     def would_exclude(self, growth: float) -> bool:
-        """Whether that many times these pairs would do it."""
+        """Whether the rise would be excluded after `growth` times as many pairs like these."""
         if max(self._log_wealth) * growth < _LOG_WEALTH_NEEDED:
             return False
         return _log_mixture([each * growth for each in self._log_wealth], _BET_WEIGHTS) >= _LOG_WEALTH_NEEDED

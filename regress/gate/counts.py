@@ -3,11 +3,14 @@
 import math
 import re
 
+from msgspec.structs import asdict
+
 from regress.errors import InputError
 from regress.flaky.fisher import Count, chance_of_difference
 from regress.flaky.intervals import ALPHA, rate_of
 from regress.flaky.paired import least_count
-from regress.gate.summary import Kind, Row, Ruling, SideSummary, Terms, accepted, points, regressed, undecided
+from regress.gate.summary import Decision, GateOptions, Kind, Row, SideSummary, points, regressed, undecided
+from regress.model import Verdict
 
 MAX_COUNT = 10**10  # Past this, rounding in the exact tests starts to show.
 
@@ -24,33 +27,32 @@ def parse_count(text: str) -> Count:
     return hits, runs
 
 
-def compare_counts(baseline: Count, candidate: Count, terms: Terms) -> Row:
-    ruling = _ruling(baseline, candidate, terms.tolerance)
-    is_accepted = ruling is not None and ruling.change != "regressed"
-    open_question = f"a rise of {points(terms.tolerance)} is neither shown nor excluded"
+def compare_counts(baseline: Count, candidate: Count, options: GateOptions) -> Row:
+    decision = _decide(baseline, candidate, options.tolerance)
+    is_accepted = decision is not None and decision.change != "regressed"
     return Row(
+        **asdict(decision or undecided("there are too few runs to tell whether the hit rate rose")),
         case="counts",
-        test="",
-        ruling=ruling or undecided(f"{open_question} {_p_value(baseline, candidate)}"),
         baseline=_side(baseline),
         candidate=_side(candidate),
         suspect=is_accepted and candidate[0] > 0 and not baseline[0],
-        excluded_rise=terms.tolerance if _highest_rise(baseline, candidate) < terms.tolerance else None,
-        runs_needed=None if ruling else _runs_needed(baseline, candidate, terms.tolerance),
+        excluded_rise=options.tolerance if _highest_rise(baseline, candidate) < options.tolerance else None,
+        runs_needed=None if decision else _runs_needed(baseline, candidate, options.tolerance),
     )
 
 
-def _ruling(baseline: Count, candidate: Count, tolerance: float) -> Ruling | None:
-    p_value = _p_value(baseline, candidate)
-    if chance_of_difference(baseline, candidate) <= ALPHA:
+def _decide(baseline: Count, candidate: Count, tolerance: float) -> Decision | None:
+    chance = chance_of_difference(baseline, candidate)
+    if chance <= ALPHA:
+        by_more_than_chance = f"than the baseline, by more than chance (p = {chance:.3g})"
         if candidate[0] * baseline[1] > baseline[0] * candidate[1]:
             kind = Kind.FLAKIER if baseline[0] else Kind.NEWLY_FAILING
-            return regressed(kind, f"the candidate hits more often than the baseline {p_value}")
+            return regressed(kind, f"the candidate hits more often {by_more_than_chance}")
         kind = Kind.KNOWN if candidate[0] else Kind.FIXED
-        return accepted("improved", kind, f"the candidate hits less often than the baseline {p_value}")
+        return Decision("improved", kind, f"the candidate hits less often {by_more_than_chance}")
     if _highest_rise(baseline, candidate) < tolerance:
         kind = Kind.KNOWN if baseline[0] else Kind.UNCHANGED
-        return accepted("unchanged", kind, f"a rise of {points(tolerance)} is excluded {p_value}")
+        return Decision("unchanged", kind, f"a rise of {points(tolerance)} is excluded")
     return None
 
 
@@ -65,14 +67,10 @@ def _runs_needed(baseline: Count, candidate: Count, tolerance: float) -> int | N
     def grown(count: Count, more: int) -> Count:
         return round(count[0] * (count[1] + more) / count[1]), count[1] + more
 
-    return least_count(lambda more: bool(_ruling(grown(baseline, more), grown(candidate, more), tolerance)))
-
-
-def _p_value(baseline: Count, candidate: Count) -> str:
-    return f"(Fisher's exact test: p = {chance_of_difference(baseline, candidate):.3g})"
+    return least_count(lambda more: bool(_decide(grown(baseline, more), grown(candidate, more), tolerance)))
 
 
 def _side(count: Count) -> SideSummary:
     hits, runs = count
-    verdict = "pass" if not hits else "fail" if hits == runs else "flaky"
-    return SideSummary(rate_of(hits, runs, fixed=True), verdict, attempts=runs)
+    verdict = {0: Verdict.PASS, runs: Verdict.FAIL}.get(hits, Verdict.FLAKY)
+    return SideSummary.of_rate(rate_of(hits, runs, fixed=True), verdict=verdict, attempts=runs)

@@ -1,9 +1,10 @@
 """Whether two jobs would do the very same thing, so that comparing them could only measure chance."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from regress.model import Command, Job, StaticCheck
+from regress.model import Command, Job
 
 _SIDE_VARIABLES = re.compile(r"REGRESS_(CC|TOOLCHAIN|BUILD_DIR)")
 
@@ -18,7 +19,20 @@ def runs_identically(baseline: Job, candidate: Job) -> bool:
     return _surroundings(baseline) == _surroundings(candidate)
 
 
-def seems_one_binary(baseline: Job, candidate: Job) -> bool:
+def same_binary_warnings(pairs: Sequence[tuple[Job, Job]]) -> tuple[str, ...]:
+    cases = [candidate.request.case.id for baseline, candidate in pairs if _seems_one_binary(baseline, candidate)]
+    if not cases:
+        return ()
+    names = cases[0] + (f" and {len(cases) - 1:,} more" if cases[1:] else "")
+    if pairs[0][0].request.toolchain.digest == pairs[0][1].request.toolchain.digest:
+        return (f"both sides run the same binary in {names}, with the same toolchain",)
+    return (
+        f"both sides run the same binary in {names}, unless the command itself reads $REGRESS_CC or "
+        "$REGRESS_TOOLCHAIN. To compare compilers, give the case a `build` step that writes to $REGRESS_BUILD_DIR",
+    )
+
+
+def _seems_one_binary(baseline: Job, candidate: Job) -> bool:
     """Whether nothing that regress can see makes a command differ between the sides."""
     case = candidate.request.case
     if baseline.settled or candidate.settled or not isinstance(case.body, Command):
@@ -37,8 +51,9 @@ def seems_one_binary(baseline: Job, candidate: Job) -> bool:
 
 
 def _surroundings(job: Job) -> tuple[object, ...]:
+    """Everything but the machine code that can change the job's results."""
     request, toolchain = job.request, job.request.toolchain
-    on_gpu = not (job.simulated or isinstance(request.case.body, StaticCheck))
+    on_gpu = not (job.simulated or request.case.is_static)
     return (
         request.case,
         request.runner,

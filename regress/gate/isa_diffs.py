@@ -13,21 +13,20 @@ from regress.model import Command, Job
 MAX_DIFF_LINES = 2000  # Each diff is stored with the run, and nobody reads further.
 
 
-def with_isa_diff(row: Row) -> Row:
-    assert row.jobs is not None
-    if has_identical_code(*row.jobs):
+def with_isa_diff(row: Row, baseline: Job, candidate: Job) -> Row:
+    if has_identical_code(baseline, candidate):
         note = "both sides have identical code, so only how it is run differs"
-        return replace(row, identical_code=True, notes=(*row.notes, note)) if row.candidate.attempts else row
-    body = row.jobs[1].request.case.body
-    changed = row.ruling.change in ("regressed", "improved") or any(each.ratio != 1 for each in row.metrics)
+        return replace(row.with_note(note), identical_code=True) if row.candidate.attempts else row
+    body = candidate.request.case.body
+    changed = row.change in ("regressed", "improved") or any(each.ratio != 1 for each in row.metrics)
     if not (changed or row.suspect) or isinstance(body, Command):
         return row
-    if not all("artifact" in job.request.blobs and job.request.toolchain.objdump for job in row.jobs):
+    if not all("artifact" in job.request.blobs and job.request.toolchain.objdump for job in (baseline, candidate)):
         return row
     try:
-        return replace(row, isa_diff=_diff(_listing(row.jobs[0]), _listing(row.jobs[1]), body.entry))
-    except MachineError as error:  # The decision stands without it.
-        return replace(row, notes=(*row.notes, f"there is no ISA diff: {error}"))
+        return replace(row, isa_diff=_diff(_listing(baseline), _listing(candidate), body.entry))
+    except MachineError as error:  # The decision does not depend on the diff.
+        return row.with_note(f"there is no ISA diff: {error}")
 
 
 def _listing(job: Job) -> str:

@@ -9,7 +9,7 @@ from regress.flaky.intervals import ALPHA
 from regress.flaky.paired import RiseExclusion, least_count, loses, median_interval
 from regress.gate.summary import MetricChange, MetricStatus
 from regress.isa.measures import trend_of
-from regress.model import Case, Command, Metric, Record, StaticCheck
+from regress.model import Case, Command, Metric, Record
 
 _HIGHER_IS_BETTER = re.compile(r"(flops|[gtm]bps|[gtm]b[_/](per_)?s|bandwidth|throughput)$", re.IGNORECASE)
 _LOWER_IS_BETTER = re.compile(r"(^|[^a-z])([num]s|seconds|time|latency|cycles)$", re.IGNORECASE)
@@ -20,14 +20,14 @@ _ERROR_NORM_SLACK = 1e-6
 
 
 class MetricRule(Record):
-    better: Literal["higher", "lower"] | None  # None: it is shown, and never decides anything.
+    better: Literal["higher", "lower"] | None  # A metric with no direction is shown, but not gated.
     threshold: float
     slack: float = 0.0  # A change no greater than this never counts, whatever its ratio.
     is_error_norm: bool = False  # It measures correctness, so a rise in only some runs is a regression too.
 
 
 def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
-    if isinstance(case.body, StaticCheck):
+    if case.is_static:
         trend = trend_of(name)
         return MetricRule(trend.better, threshold, trend.slack)
     declared = case.body.metrics.get(name, Metric()) if isinstance(case.body, Command) else Metric()
@@ -44,13 +44,13 @@ def rule_for(case: Case, name: str, threshold: float) -> MetricRule:
 
 
 class MetricComparison:
-    """Sign tests on the pairs, so that one slow outlier is one vote, whatever its size."""
+    """Counts the pairs in which the metric is worse, so that one slow outlier counts only once."""
 
     def __init__(self, name: str, rule: MetricRule, alpha: float, tolerance: float) -> None:
         self.name, self.rule, self._alpha = name, rule, alpha
-        self._rise = RiseExclusion(tolerance)  # For an error norm: in the share of pairs where it is worse.
+        self._rise = RiseExclusion(tolerance)  # Only for an error norm.
         self._pairs: list[tuple[float, float]] = []
-        self._worse = self._better = 0  # Pairs beyond the threshold.
+        self._worse = self._better = 0  # The pairs in which it moved by more than the threshold.
         self._steady = True
         self._shown_worse = self._shown_within = False
 

@@ -4,38 +4,40 @@ from collections import deque
 from collections.abc import Sequence
 
 from regress.flaky.intervals import ALPHA
-from regress.gate.contest import Contest
-from regress.gate.summary import Row, Terms
+from regress.gate.paired_case import PairedCase
+from regress.gate.summary import GateOptions, Row
 from regress.model import Attempt, Job, Order
 
 
 class GatePolicy:
-    """Goes round the undecided cases, a pair at a time. They share one chance of a false alarm."""
+    """The undecided cases take turns, a pair at a time. The chance of a false alarm is divided among them."""
 
-    def __init__(self, pairs: Sequence[tuple[Job, Job]], terms: Terms, seed: int = 0) -> None:
-        self._contests = [Contest(*pair, terms, ALPHA / len(pairs), seed) for pair in pairs]
-        self._by_job = {job.key: contest for pair, contest in zip(pairs, self._contests, strict=True) for job in pair}
-        self._queue = deque(self._contests)
+    def __init__(self, pairs: Sequence[tuple[Job, Job]], options: GateOptions, seed: int = 0) -> None:
+        self._cases = [PairedCase(*pair, options, ALPHA / len(pairs), seed) for pair in pairs]
+        self._by_job = {job.key: case for pair, case in zip(pairs, self._cases, strict=True) for job in pair}
+        self._queue = deque(self._cases)
         self._queued = set(self._queue)
 
     def next_order(self) -> Order | None:
         while self._queue:
-            contest = self._queue.popleft()
-            if contest.is_ready:
-                self._queue.append(contest)
-                return contest.next_order()
-            self._queued.remove(contest)
+            case = self._queue.popleft()
+            if case.is_ready:
+                self._queue.append(case)
+                return case.next_order()
+            self._queued.remove(case)
         return None
 
     def observe(self, attempt: Attempt) -> None:
-        contest = self._by_job[attempt.job]
-        contest.observe(attempt)
-        if contest not in self._queued and contest.is_ready:
-            self._queued.add(contest)
-            self._queue.append(contest)
+        case = self._by_job[attempt.job]
+        case.observe(attempt)
+        if case not in self._queued and case.is_ready:
+            self._queued.add(case)
+            self._queue.append(case)
 
     def status(self) -> str:
-        return f"{sum(not contest.is_open for contest in self._contests)} of {len(self._contests)} cases done"
+        counts = [case.progress() for case in self._cases]
+        done, total = sum(done for done, _ in counts), sum(total for _, total in counts)
+        return f"{done:,} of {total:,} {'tests' if total > len(counts) else 'cases'} done"
 
     def rows(self) -> list[Row]:
-        return [row for contest in self._contests for row in contest.rows()]
+        return [row for case in self._cases for row in case.rows()]

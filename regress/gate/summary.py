@@ -1,4 +1,4 @@
-"""What a gate is asked, and what it found."""
+"""The options of a gate, and what it found. A summary has the shape of the JSON, so a stored report loads into it."""
 
 from enum import StrEnum
 from typing import Any, Literal
@@ -6,24 +6,25 @@ from typing import Any, Literal
 import msgspec
 
 from regress.errors import ExitCode, gravest
-from regress.flaky.intervals import Rate, percent
-from regress.model import Job, Record
+from regress.flaky.conditions import Explanation
+from regress.flaky.intervals import IntervalMethod, Rate, percent
+from regress.isa.findings import Finding
+from regress.model import Record, Verdict
 
 BASELINE, CANDIDATE = "baseline", "candidate"
 
 Change = Literal["regressed", "improved", "unchanged", "inconclusive"]
-Decision = Literal["accept", "reject", "inconclusive"]
 MetricStatus = Literal["worse", "cost_of_correctness", "better", "within_threshold", "undecided", "not_gated"]
 
 
-class Terms(Record):
+class GateOptions(Record):
     tolerance: float = 0.10  # The rise in a hit rate that must be excluded.
-    max_runs: int = 1000  # A side, for each case.
+    max_runs: int = 1000  # On each side, for each case.
     metric_threshold: float = 0.05  # For a metric whose suite gives none.
 
 
 class Kind(StrEnum):
-    """In the order of a report."""
+    """The kinds of change, in the order in which a report lists them."""
 
     NO_LONGER_BUILDS = "no_longer_builds"
     NO_LONGER_RUNS = "no_longer_runs"
@@ -43,23 +44,34 @@ class Kind(StrEnum):
         return self.replace("_", " ")
 
 
-class Ruling(Record):
+class EarlyStop(StrEnum):
+    BUDGET = "the budget ran out"
+    INTERRUPTED = "it was interrupted"
+    NO_DEVICE = "no device was left"
+
+
+class Decision(Record, omit_defaults=False):
+    """What the gate concluded about one test."""
+
     change: Change
     kind: Kind
     reason: str
-    exit_code: ExitCode | None  # None: it was skipped on both sides, and has no say.
+    skipped: bool = False  # Both sides skip the test, so it does not affect the gate's decision.
+    machine_fault: bool = False  # The test is undecided because the machine failed.
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.change == "inconclusive":
+            return ExitCode.BROKEN if self.machine_fault else ExitCode.NO_ANSWER
+        return ExitCode.FINDING if self.change == "regressed" else ExitCode.OK
 
 
-def regressed(kind: Kind, reason: str) -> Ruling:
-    return Ruling("regressed", kind, reason, ExitCode.FINDING)
+def regressed(kind: Kind, reason: str) -> Decision:
+    return Decision("regressed", kind, reason)
 
 
-def accepted(change: Change, kind: Kind, reason: str) -> Ruling:
-    return Ruling(change, kind, reason, ExitCode.OK)
-
-
-def undecided(reason: str, exit_code: ExitCode | None = ExitCode.NO_ANSWER) -> Ruling:
-    return Ruling("inconclusive", Kind.UNDECIDED, reason, exit_code)
+def undecided(reason: str, *, skipped: bool = False, machine_fault: bool = False) -> Decision:
+    return Decision("inconclusive", Kind.UNDECIDED, reason, skipped, machine_fault)
 
 
 def points(rise: float) -> str:
@@ -67,84 +79,129 @@ def points(rise: float) -> str:
     return "1 point" if number == "1" else f"{number} points"
 
 
-class SideSummary(Record):
-    rate: Rate
-    verdict: str | None = None  # None: it was not run.
+class SideSummary(Record, omit_defaults=False):
+    """The results of one test on one side. The defaults describe a side that was not run."""
+
+    runs: int = 0
+    hits: int = 0
+    interval: tuple[float, float] = (0.0, 1.0)
+    interval_method: IntervalMethod = "anytime"
+    verdict: Verdict | None = None
     attempts: int = 0  # Fewer than the runs where a program counts trials of its own.
     seconds: float = 0.0
     outcomes: dict[str, int] = msgspec.field(default_factory=dict)
     signatures: dict[str, int] = msgspec.field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    case: str | None = None  # Bare counts have no case, toolchain or runner.
+    toolchain: str | None = None
+    runner: str | None = None
+    simulated: bool = False
+
+    @classmethod
+    def of_rate(cls, rate: Rate, **fields: Any) -> "SideSummary":
+        return cls(rate.runs, rate.hits, (rate.low, rate.high), rate.method, **fields)
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.hits, self.runs, *self.interval, self.interval_method)
 
 
-class MetricChange(msgspec.Struct, frozen=True):
+class MetricChange(Record):
     name: str
-    baseline: float | None  # The medians. None where one is not finite.
+    baseline: float | None  # The median, or None if that is not finite.
     candidate: float | None
-    ratio: float | None  # The median of the pairs' ratios. None from zero.
+    ratio: float | None  # The median of the pairs' ratios, or None for a change from zero.
     interval: tuple[float, float] | None
     better: Literal["higher", "lower"] | None
     threshold: float
     status: MetricStatus
 
 
-class Example(Record):
-    """The candidate's build error or a hit, with a signature that the baseline lacks if there is one."""
+class Example(Record, omit_defaults=False):
+    """One failure of the candidate. Where possible, it has a signature that the baseline lacks."""
 
     message: str
-    number: int
-    attempt: int | None = None  # Its id, for `regress show`.
+    number: int = 0  # The attempt's number within its job.
+    attempt: int | None = None  # The attempt's id, for `regress show`.
 
 
-class Row(Record):
-    """One case, or one test inside it."""
+class Row(Decision, kw_only=True):
+    """The decision on one case, or on one test inside it, with the evidence."""
 
     case: str
-    test: str
-    ruling: Ruling
-    baseline: SideSummary
-    candidate: SideSummary
-    suspect: bool = False
+    test: str = ""
+    suite: str = ""
+    baseline: SideSummary = SideSummary()
+    candidate: SideSummary = SideSummary()
+    suspect: bool = False  # It was accepted, but only the candidate hit.
     excluded_rise: float | None = None
-    runs_needed: int | None = None  # Further runs a side, if the rates stay as they are.
+    runs_needed: int | None = None  # Further runs on each side, if the rates stay as they are.
+    settle_command: str | None = None  # Runs a suspect again, with a finer tolerance.
+    static: bool = False
     deterministic: bool = False
     identical_code: bool = False
     metrics: tuple[MetricChange, ...] = ()
-    new_findings: tuple[dict[str, Any], ...] = ()
-    fixed_findings: tuple[dict[str, Any], ...] = ()
+    new_findings: tuple[Finding, ...] = ()
+    fixed_findings: tuple[Finding, ...] = ()
     example: Example | None = None
     notes: tuple[str, ...] = ()
-    jobs: tuple[Job, Job] | None = None  # None for bare counts.
     isa_diff: str = ""
 
     @property
     def name(self) -> str:
         return f"{self.case} {self.test}".rstrip()
 
+    def with_note(self, note: str) -> "Row":
+        return msgspec.structs.replace(self, notes=(*self.notes, note))
 
-class Summary(Record):
+
+class Conditions(Record):
+    """The params that separate the regressed cases of one `[[cases]]` table from its other cases."""
+
+    table: str
+    explanations: list[Explanation]
+
+
+class GateSummary(Record, omit_defaults=False):
+    """`msgspec.convert(report, GateSummary)` loads the stored report of any release."""
+
     baseline: str
     candidate: str
-    terms: Terms
-    rows: list[Row]
-    run: int | None = None  # None for bare counts.
+    results: list[Row]
+    tolerance: float = GateOptions().tolerance
+    max_runs: int = GateOptions().max_runs
+    run: int | None = None  # Bare counts are not stored, and so have no run and no seed.
     seed: int | None = None
-    stopped: str = ""  # Why the run ended before the gate was done.
-    stop_code: ExitCode | None = None
+    stopped: EarlyStop | None = None
+    conditions: tuple[Conditions, ...] = ()
     warnings: tuple[str, ...] = ()
-    machine_faults: int = 0  # They are no evidence and leave the decision alone, but someone has to hear of them.
+    bisect_command: str | None = None  # Follows the first regression.
+    machine_faults: int = 0  # They do not change the decision, but they do change the exit code.
+    commit: str | None = None  # These three are the fields of `regress.db.origin.Origin`.
+    dirty: bool | None = None
+    ci_url: str | None = None
 
     @property
     def exit_code(self) -> ExitCode:
-        machine = ExitCode.BROKEN if self.machine_faults else ExitCode.OK
-        return gravest([self._rows_code, self.stop_code or ExitCode.OK, machine])
+        if self.stopped is EarlyStop.INTERRUPTED:
+            return ExitCode.INTERRUPTED
+        is_broken = self.machine_faults or self.stopped is EarlyStop.NO_DEVICE
+        return gravest([self._exit_code_of_rows, ExitCode.BROKEN if is_broken else ExitCode.OK])
 
     @property
-    def decision(self) -> Decision:
-        if self._rows_code is ExitCode.FINDING:
+    def decision(self) -> Literal["accept", "reject", "inconclusive"]:
+        if self._exit_code_of_rows is ExitCode.FINDING:
             return "reject"
-        return "accept" if self._rows_code is ExitCode.OK and not self.stop_code else "inconclusive"
+        is_accepted = self._exit_code_of_rows is ExitCode.OK and self.stopped in (None, EarlyStop.BUDGET)
+        return "accept" if is_accepted else "inconclusive"
 
     @property
-    def _rows_code(self) -> ExitCode:
-        return gravest(row.ruling.exit_code for row in self.rows if row.ruling.exit_code is not None)
+    def _exit_code_of_rows(self) -> ExitCode:
+        return gravest(row.exit_code for row in self.results if not row.skipped)
+
+    def as_json(self) -> dict[str, Any]:
+        data = {"decision": self.decision, **msgspec.to_builtins(self)}
+        for row in data["results"]:
+            if not row["test"]:
+                del row["test"]
+        return data

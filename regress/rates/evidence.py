@@ -1,4 +1,4 @@
-"""What a job's attempts add up to, in memory that does not grow with their number."""
+"""Sums up a job's attempts, in memory that does not grow with their number."""
 
 import math
 from collections import Counter, defaultdict
@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from regress.flaky.counter import HitCounter
 from regress.model import Attempt, Job, Outcome, Result, Tally
 
-MAX_FINDINGS = 100  # For one test. A message with a random word in it would make a new one each time.
+MAX_SIGNATURES = 100  # For one test. A message with a random word in it would make a new one each time.
 
 
-class Finding:
-    """The first result with one signature, or with one reason for not running."""
+class ResultGroup:
+    """The results that share a signature, or a reason for not running. Only the first is kept."""
 
     def __init__(self, result: Result, number: int) -> None:
         self.result = result
@@ -18,7 +18,7 @@ class Finding:
         self.count = 0
 
 
-class Spread:
+class MetricRange:
     def __init__(self) -> None:
         self.count = 0
         self.total = 0.0
@@ -30,14 +30,14 @@ class Spread:
         self.low, self.high = min(self.low, value), max(self.high, value)
 
 
-class Evidence:
-    """Of a case, or of one test inside it."""
+class TestEvidence:
+    """The totals of a case, or of one test inside it."""
 
     def __init__(self) -> None:
         self.tally = Tally()
         self.counter = HitCounter()
-        self.findings: dict[tuple[Outcome, str], Finding] = {}
-        self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
+        self.groups: dict[tuple[Outcome, str], ResultGroup] = {}
+        self.metrics: defaultdict[str, MetricRange] = defaultdict(MetricRange)
         self.machine_faults = 0
         self.seconds = 0.0
 
@@ -54,8 +54,8 @@ class Evidence:
         if result.outcome is not Outcome.PASS:
             self.machine_faults += result.machine_fault
             key = result.outcome, result.signature or result.message.partition("\n")[0]
-            if key in self.findings or len(self.findings) < MAX_FINDINGS:
-                self.findings.setdefault(key, Finding(result, attempt.number)).count += 1
+            if key in self.groups or len(self.groups) < MAX_SIGNATURES:
+                self.groups.setdefault(key, ResultGroup(result, attempt.number)).count += 1
 
 
 class JobEvidence:
@@ -64,9 +64,9 @@ class JobEvidence:
         self.attempts = 0
         self.hits = 0  # Attempts in which anything hit.
         self.last_was_hit = False
-        self.fruitless = 0  # The latest attempts in a row that counted nothing.
+        self.attempts_without_a_run = 0  # The latest attempts in a row with neither a pass nor a hit.
         self.readers: Counter[str] = Counter()
-        self._tests: defaultdict[str, Evidence] = defaultdict(Evidence)
+        self._tests: defaultdict[str, TestEvidence] = defaultdict(TestEvidence)
         self._has_own_row = False
 
     def add(self, attempt: Attempt) -> None:
@@ -87,14 +87,14 @@ class JobEvidence:
         self._has_own_row |= own
         self.hits += hit
         self.last_was_hit = hit
-        self.fruitless = 0 if counted else self.fruitless + 1
+        self.attempts_without_a_run = 0 if counted else self.attempts_without_a_run + 1
 
     @property
-    def tests(self) -> dict[str, Evidence]:
-        """By name; "" is the case itself, which is there only for what no inner test accounts for."""
-        return {name: each for name, each in self._tests.items() if name or self._has_own_row} or {"": Evidence()}
+    def tests(self) -> dict[str, TestEvidence]:
+        """By name. The case itself is named "", and is included only if it had a result that belongs to no test."""
+        return {name: each for name, each in self._tests.items() if name or self._has_own_row} or {"": TestEvidence()}
 
     @property
-    def fewest_runs(self) -> int:
+    def fewest_attempts(self) -> int:
         """The attempts of the test that ran least often. Trials inside one attempt are not independent runs."""
         return min((each.counter.attempts for each in self._tests.values() if each.counter.attempts), default=0)

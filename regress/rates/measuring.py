@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from regress.engine.session import Session
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN, Case, Command, Job, Toolchain
+from regress.model import NO_TOOLCHAIN, Case, Command, Job, Record, Toolchain
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 from regress.rates.summary import RunSummary, rows_of
 
@@ -26,11 +26,15 @@ def measure(
     return summary
 
 
+class _State(Record):
+    until_budget: bool | None = None  # As the run was started. None until that has been stored.
+
+
 def _as_first_asked(session: Session, rule: StoppingRule) -> StoppingRule:
-    """A budget that is added on resume is a limit, and does not become the rule."""
-    until_budget = session.note("until budget")
+    """A budget that is added on resume only limits the run. It does not become the stopping rule."""
+    until_budget = session.load_state(_State).until_budget
     if until_budget is None:
-        session.set_note("until budget", rule.until_budget)
+        session.save_state(_State(rule.until_budget))
         return rule
     if until_budget and not rule.until_budget:
         raise InputError(f"run {session.run} ends only with its budget; give --budget beside --resume")
@@ -40,10 +44,12 @@ def _as_first_asked(session: Session, rule: StoppingRule) -> StoppingRule:
 def measure_jobs(session: Session, jobs: Sequence[Job], rule: StoppingRule, max_runs: int | None = None) -> RunSummary:
     jobs = session.calibrate(jobs)
     policy = RepeatPolicy(jobs, rule, max_runs=max_runs, slots=session.slots_for(jobs))
-    ending = session.execute(jobs, policy)
+    stop_reason = session.execute(jobs, policy)
     rows = rows_of(policy, session.attempt_id)
     readers = sorted({reader for evidence in policy.evidence for reader in evidence.readers})
-    return RunSummary(session.run, session.seed, str(session.database.path), rule, ending, rows, readers)
+    return RunSummary(
+        session.run, session.seed, str(session.database.path), rule, stop_reason, rows, readers, session.origin
+    )
 
 
 def plan_matrix(session: Session, cases: Sequence[Case], toolchains: Sequence[str]) -> list[Job]:

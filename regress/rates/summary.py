@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from regress.engine.dispatch import Ending
+from regress.db.origin import Origin
+from regress.engine.policy import StopReason
 from regress.errors import ExitCode, gravest
 from regress.flaky.conditions import Explanation, explain
 from regress.flaky.intervals import Rate
 from regress.model import HITS, Job, Outcome, Record, Result, Verdict
-from regress.rates.evidence import Evidence, JobEvidence
+from regress.rates.evidence import JobEvidence, TestEvidence
 from regress.rates.expectations import excuses, known_failures
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 
 
 class Example(Record):
-    """The first of `count` results that are alike."""
+    """The first of `count` results with the same signature."""
 
     result: Result
     count: int
@@ -55,15 +56,16 @@ class RunSummary(Record):
     seed: int
     database: str
     rule: StoppingRule
-    ending: Ending
+    stop_reason: StopReason
     rows: list[Row]
     readers: list[str]
+    origin: Origin = Origin()
 
     @property
     def exit_code(self) -> ExitCode:
         codes = [row.exit_code for row in self.rows if row.verdict is not Verdict.SKIP]
-        ended = {Ending.INTERRUPTED: [ExitCode.INTERRUPTED], Ending.NO_DEVICE: [ExitCode.BROKEN]}
-        return gravest(codes + ended.get(self.ending, []))
+        ended = {StopReason.INTERRUPTED: [ExitCode.INTERRUPTED], StopReason.NO_DEVICE: [ExitCode.BROKEN]}
+        return gravest(codes + ended.get(self.stop_reason, []))
 
     @property
     def conditions(self) -> list[Conditions]:
@@ -92,20 +94,20 @@ def rows_of(policy: RepeatPolicy, attempt_id: Callable[[tuple[str, str], int, st
 
 
 def _row(
-    whole: JobEvidence,
+    job_evidence: JobEvidence,
     test: str,
-    evidence: Evidence,
+    evidence: TestEvidence,
     policy: RepeatPolicy,
     attempt_id: Callable[[tuple[str, str], int, str], int | None],
 ) -> Row:
-    job, tally = whole.job, evidence.tally
-    findings = sorted(evidence.findings.values(), key=lambda finding: -finding.count)
-    hits = [finding for finding in findings if finding.result.outcome in HITS]
+    job, tally = job_evidence.job, evidence.tally
+    groups = sorted(evidence.groups.values(), key=lambda group: -group.count)
+    hits = [group for group in groups if group.result.outcome in HITS]
     known = known_failures(job.request.case, job.request.toolchain)
-    # Hits beyond the findings that were kept have unseen signatures, which only a blanket xfail covers.
-    all_seen = sum(finding.count for finding in hits) == sum(tally.outcomes[outcome] for outcome in HITS)
+    # If there were too many signatures to keep, only an xfail that names no signature covers them all.
+    all_seen = sum(group.count for group in hits) == sum(tally.outcomes[outcome] for outcome in HITS)
     excusing = [each for each in known if all_seen or not each.signature]
-    excused = bool(hits) and all(any(excuses(each, finding.result) for each in excusing) for finding in hits)
+    excused = bool(hits) and all(any(excuses(each, group.result) for each in excusing) for group in hits)
     complete = policy.is_met(job.key)
     return Row(
         job=job,
@@ -116,23 +118,23 @@ def _row(
         outcomes=dict(+tally.outcomes),
         exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
         # One passing test inside a binary that is known to fail is no surprise.
-        xfail=known[0].reason if known and (hits or not whole.hits) else None,
+        xfail=known[0].reason if known and (hits or not job_evidence.hits) else None,
         excused=excused,
         complete=complete,
-        examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in findings],
+        examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in groups],
         warnings=evidence.counter.warnings() + _reference_warnings(job, evidence),
         metrics={name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()},
         seconds=evidence.seconds,
     )
 
 
-def _reference_warnings(job: Job, evidence: Evidence) -> list[str]:
+def _reference_warnings(job: Job, evidence: TestEvidence) -> list[str]:
     if "calibration" in job.request.blobs and 2 * evidence.tally.outcomes[Outcome.FAIL] > evidence.tally.runs:
         return ["it has no reference and no majority of its runs agree, so the right output is unknown"]
     return []
 
 
-def _exit_code(evidence: Evidence, excused: bool, complete: bool) -> ExitCode:
+def _exit_code(evidence: TestEvidence, excused: bool, complete: bool) -> ExitCode:
     tally = evidence.tally
     if (tally.hits and not excused) or tally.outcomes[Outcome.BUILD_ERROR]:
         return ExitCode.FINDING

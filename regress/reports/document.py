@@ -1,4 +1,4 @@
-"""A report, before it takes a format. All its strings are plain text: each format does its own escaping."""
+"""The blocks of a report, which each format renders. All strings are plain text, and each format escapes them."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -49,7 +49,7 @@ class Check(Record):
 
 
 class Report(Record):
-    data: dict[str, Any]  # What `--json` prints, less its "schema".
+    data: dict[str, Any]  # What `--json` prints, without its "schema".
     blocks: list[Block]
     exit_code: ExitCode = ExitCode.OK
     checks: list[Check] = []

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from regress.flaky.intervals import ALPHA
-from regress.gate.contest import Contest
+from regress.gate.paired_case import PairedCase
 from regress.gate.policy import GatePolicy
-from regress.gate.summary import BASELINE, CANDIDATE, Summary, Terms
+from regress.gate.summary import BASELINE, CANDIDATE, GateOptions, GateSummary
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result
 
 HOST = Device("host")
@@ -64,7 +64,7 @@ def drive(policy, sources, rng, slots=1, seconds=lambda key: 1.0, budget=None):
     return steps
 
 
-def gate(cases, seed=0, terms=Terms(), slots=1, budget=None, **keys):  # noqa: B008 (a frozen record)
+def gate(cases, seed=0, options=GateOptions(), slots=1, budget=None, **keys):  # noqa: B008 (a frozen record)
     """Each case is a baseline's source and a candidate's. Returns the summary and the steps."""
     pairs, sources = [], {}
     for index, (baseline, candidate) in enumerate(cases):
@@ -74,16 +74,14 @@ def gate(cases, seed=0, terms=Terms(), slots=1, budget=None, **keys):  # noqa: B
         )
         pairs.append(pair)
         sources |= {pair[0].key: baseline, pair[1].key: candidate}
-    policy = GatePolicy(pairs, terms, seed)
+    policy = GatePolicy(pairs, options, seed)
     steps = drive(policy, sources, random.Random(seed), slots, budget=budget)
-    return Summary("old", "new", terms, policy.rows()), steps
+    return GateSummary("old", "new", policy.rows()), steps
 
 
 def one_of(cases, before, after, seed):
     """The last row of one case in a suite of that many. Cases share nothing but the chance of a false alarm."""
-    contest = Contest(job("c", BASELINE), job("c", CANDIDATE), Terms(), ALPHA / cases, seed)
-    policy = SimpleNamespace(
-        next_order=lambda: contest.next_order() if contest.is_ready else None, observe=contest.observe
-    )
+    case = PairedCase(job("c", BASELINE), job("c", CANDIDATE), GateOptions(), ALPHA / cases, seed)
+    policy = SimpleNamespace(next_order=lambda: case.next_order() if case.is_ready else None, observe=case.observe)
     drive(policy, {("c", BASELINE): before, ("c", CANDIDATE): after}, random.Random(seed))
-    return contest.rows()[-1]
+    return case.rows()[-1]

@@ -3,11 +3,11 @@ from scipy import stats
 
 from regress.errors import InputError
 from regress.gate.counts import compare_counts, parse_count
-from regress.gate.summary import Terms
+from regress.gate.summary import GateOptions
 
 
 def change(baseline, candidate):
-    return compare_counts(baseline, candidate, Terms()).ruling.change
+    return compare_counts(baseline, candidate, GateOptions()).change
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,13 @@ def test_both_errors_stay_under_five_percent(runs):
 
 
 def test_a_small_rise_that_is_shown_is_also_said_to_be_below_the_tolerance():
-    row = compare_counts((1000, 10_000), (1200, 10_000), Terms())
-    assert (row.ruling.change, row.excluded_rise) == ("regressed", 0.1)
-    assert compare_counts((0, 20), (11, 20), Terms()).excluded_rise is None
+    row = compare_counts((1000, 10_000), (1200, 10_000), GateOptions())
+    assert (row.change, row.excluded_rise) == ("regressed", 0.1)
+    assert compare_counts((0, 20), (11, 20), GateOptions()).excluded_rise is None
 
 
 def test_the_runs_still_needed_do_settle_it():
-    more = compare_counts((0, 20), (0, 20), Terms()).runs_needed
+    more = compare_counts((0, 20), (0, 20), GateOptions()).runs_needed
     assert [change((0, 20 + n), (0, 20 + n)) for n in (more - 1, more)] == ["inconclusive", "unchanged"]
 
 

@@ -1,12 +1,18 @@
 """`regress gate` through the front door: real compilers, the simulator and real processes."""
 
+import json
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 from xml.etree import ElementTree
 
+import msgspec
 import pytest
 
+from regress.gate.summary import GateSummary
 from regress.resources import shipped
+from tests.conftest import ROOT
 
 SIDES = ("--baseline", "old", "--candidate", "new")
 KERNEL = """
@@ -57,6 +63,9 @@ def test_the_real_mfma_bug_is_rejected_and_its_fix_reported(regress):
     assert back.code == 1
     assert "v_mfma_scale_f32_16x16x128_f8f6f4 can execute with some lanes off" in back.out
     assert "+\tv_mfma_scale_f32_16x16x128_f8f6f4" in back.out
+    assert (back.out.count("The machine code"), len(back.out.splitlines()) < 50) == (1, True)
+    follow_up = regress(*shlex.split(back.out.splitlines()[-1])[1:], "--json")
+    assert (follow_up.code, follow_up.json["status"]) == (0, "found")
     bump = regress("gate", suite, "--baseline", "llvm@22", "--candidate", "llvm@23", "--json")
     assert (bump.code, bump.json["decision"]) == (0, "accept")
     assert [row["kind"] for row in bump.json["results"]] == ["fixed", "fixed", "unchanged"]
@@ -140,6 +149,22 @@ def test_a_slowdown_is_rejected(regress, project):
     (row,) = done.json["results"]
     assert (done.code, row["kind"]) == (1, "metric")
     assert [metric["name"] for metric in row["metrics"] if metric["status"] == "worse"] == ["tflops"]
+    assert done.json["bisect_command"] == "regress bisect toolchains old new --suite s.toml -k s::c --metric tflops"
+
+
+def test_a_report_that_a_release_stored_loads_as_a_summary():
+    stored = 0
+    for path in (ROOT / "tests/db/released").glob("*.db"):
+        with closing(sqlite3.connect(f"file:{path}?immutable=1", uri=True)) as database:
+            for (text,) in database.execute("SELECT report FROM runs WHERE kind IN ('gate', 'compare')"):
+                summary, report = msgspec.json.decode(text, type=GateSummary), json.loads(text)
+                assert summary.decision == report["decision"]
+                assert [row.candidate.hits for row in summary.results] == [
+                    r["candidate"]["hits"] for r in report["results"]
+                ]
+                assert report["results"][0].keys() <= summary.as_json()["results"][0].keys()
+                stored += 1
+    assert stored
 
 
 def test_each_test_of_a_real_pytest_run_is_judged(regress, project, tmp_path):

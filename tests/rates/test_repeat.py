@@ -51,6 +51,7 @@ def test_the_same_seed_gives_the_same_attempts_whatever_the_slots(regress, tmp_p
     [
         (["--until-hits", 2], THIRD, 1, 6, "2/6 = 33%"),
         (["--rule-out", "10%"], "true", 0, 29, "A hit rate of 10% is ruled out"),
+        (["--rule-out", "20%"], "true", 0, 14, "0/14: the rate is below 20%"),
         (["--rule-out", "10%"], THIRD, 1, 3, "is not ruled out: it still hits"),
         (["--rule-out", "10%", "--max-runs", 5], "true", 3, 5, "that takes 29 clean runs"),
         (["--skip-on", "nothing"], "echo nothing to do", 3, 0, "Nothing was judged"),
@@ -90,6 +91,13 @@ def test_bad_input_is_one_message_and_leaves_nothing_behind(regress, tmp_path, a
     assert (done.code, set(done.json)) == (2, {"schema", "error"})
     assert said in done.json["error"]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_that_is_cut_short_folds_its_passes(regress, tmp_path):
+    (tmp_path / "s.toml").write_text(f'[[cases]]\nname = "c"\ncommand = "true"\nparams = {{ n = {list(range(70))} }}')
+    done = regress("run", "s.toml", "--max-runs", 1)
+    assert (done.code, len(done.out.splitlines()) < 10) == (3, True)
+    assert "70 more  pass     no hit in 1 run each" in done.out
 
 
 XFAILS = """

@@ -8,7 +8,7 @@ import pytest
 
 from regress.flaky.intervals import rate_of
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result
-from regress.rates.stopping import FRUITLESS_ATTEMPTS, RepeatPolicy, StoppingRule
+from regress.rates.stopping import GIVE_UP_AFTER, RepeatPolicy, StoppingRule
 
 JOB = Job(Request(Case("s::c", Command("true", "."), repeat=7), NO_TOOLCHAIN, "command"), "none")
 PASS, FAIL = Result(Outcome.PASS), Result(Outcome.FAIL)
@@ -53,7 +53,7 @@ def test_rule_out_counts_no_skip_and_waits_for_every_inner_test():
 
 def test_an_open_rule_gives_up_on_a_case_that_never_runs():
     policy, evidence = play(StoppingRule(until_hits=1), lambda: (Result(Outcome.ERROR),))
-    assert (evidence.attempts, policy.is_met(JOB.key)) == (FRUITLESS_ATTEMPTS, False)
+    assert (evidence.attempts, policy.is_met(JOB.key)) == (GIVE_UP_AFTER, False)
 
 
 def test_a_crash_at_exit_is_a_rate_over_all_attempts():

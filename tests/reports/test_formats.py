@@ -45,6 +45,16 @@ def test_no_format_passes_on_a_control_character(name):
     assert click.unstyle(text).replace("\n", "").replace("\t", "").isprintable()
 
 
+def test_a_table_fits_80_columns_and_keeps_each_name_whole(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name, prose = "suite::gemm[" + "m=128," * 9 + "]", "the program was not built for this GPU " * 4
+    rows = [(name, "regressed (newly failing)", "0/39", prose), ("short", "unchanged", "0/39", "0/39")]
+    text = click.unstyle(render("terminal", Table(("Case", "Change", "Baseline", "Candidate"), rows)))
+    assert max(map(len, text.splitlines())) <= 80
+    assert name in text.splitlines()
+    assert text.split().count("program") == 4
+
+
 def test_junit_keeps_names_and_counts():
     checks = [
         Check("g", HOSTILE[0], "failed", "first\nsecond é"),

@@ -1,4 +1,4 @@
-"""Races cases against each other for hits per second. Pure: attempts in, orders out."""
+"""The policy that finds the case with the most hits per second."""
 
 import math
 from collections import Counter, deque
@@ -8,12 +8,12 @@ from regress.flaky.counter import HitCounter
 from regress.flaky.intervals import Rate, rate_of_trials
 from regress.model import Attempt, JobKey, Order, Record, Step
 
-FIRST_ROUND = 4  # Attempts for each case: enough to time it.
-# Attempts of the leader that must have hit before cases far behind it are dropped, and before half are.
+FIRST_ROUND = 4  # Each case first gets this many attempts, which is enough to time it.
+# The hits that the leader needs before cases far behind it are dropped, and before the slower half is.
 HITS_TO_DROP, HITS_TO_HALVE = 3, 12
 
 
-class Standing(Record):
+class Score(Record):
     """One case's counts. A program that counts its own trials has more runs than attempts."""
 
     case: str
@@ -23,9 +23,9 @@ class Standing(Record):
     runs: int = 0
     hits: int = 0
     seconds_each: float = 0.0
-    signature: str = ""  # The commonest.
-    obstacle: str = ""  # Why an attempt was no trial.
-    dropped_after: int | None = None  # A round.
+    signature: str = ""  # The commonest one.
+    obstacle: str = ""  # The last skip or error.
+    dropped_after: int | None = None  # The number of its last round.
 
     def rate(self, *, fixed: bool) -> Rate:
         return rate_of_trials(self.hits, self.runs, self.attempts, fixed=fixed)
@@ -35,7 +35,7 @@ class Standing(Record):
         return self.hits / (self.attempts * self.seconds_each) if self.hits else 0.0
 
 
-class Entrant:
+class Competitor:
     def __init__(self, job: JobKey, settled: bool = False) -> None:
         self.job = job
         self.settled = settled  # Its result is known without running, so it has no rate and no speed.
@@ -47,7 +47,7 @@ class Entrant:
         self._obstacle = ""
 
     def add(self, attempt: Attempt) -> None:
-        """Of the tests inside a program, the one that hit most stands for it."""
+        """If the program has several tests, the one that hit most stands for the attempt."""
         result = max(attempt.results, key=lambda result: (result.hits, result.runs))
         if self.settled or not result.runs:
             self._obstacle = f"{result.outcome}: {result.message}".partition("\n")[0].removesuffix(": ")
@@ -60,11 +60,11 @@ class Entrant:
         if result.hits:
             self._signatures[result.signature] += 1
 
-    def standing(self) -> Standing:
+    def score(self) -> Score:
         # The first attempt pays for cold caches, which says nothing of the case.
         counter = self._counter
         seconds = self._later_seconds / (counter.attempts - 1) if counter.attempts > 1 else self._first_seconds
-        return Standing(
+        return Score(
             case=self.job[0],
             asked=self.asked,
             attempts=counter.attempts,
@@ -78,8 +78,8 @@ class Entrant:
         )
 
 
-class Race:
-    """Successive halving. Each round doubles the time that every case still in the race has had."""
+class Tournament:
+    """Successive halving. Each round doubles the time that every case that is left has had."""
 
     def __init__(
         self,
@@ -89,89 +89,89 @@ class Race:
         settled: Container[JobKey] = (),
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> None:
-        self._entrants = {job: Entrant(job, job in settled) for job in jobs}
-        self._racing = list(self._entrants.values())
+        self._competitors = {job: Competitor(job, job in settled) for job in jobs}
+        self._remaining = list(self._competitors.values())
         self._max_runs = max_runs
         self._out_of_time = out_of_time
         self._round = 1
         self._in_flight = 0
         first = min(FIRST_ROUND, max_runs)
-        self._due = deque((each, 1 if each.settled else first) for each in self._racing)
+        self._due = deque((each, 1 if each.settled else first) for each in self._remaining)
 
     def next_order(self) -> Order | None:
         if not self._due and not self._in_flight:
             self._plan_round()
         if not self._due or self._out_of_time():
             return None
-        entrant, target = self._due.popleft()
-        entrant.asked += 1
-        if entrant.asked < target:
-            self._due.append((entrant, target))
+        competitor, target = self._due.popleft()
+        competitor.asked += 1
+        if competitor.asked < target:
+            self._due.append((competitor, target))
         self._in_flight += 1
-        return (Step(entrant.job, entrant.asked - 1),)
+        return (Step(competitor.job, competitor.asked - 1),)
 
     def observe(self, attempt: Attempt) -> None:
         self._in_flight -= 1
-        entrant = self._entrants[attempt.job]
-        entrant.asked = max(entrant.asked, attempt.number + 1)  # A resumed run may have asked for more.
-        entrant.add(attempt)
+        competitor = self._competitors[attempt.job]
+        competitor.asked = max(competitor.asked, attempt.number + 1)  # A resumed run may have asked for more.
+        competitor.add(attempt)
 
     def status(self) -> str:
-        return f"round {self._round}: {len(self._racing)} of {len(self._entrants)} cases left"
+        return f"round {self._round}: {len(self._remaining)} of {len(self._competitors)} cases left"
 
-    def standings(self) -> list[Standing]:
+    def scores(self) -> list[Score]:
         """The winner first: those that lasted longest, and among them the quickest to hit."""
         return sorted(
-            (entrant.standing() for entrant in self._entrants.values()),
+            (competitor.score() for competitor in self._competitors.values()),
             key=lambda each: (-(each.dropped_after or math.inf), -each.hits_per_second, not each.runs),
         )
 
     def _plan_round(self) -> None:
-        self._drop_the_poor()
-        standings = {entrant: entrant.standing() for entrant in self._racing}
-        if len(standings) == 1 and standings[self._racing[0]].hits:
+        self._drop_slow_cases()
+        scores = {competitor: competitor.score() for competitor in self._remaining}
+        if len(scores) == 1 and scores[self._remaining[0]].hits:
             return
-        unfinished = {entrant: each for entrant, each in standings.items() if each.asked < self._max_runs}
+        unfinished = {competitor: each for competitor, each in scores.items() if each.asked < self._max_runs}
         if not unfinished:
             return
         self._round += 1
         allowance = 2 * min(each.asked * each.seconds_each for each in unfinished.values())
-        for entrant, each in unfinished.items():
+        for competitor, each in unfinished.items():
             target = min(round(allowance / each.seconds_each), self._max_runs)
-            if target > entrant.asked:
-                self._due.append((entrant, target))
+            if target > competitor.asked:
+                self._due.append((competitor, target))
 
-    def _drop_the_poor(self) -> None:
-        standings = {entrant: entrant.standing() for entrant in self._racing}
-        kept = [each for each in self._racing if standings[each].runs]
-        kept.sort(key=lambda entrant: -standings[entrant].hits_per_second)
-        if kept and (leader := standings[kept[0]]).attempts_hit >= min(HITS_TO_DROP, self._max_runs):
+    def _drop_slow_cases(self) -> None:
+        scores = {competitor: competitor.score() for competitor in self._remaining}
+        kept = [each for each in self._remaining if scores[each].runs]
+        kept.sort(key=lambda competitor: -scores[competitor].hits_per_second)
+        if kept and (leader := scores[kept[0]]).attempts_hit >= min(HITS_TO_DROP, self._max_runs):
             if leader.attempts_hit >= HITS_TO_HALVE or leader.asked >= self._max_runs:
                 del kept[math.ceil(len(kept) / 2) :]
-            kept[1:] = [each for each in kept[1:] if _at_best(standings[each]) >= leader.hits_per_second]
-        for entrant in set(self._racing) - set(kept):
-            entrant.dropped_after = self._round
-        self._racing = kept
+            kept[1:] = [each for each in kept[1:] if _highest_possible_speed(scores[each]) >= leader.hits_per_second]
+        for competitor in set(self._remaining) - set(kept):
+            competitor.dropped_after = self._round
+        self._remaining = kept
 
 
-def _at_best(standing: Standing) -> float:
-    """The hits per second that it may yet have. Trials inside one attempt need not be independent."""
-    trials_each = standing.runs / standing.attempts
-    return standing.rate(fixed=True).high * trials_each / standing.seconds_each
+def _highest_possible_speed(score: Score) -> float:
+    """The hits per second at the top of its interval."""
+    trials_each = score.runs / score.attempts
+    return score.rate(fixed=True).high * trials_each / score.seconds_each
 
 
-class Remeasure:
-    """A fixed number of fresh attempts. The winner's own counts flatter it: it was picked for them."""
+class FreshAttempts:
+    """A fixed number of fresh attempts. The winner was picked for its counts, so those are too high."""
 
     def __init__(self, job: JobKey, numbers: range) -> None:
-        self.entrant = Entrant(job)
+        self.competitor = Competitor(job)
         self.total = len(numbers)
         self._numbers, self._unasked = numbers, iter(numbers)
 
     def next_order(self) -> Order | None:
         number = next(self._unasked, None)
-        return None if number is None else (Step(self.entrant.job, number),)
+        return None if number is None else (Step(self.competitor.job, number),)
 
     def observe(self, attempt: Attempt) -> None:
         if attempt.number in self._numbers:
-            self.entrant.add(attempt)
+            self.competitor.add(attempt)

@@ -1,11 +1,15 @@
 import itertools
+import random
 
 import pytest
+from msgspec import to_builtins
 
 from regress.gate.follow_up import round_tolerance
-from regress.gate.summary import BASELINE, CANDIDATE, Terms
+from regress.gate.policy import GatePolicy
+from regress.gate.summary import BASELINE, CANDIDATE, GateOptions
+from regress.isa.findings import Finding
 from regress.model import Command, Kernel, Metric, Outcome, Result, StaticCheck
-from tests.gate.simulation import FAIL, PASS, Polluted, gate
+from tests.gate.simulation import FAIL, PASS, Polluted, drive, gate, job
 
 CRASH = Result(Outcome.CRASH, signature="crash: signal 11")
 SKIP = Result(Outcome.SKIP, message="no fp4")
@@ -34,7 +38,7 @@ def first(result, then=PASS):
 
 def one(baseline, candidate, **keys):
     summary, steps = gate([(baseline, candidate)], **keys)
-    (row,) = summary.rows
+    (row,) = summary.results
     return row, summary, steps
 
 
@@ -80,7 +84,7 @@ def one(baseline, candidate, **keys):
 )
 def test_each_kind_of_change(baseline, candidate, change, kind, code):
     row, summary, _ = one(baseline, candidate, seed=1)
-    assert (row.ruling.change, row.ruling.kind, summary.exit_code) == (change, kind, code)
+    assert (row.change, row.kind, summary.exit_code) == (change, kind, code)
 
 
 @pytest.mark.parametrize("deterministic", [False, True])
@@ -90,14 +94,14 @@ def test_every_mix_of_results_ends_soon_with_a_reason(deterministic):
     for baseline, candidate in itertools.product(sources, repeat=2):
         row, summary, steps = one(baseline, candidate, deterministic=deterministic, slots=3)
         assert len(steps) < 100
-        assert row.ruling.reason
-        assert summary.decision != "accept" or row.candidate.rate.runs
+        assert row.reason
+        assert summary.decision != "accept" or row.candidate.runs
 
 
 def test_a_skip_on_both_sides_has_no_say_beside_a_pass():
     summary, _ = gate([(always(SKIP), always(SKIP)), (0, 0)])
     assert summary.decision == "accept"
-    assert summary.rows[0].ruling.reason == "each side skips it: no fp4"
+    assert summary.results[0].reason == "the baseline, like the candidate, skips it: no fp4"
 
 
 def test_pairs_run_together_in_either_order():
@@ -113,26 +117,26 @@ def test_a_lone_hit_on_the_candidate_is_a_suspect():
 
 
 def test_a_baseline_that_skips_at_first_is_still_compared():
-    assert one(first(SKIP), 1)[0].ruling.kind == "newly_failing"
+    assert one(first(SKIP), 1)[0].kind == "newly_failing"
 
 
 def test_a_hit_on_the_baseline_alone_is_followed_up_without_blocking():
     row, summary, _ = one(0.03, 0, seed=3)
-    assert (row.ruling.kind, row.candidate.rate.runs > 100) == ("fixed", True)
-    row, summary, _ = one(first(FAIL), 0, terms=Terms(max_runs=200))
-    assert (summary.decision, row.ruling.kind, row.candidate.rate.runs) == ("accept", "known", 200)
+    assert (row.kind, row.candidate.runs > 100) == ("fixed", True)
+    row, summary, _ = one(first(FAIL), 0, options=GateOptions(max_runs=200))
+    assert (summary.decision, row.kind, row.candidate.runs) == ("accept", "known", 200)
 
 
 def test_a_fix_takes_enough_clean_runs_to_exclude_the_tolerance():
-    assert one(1, 0)[0].candidate.rate.runs == 29
+    assert one(1, 0)[0].candidate.runs == 29
 
 
 def test_the_estimate_of_runs_needed_is_right_for_a_clean_case():
     whole, _, _ = one(0, 0)
-    for cut in (one(0, 0, terms=Terms(max_runs=10)), one(0, 0, budget=20), one(0, 0, budget=0)):
+    for cut in (one(0, 0, options=GateOptions(max_runs=10)), one(0, 0, budget=20), one(0, 0, budget=0)):
         row, summary, _ = cut
         assert (summary.decision, summary.exit_code) == ("inconclusive", 3)
-        assert row.candidate.rate.runs + row.runs_needed == whole.candidate.rate.runs
+        assert row.candidate.runs + row.runs_needed == whole.candidate.runs
 
 
 @pytest.mark.parametrize(("baseline", "candidate", "pairs"), [(0, 0, 1), (1, 1, 1), (0, 1, 2), (1, 0, 2)])
@@ -147,38 +151,49 @@ def test_a_case_wrongly_marked_deterministic_is_compared_by_its_rates():
     assert "its results vary" in row.notes[0]
 
 
-def findings(*keys, **more):
-    evidence = {"findings": [{"key": key, **more} for key in keys]}
+def finding(key, rule="hazard"):
+    return Finding(rule=rule, certainty="certain", address=None, message=key, kernel="k", key=key, summary=key)
+
+
+def findings(*keys):
+    evidence = {"findings": [to_builtins(finding(key)) for key in keys]}
     return always(Result(Outcome.FAIL, signature="fail: hazard", evidence=evidence))
 
 
 def test_a_new_finding_is_not_hidden_by_a_known_one():
     static = {"body": StaticCheck(Kernel("k.hip"))}
     row, _, _ = one(findings("a", "b"), findings("a", "c"), **static)
-    assert (row.ruling.kind, row.new_findings, row.fixed_findings) == (
+    assert (row.kind, row.new_findings, row.fixed_findings) == (
         "new_finding",
-        ({"key": "c"},),
-        ({"key": "b"},),
+        (finding("c"),),
+        (finding("b"),),
     )
-    assert one(findings("a"), findings("a"), **static)[0].ruling.kind == "known"
-    assert one(findings("a"), 0, **static)[0].ruling.kind == "fixed"
+    assert one(findings("a"), findings("a"), **static)[0].kind == "known"
+    assert one(findings("a"), 0, **static)[0].kind == "fixed"
 
 
 def test_known_findings_do_not_vouch_for_what_the_candidate_leaves_unknown():
-    evidence = {"findings": [{"key": "a"}], "unknown": ["a jump cannot be followed"]}
+    evidence = {"findings": [to_builtins(finding("a"))], "unknown": ["a jump cannot be followed"]}
     partly_seen = always(Result(Outcome.FAIL, signature="fail: hazard", evidence=evidence))
     row, summary, _ = one(findings("a", "b"), partly_seen, body=StaticCheck(Kernel("k.hip")))
     assert (summary.decision, row.fixed_findings) == ("inconclusive", ())
 
 
 def kinds(summary):
-    return {row.test: row.ruling.kind for row in summary.rows}
+    return {row.test: row.kind for row in summary.results}
 
 
 def test_each_inner_test_is_judged_in_runs_of_the_whole_program():
     summary, steps = gate([({"a": 0, "b": 0, "c": 0.3}, {"a": 0, "b": 0.6, "c": 0.3})])
     assert kinds(summary) == {"a": "unchanged", "b": "newly_failing", "c": "known"}
     assert list(dict.fromkeys(step.tests for step in steps)) == [()]
+
+
+def test_progress_counts_inner_tests():
+    policy = GatePolicy([(job("c", BASELINE), job("c", CANDIDATE))], GateOptions())
+    sources = {("c", side): {"a": 0, "b": 0, "flaky": 0.5} for side in (BASELINE, CANDIDATE)}
+    drive(policy, sources, random.Random(0), budget=100)
+    assert policy.status() == "2 of 3 tests done"
 
 
 def test_a_test_that_fails_only_after_another_is_rejected():
@@ -212,8 +227,8 @@ def test_tests_after_a_crash_are_reached_by_leaving_it_out():
     summary, steps = gate([({"a": 0, "b": 0, "c": 0}, {"a": always(CRASH), "b": 0, "c": 0.5})], slots=4)
     assert kinds(summary) == {"a": "newly_failing", "b": "unchanged", "c": "newly_failing"}
     assert list(dict.fromkeys(step.tests for step in steps)) == [(), ("b", "c")]
-    assert summary.rows[1].baseline.attempts <= sum(step.tests != () for step in steps) / 2
-    assert "runs without a" in summary.rows[1].notes[0]
+    assert summary.results[1].baseline.attempts <= sum(step.tests != () for step in steps) / 2
+    assert "runs without a" in summary.results[1].notes[0]
 
 
 def test_filtered_runs_do_not_clear_a_test_that_hit_in_the_whole_program():
@@ -233,11 +248,11 @@ def counted(hits):
 
 def test_trials_inside_one_process_are_not_taken_as_independent():
     row, summary, _ = one(always(counted(0)), first(counted(500), then=counted(0)))
-    assert (summary.decision, row.suspect, row.candidate.rate.hits) == ("accept", True, 500)
+    assert (summary.decision, row.suspect, row.candidate.hits) == ("accept", True, 500)
 
 
 def test_a_rise_counted_inside_every_process_is_caught():
-    assert one(always(counted(10)), always(counted(40)))[0].ruling.kind == "flakier"
+    assert one(always(counted(10)), always(counted(40)))[0].kind == "flakier"
 
 
 def measured(mean, hit_rate=0.0, name="tflops"):
@@ -261,7 +276,7 @@ def measured(mean, hit_rate=0.0, name="tflops"):
 )
 def test_metrics(baseline, candidate, change, kind, status):
     row, _, _ = one(baseline, candidate)
-    assert (row.ruling.change, row.ruling.kind, row.metrics[0].status) == (change, kind, status)
+    assert (row.change, row.kind, row.metrics[0].status) == (change, kind, status)
 
 
 def norm(value):
@@ -288,12 +303,12 @@ def test_an_error_norm_is_held(baseline, candidate, decision):
 
 def test_a_lone_hit_on_the_candidate_excuses_no_slowdown():
     slow = Result(Outcome.PASS, metrics={"tflops": 300.0})
-    assert one(measured(350), first(FAIL, then=slow))[0].ruling.kind == "metric"
+    assert one(measured(350), first(FAIL, then=slow))[0].kind == "metric"
 
 
 def test_a_broken_limit_is_no_wrong_result_and_excuses_no_other_measure():
     def over_limit(spills):
-        evidence = {"findings": [{"key": "vgprs", "rule": "limit"}]}
+        evidence = {"findings": [to_builtins(finding("vgprs", "limit"))]}
         return always(Result(Outcome.FAIL, signature="fail: limit", evidence=evidence, metrics={"vgpr_spills": spills}))
 
     assert one(over_limit(0), over_limit(40), body=StaticCheck(Kernel("k.hip")))[1].decision == "reject"
@@ -314,7 +329,7 @@ def test_one_slow_attempt_of_a_deterministic_case_does_not_reject():
 
 
 def test_bursts_are_pointed_out():
-    row, _, _ = one(in_turn(*[PASS] * 10, *[FAIL] * 10), 0.5, terms=Terms(max_runs=200))
+    row, _, _ = one(in_turn(*[PASS] * 10, *[FAIL] * 10), 0.5, options=GateOptions(max_runs=200))
     assert "bursts" in row.baseline.warnings[0]
 
 

@@ -1,73 +1,73 @@
-"""What the pairs have shown of one test's hit rate, signatures and skips. All of it is anytime-valid."""
+"""The sequential tests on one test's hit rate, signatures and skips. docs/statistics.md describes them."""
 
 from collections import Counter
 
 from regress.flaky.paired import RiseExclusion, least_count, loses
-from regress.gate.side import Sighting
+from regress.gate.side import Observation
 
 # How a test's chance of a false alarm is shared among the ways to reject it.
 RATE_SHARE, SIGNATURE_SHARE, SKIP_SHARE, METRIC_SHARE = 0.5, 0.2, 0.1, 0.2
 
 
 def share_of(position: int) -> float:
-    """For the first, second, third... of an unknown number of things. The shares add up to one."""
+    """The share of alpha for the n-th of an unknown number of things. All the shares add up to one."""
     return 1 / (position * (position + 1))
 
 
-class Evidence:
-    """Once shown, a thing stays shown: the error bounds hold for the whole course of a run."""
+class PairedStatistics:
+    """A conclusion is never taken back, as its error bound holds for the whole run."""
 
     def __init__(self, tolerance: float, alpha: float) -> None:
         self._tolerance, self._alpha = tolerance, alpha
-        self.pairs = 0  # In which both sides ran.
-        self._losses = self._wins = 0
+        self.pairs = 0  # The pairs in which both sides ran.
+        self._losses = self._wins = 0  # The pairs in which the candidate hit more, and less.
         self._rise = 0.0
-        # Where a program counts its own trials, neither they nor its attempts may hit more often.
+        # If a program counts its own trials, a rise must be excluded both in its trials and in its attempts.
         self._by_attempt, self._by_trial = RiseExclusion(tolerance), RiseExclusion(tolerance)
         self._signature_alphas: dict[str, float] = {}
         self._baseline_signatures: set[str] = set()
         self._new_signatures: Counter[str] = Counter()
-        self.dropped = self._picked_up = 0  # Pairs that only the baseline ran, and only the candidate.
+        self.only_baseline_ran = self._only_candidate_ran = 0
         self.worse = self.better = self.stopped_running = False
         self.new_signature: str | None = None
 
-    def add(self, baseline: Sighting, candidate: Sighting) -> bool:
-        """Returns whether the pair told anything."""
-        if baseline.share is not None and candidate.share is not None:
-            self._add_shares(baseline.share, candidate.share)
+    def add(self, baseline: Observation, candidate: Observation) -> bool:
+        """Returns whether the pair says anything about the test."""
+        if baseline.hit_share is not None and candidate.hit_share is not None:
+            self._add_shares(baseline.hit_share, candidate.hit_share)
             if baseline.signatures or candidate.signatures:
                 self._add_signatures(baseline.signatures, candidate.signatures)
-        elif baseline.share is not None and candidate.withheld:
-            self.dropped += 1
-            self.stopped_running |= loses(self.dropped, self._picked_up, self._alpha * SKIP_SHARE)
-        elif candidate.share is not None and baseline.withheld:
-            self._picked_up += 1
+        elif baseline.hit_share is not None and candidate.cannot_run:
+            self.only_baseline_ran += 1
+            self.stopped_running |= loses(self.only_baseline_ran, self._only_candidate_ran, self._alpha * SKIP_SHARE)
+        elif candidate.hit_share is not None and baseline.cannot_run:
+            self._only_candidate_ran += 1
         else:
             return False
         return True
 
     @property
     def rise_excluded(self) -> bool:
-        """In the hit rate, in any signature that the baseline lacks, and in skips that it lacks."""
+        """Whether a rise is excluded in the hit rate, and in signatures and skips that only the candidate has."""
         if not (self._by_attempt.excluded and self._by_trial.excluded):
             return False
-        return all(exclusion.excluded for exclusion in self._novelties())
+        return all(exclusion.excluded for exclusion in self._candidate_only_exclusions())
 
     @property
     def looks_better(self) -> bool:
-        """Whether the rate has dropped by more than the tolerance, on the face of it."""
+        """Whether the observed rate has dropped by more than the tolerance. That may still be chance."""
         return -self._rise > self._tolerance * self.pairs
 
     def pairs_needed(self) -> int | None:
-        """Further pairs to a decision, if they go as these did."""
-        exclusions = [self._by_attempt, self._by_trial, *self._novelties()]
+        """How many more pairs a decision takes, if the rates stay as they are."""
+        exclusions = [self._by_attempt, self._by_trial, *self._candidate_only_exclusions()]
 
         def enough(total: int) -> bool:
             growth = total / self.pairs
             return (
                 all(exclusion.excluded or exclusion.would_exclude(growth) for exclusion in exclusions)
                 or loses(self._losses * growth, self._wins * growth, self._alpha * RATE_SHARE)
-                or loses(self.dropped * growth, self._picked_up * growth, self._alpha * SKIP_SHARE)
+                or loses(self.only_baseline_ran * growth, self._only_candidate_ran * growth, self._alpha * SKIP_SHARE)
                 or any(
                     loses(count * growth, 0, self._signature_alphas[signature])
                     for signature, count in self._new_signatures.items()
@@ -101,11 +101,11 @@ class Evidence:
             if shown and self.new_signature is None:
                 self.new_signature = signature
 
-    def _novelties(self) -> list[RiseExclusion]:
-        """A rise in what only the candidate does can hide behind a steady hit rate."""
+    def _candidate_only_exclusions(self) -> list[RiseExclusion]:
+        """A new signature or a new skip can hide behind a steady hit rate, so each is tested by itself."""
         counts = []
         if self._new_signatures and self._baseline_signatures:
             counts.append((max(self._new_signatures.values()), self.pairs))
-        if self.dropped and not self._picked_up:
-            counts.append((self.dropped, self.pairs + self.dropped))
+        if self.only_baseline_ran and not self._only_candidate_ran:
+            counts.append((self.only_baseline_ran, self.pairs + self.only_baseline_ran))
         return [RiseExclusion.after(self._tolerance, count, pairs) for count, pairs in counts]
