@@ -94,17 +94,17 @@ def gate(
     **options: Unpack[Options],
 ) -> Answer:
     """Accepts or rejects the candidate toolchain: see `data["decision"]`."""
-    from regress.gate.driver import Contender, run_gate
-    from regress.gate.summary import Terms
+    from regress.gate.driver import GateSide, run_gate
+    from regress.gate.summary import GateOptions
     from regress.reports.gate import gate_report
     from regress.toolchains.resolve import resolve_toolchain
 
     _check(counts={"max_runs": max_runs}, rates={"tolerance": tolerance, "metric_threshold": metric_threshold})
     cases = load(suites, select)
-    before, after = (Contender(spec, cases, resolve_toolchain(spec)) for spec in (baseline, candidate))
+    before, after = (GateSide(spec, cases, resolve_toolchain(spec)) for spec in (baseline, candidate))
     with _session("gate", options) as session:
-        summary = run_gate(session, before, after, Terms(tolerance, max_runs, metric_threshold))
-        report = gate_report(summary, lambda row, terms: None)
+        summary = run_gate(session, before, after, GateOptions(tolerance, max_runs, metric_threshold))
+        report = gate_report(summary)
         session.finish(report.data)
     return _answer(report)
 

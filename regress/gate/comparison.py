@@ -77,6 +77,9 @@ class Comparison:
             decision = self._decide_deterministic() if self._deterministic else self._decide_rates(final)
             if self._metrics and (final or decision):
                 decision = self._with_metrics(decision)
+            has_no_rate = self._candidate_settled or self.baseline.job.settled
+            if has_no_rate and self.candidate.tally.hits and decision and decision.exit_code is ExitCode.OK:
+                return undecided("the output differs from run to run, so the rates are unknown; give it a reference")
         return decision or (self._given_up() if gives_up else None)
 
     def row(self) -> Row:
@@ -146,8 +149,6 @@ class Comparison:
         if candidate.unknown and after <= before:
             return undecided(f"part of the candidate could not be checked: {candidate.unknown[0]}")
         if before == after and not rise:
-            if self._candidate_settled and candidate.tally.outcomes[Outcome.FAIL]:
-                return undecided("neither side has a steady output, so their rates are unknown; give it a reference")
             if after:
                 return Decision("unchanged", Kind.KNOWN, "both sides fail in the same way")
             return Decision("unchanged", Kind.UNCHANGED, "both sides pass")

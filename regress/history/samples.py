@@ -19,7 +19,7 @@ from regress.flaky.fisher import Count
 from regress.flaky.intervals import Rate, rate_of
 from regress.history.catalog import Catalog, StoredJob
 from regress.model import COUNTED, HITS, Outcome, Result, Tally, Verdict
-from regress.rates.evidence import MAX_FINDINGS, Spread
+from regress.rates.evidence import MAX_SIGNATURES, MetricRange
 from regress.rates.expectations import excuses, known_failures
 
 KEPT_OUTCOMES = 240  # A page can draw about this many of the latest outcomes in two lines.
@@ -84,7 +84,7 @@ class Sample(Tally):
         self.hit_ids: list[int] = []
         self.signature_counts: dict[str, SignatureCount] = {}
         self.by_device: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
-        self.metrics: defaultdict[str, Spread] = defaultdict(Spread)
+        self.metrics: defaultdict[str, MetricRange] = defaultdict(MetricRange)
 
     @property
     def implied(self) -> bool:
@@ -178,7 +178,7 @@ class Sample(Tally):
             self.hits += hits
             self.hit_ids = [*self.hit_ids[1 - KEPT_HITS :], attempt]
         key = (hits and signature) or outcome.value
-        if key not in self.signature_counts and len(self.signature_counts) >= MAX_FINDINGS:
+        if key not in self.signature_counts and len(self.signature_counts) >= MAX_SIGNATURES:
             key = f"{outcome}: other signatures"
         seen = self.signature_counts.setdefault(key, SignatureCount(outcome, key, finished, finished, attempt))
         seen.count += 1

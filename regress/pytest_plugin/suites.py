@@ -63,7 +63,7 @@ class CaseItem(pytest.Item):
         session = session_of(self.config)
         jobs = session.plan([self._case], self._toolchain())
         summary = measure_jobs(session, jobs, StoppingRule(repeat=self.config.option.regress_repeat))
-        if summary.ending is StopReason.INTERRUPTED:
+        if summary.stop_reason is StopReason.INTERRUPTED:
             raise KeyboardInterrupt
         self.user_properties += [(PROPERTY, row_line(row)) for row in summary.rows]
         _conclude(summary)
