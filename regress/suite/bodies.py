@@ -1,9 +1,9 @@
-"""A case's table as what it executes: a launch, a static check or a command."""
+"""Turns a case's table into what the case executes: a launch, a static check or a command."""
 
+import glob
 import hashlib
 import math
 import os
-import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,12 +13,14 @@ from regress.errors import InputError, suggestion
 from regress.flaky.intervals import parse_rate
 from regress.inputs import read_text
 from regress.model import Argument, Command, Kernel, Launch, Limit, Metric, Needs, StaticCheck
+from regress.patterns import UserPattern
 from regress.suite.dtypes import ITEM_BYTES
-from regress.suite.schema import CaseTable, CheckTable, KernelTable, Line, MetricTable
+from regress.suite.schema import Axes, CaseTable, CheckTable, KernelTable, Line, MetricTable
 from regress.suite.templates import is_filecheck_text, spelled
 
 MAX_BUFFER_BYTES = 2 << 30  # For one case. Each worker holds a copy, and the expected outputs beside it.
 MAX_BLOCK = 1024
+MAX_CLUSTER = 16  # The hardware's masks have a bit for each workgroup of a cluster.
 MAX_AXES = 32  # NumPy's own limit, before its version 2.
 SOURCE_SUFFIXES = (".hip", ".cpp", ".cc", ".cu", ".ll", ".bc", ".s")
 BUILT_IN_INITS = ("zeros", "ones", "random", "arange")
@@ -31,17 +33,23 @@ class SuiteFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.read: dict[str, str] = {}  # The digests of the data and references of the case in hand.
+        self.read: dict[str, str] = {}  # The digests of the data and references that the current case reads.
         self._found: dict[str, str] = {}
         self._digests: dict[str, str] = {}
 
     def locate(self, name: str, key: str) -> str:
         if name not in self._found:
+            if "\0" in name:
+                raise InputError(f"{key}: the file's name holds a NUL character; remove it")
             path = self.folder / os.path.expanduser(name)
             if not os.path.isfile(path):
-                near = [file.name for file in path.parent.glob(f"*{path.suffix}")] if "\0" not in name else []
-                cure = suggestion(path.name, near) if near else "paths are relative to the suite file"
-                raise InputError(f"{key}: there is no file {os.path.normpath(path)}; {cure}")
+                near = (
+                    [file.name for file in path.parent.glob(f"*{glob.escape(path.suffix)}")]
+                    if os.path.isdir(path.parent)
+                    else []
+                )
+                advice = suggestion(path.name, near) if near else "paths are relative to the suite file"
+                raise InputError(f"{key}: there is no file {os.path.normpath(path)}; {advice}")
             self._found[name] = os.path.join(os.path.realpath(path.parent), path.name)
         return self._found[name]
 
@@ -67,14 +75,15 @@ def listed(value: Item | tuple[Item, ...]) -> tuple[Item, ...]:
 
 def checked_patterns(patterns: str | tuple[str, ...], key: str) -> tuple[str, ...]:
     for pattern in listed(patterns):
-        try:
-            re.compile(pattern)
-        except re.error as error:
-            raise InputError(
-                f"{key}: {pattern!r} is not a regular expression ({error}); put a backslash before a literal "
-                "bracket, star or plus"
-            ) from error
+        _compiled(pattern, key)
     return listed(patterns)
+
+
+def _compiled(pattern: str, key: str) -> UserPattern:
+    try:
+        return UserPattern(pattern)
+    except InputError as error:
+        raise InputError(f"{key}: {error}; put a backslash before a literal bracket, star or plus") from error
 
 
 def body_of(
@@ -115,16 +124,17 @@ def _static_check(check: CheckTable, entry: str | None, kernel: Kernel, files: S
 def _launch(table: CaseTable, kernel: Kernel, files: SuiteFiles) -> Launch:
     if table.grid is None or table.block is None:
         raise InputError("a launch needs `grid` and `block`, such as grid = [1] and block = [64]")
-    grid, block = ((*listed(axes), 1, 1)[:3] for axes in (table.grid, table.block))
+    grid, block = _three_axes(table.grid), _three_axes(table.block)
+    cluster = None if table.cluster is None else _three_axes(table.cluster)
     if math.prod(block) > MAX_BLOCK:
         raise InputError(f"block: {math.prod(block):,} work-items are more than a workgroup's {MAX_BLOCK:,}")
     if any(groups * items >= 1 << 32 for groups, items in zip(grid, block, strict=True)):
         raise InputError("grid: an axis has 2^32 work-items or more; `grid` counts workgroups")
+    if cluster and math.prod(cluster) > MAX_CLUSTER:
+        raise InputError(f"cluster: {math.prod(cluster):,} workgroups are more than a cluster's {MAX_CLUSTER}")
     args = tuple(_argument(argument, files) for argument in table.args)
+    _check_names(args)
     buffers = buffers_in(args)
-    names = [argument.name for argument in (*buffers, *(each for each in args if not is_buffer(each)))]
-    if len(set(names)) < len(names):
-        raise InputError(f"args: two are named {max(names, key=names.count)!r}; rename one")
     if (size := sum(map(_buffer_bytes, buffers))) > MAX_BUFFER_BYTES:
         raise InputError(
             f"args: the buffers take {size / 2**30:,.1f} GiB, and the limit for one case is "
@@ -134,24 +144,50 @@ def _launch(table: CaseTable, kernel: Kernel, files: SuiteFiles) -> Launch:
         raise InputError("reference: no argument is an output; put `output = true` on those that the kernel writes")
     return Launch(
         kernel,
-        (grid[0], grid[1], grid[2]),
-        (block[0], block[1], block[2]),
+        grid,
+        block,
         args,
         table.entry,
         table.shared_bytes,
         None if table.reference is None else files.function(table.reference, "reference"),
         table.vary_inputs,
         table.isolate,
+        cluster,
     )
 
 
-def is_buffer(argument: Argument) -> bool:
+def _three_axes(axes: Axes) -> tuple[int, int, int]:
+    x, y, z, *_ = *listed(axes), 1, 1
+    return x, y, z
+
+
+def _check_names(args: tuple[Argument, ...]) -> None:
+    pointers = pointers_in(args)
+    names = [argument.name for argument in (*pointers, *(each for each in args if not is_pointer(each)))]
+    if len(set(names)) < len(names):
+        raise InputError(f"args: two are named {max(names, key=names.count)!r}; rename one")
+    buffers = [buffer.name for buffer in buffers_in(args)]
+    for pointer in pointers:
+        if pointer.same_as is not None and pointer.same_as not in buffers:
+            raise InputError(
+                f"argument {pointer.name!r}, same_as: no argument named {pointer.same_as!r} has a buffer of its own; "
+                f"{suggestion(pointer.same_as, buffers)}"
+            )
+
+
+def is_pointer(argument: Argument) -> bool:
+    """Whether the argument is the address of a buffer: its own, or the one that `same_as` names."""
     return argument.value is None and not argument.fields
 
 
+def pointers_in(arguments: tuple[Argument, ...]) -> list[Argument]:
+    """The pointer arguments in order, with those inside structs."""
+    return [pointer for each in arguments for pointer in ([each] if is_pointer(each) else pointers_in(each.fields))]
+
+
 def buffers_in(arguments: tuple[Argument, ...]) -> list[Argument]:
-    """Those inside structs too, in order."""
-    return [buffer for each in arguments for buffer in ([each] if is_buffer(each) else buffers_in(each.fields))]
+    """The pointer arguments that have a buffer of their own."""
+    return [pointer for pointer in pointers_in(arguments) if pointer.same_as is None]
 
 
 def _buffer_bytes(buffer: Argument) -> int:
@@ -182,11 +218,20 @@ def _argument_fault(argument: Argument) -> str | None:
     if "" in (argument.file, argument.expect):
         return "a file's name is empty; give one, or remove the key"
     if argument.fields:
-        bare = argument == Argument(argument.name, fields=argument.fields)
-        return None if bare else "a struct has only `name` and `fields`"
+        has_no_other_keys = argument == Argument(argument.name, fields=argument.fields)
+        return None if has_no_other_keys else "a struct has only `name` and `fields`"
+    if argument.same_as is not None:
+        has_no_other_keys = argument == Argument(argument.name, same_as=argument.same_as)
+        return (
+            None
+            if has_no_other_keys
+            else f"`same_as` goes with `name` alone; put the other keys on {argument.same_as!r}"
+        )
     if argument.value is not None:
-        bare = argument.dtype is not None and argument == Argument(argument.name, argument.dtype, argument.value)
-        return None if bare else "a scalar has `name`, `dtype` and `value`, and nothing else"
+        has_no_other_keys = argument.dtype is not None and argument == Argument(
+            argument.name, argument.dtype, argument.value
+        )
+        return None if has_no_other_keys else "a scalar has `name`, `dtype` and `value`, and nothing else"
     if not (argument.file or argument.expect or (argument.dtype and argument.shape is not None)):
         return "give `dtype` and `value` for a scalar; `dtype` and `shape`, or `file`, for a buffer; or `fields`"
     if argument.shape is not None and (min(argument.shape, default=0) < 1 or len(argument.shape) > MAX_AXES):
@@ -204,7 +249,7 @@ def command_of(table: CaseTable, folder: Path, build: Line | None = None, needs:
     if not (line if isinstance(line, str) else line[0]).strip():
         raise InputError("command: it is empty")
     if table.count is not None:
-        groups = re.compile(checked_patterns(table.count, "count")[0]).groupindex
+        groups = _compiled(table.count, "count").groupindex
         if not {"k", "n"} <= groups.keys():
             raise InputError(r"count: name the groups for hits and trials, as in '(?P<k>\d+) of (?P<n>\d+) wrong'")
     return Command(
@@ -236,6 +281,6 @@ def _words(values: tuple[object, ...], key: str) -> tuple[str, ...]:
 
 def _metric(name: str, metric: str | MetricTable) -> Metric:
     table = MetricTable(metric) if isinstance(metric, str) else metric
-    if table.pattern and re.compile(checked_patterns(table.pattern, f"metrics.{name}")[0]).groups == 0:
+    if table.pattern and _compiled(table.pattern, f"metrics.{name}").groups == 0:
         raise InputError(rf"metrics.{name}: put a group around the number, as in '([\d.]+) TFlops'")
     return Metric(table.pattern, table.better, parse_rate(table.threshold) if table.threshold else None)

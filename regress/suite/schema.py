@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from regress.model import Argument, Limit, Needs, Param, Record, Waiver
+from regress.targets import TARGET_PATTERN
 
 Positive = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
@@ -20,12 +21,13 @@ class Table(Record, forbid_unknown_fields=True):
 class Defaults(Table):
     """Keys that may stand at the top of the file or in a case."""
 
-    arch: Annotated[str, Meta(pattern=r"^gfx[0-9a-f]+(:[a-z]+[+-])*$")] | None = None
+    arch: Annotated[str, Meta(pattern=TARGET_PATTERN)] | None = None
     repeat: Positive | None = None
     timeout: Seconds | None = None
     env: dict[str, Param] = {}
     build: Line | None = None
     needs: Needs | None = None
+    races: bool | None = None
 
 
 class SuiteTable(Defaults):
@@ -72,6 +74,7 @@ class CaseTable(Defaults, kw_only=True):
 
     grid: Axes | None = None
     block: Axes | None = None
+    cluster: Axes | None = None
     shared_bytes: Annotated[int, Meta(ge=0)] = 0
     args: tuple[Argument, ...] = ()
     reference: str | None = None
@@ -90,7 +93,7 @@ class CaseTable(Defaults, kw_only=True):
     gpu: bool = True
 
 
-LAUNCH_KEYS = frozenset({"grid", "block", "shared_bytes", "args", "reference", "vary_inputs", "isolate"})
+LAUNCH_KEYS = frozenset({"grid", "block", "cluster", "shared_bytes", "args", "reference", "vary_inputs", "isolate"})
 KERNEL_KEYS = frozenset({"kernel", "entry", "check"}) | LAUNCH_KEYS
 COMMAND_KEYS = frozenset(
     {

@@ -1,4 +1,4 @@
-"""A launch with its data made: what the `sim` and `hip` runners execute, byte for byte."""
+"""A launch with all its data, which the `sim` and `hip` runners execute byte for byte."""
 
 from regress.model import Record
 
@@ -15,6 +15,7 @@ class Buffer(Record):
     poisoned: bool = False
     rtol: float | None = None
     atol: float | None = None
+    shared_offsets: tuple[int, ...] = ()  # Where its address goes for the arguments that name it in `same_as`.
 
 
 class Workload(Record):
@@ -24,10 +25,12 @@ class Workload(Record):
     shared_bytes: int
     kernarg: bytes  # The explicit arguments, with zeros for the pointers. Hidden ones are the runtime's.
     buffers: tuple[Buffer, ...]
+    cluster: tuple[int, int, int] = (1, 1, 1)  # In workgroups. It divides the grid on each axis.
 
     def kernarg_with(self, addresses: list[int]) -> bytes:
         """The arguments once each buffer has been given its address."""
         kernarg = bytearray(self.kernarg)
         for buffer, address in zip(self.buffers, addresses, strict=True):
-            kernarg[buffer.pointer_offset : buffer.pointer_offset + 8] = address.to_bytes(8, "little")
+            for offset in (buffer.pointer_offset, *buffer.shared_offsets):
+                kernarg[offset : offset + 8] = address.to_bytes(8, "little")
         return bytes(kernarg)
