@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from regress.errors import InputError, suggestion
+from regress.flaky.signatures import is_literal
 from regress.inputs import check_environment, conform, read_toml, storable
 from regress.model import Case, KnownFailure, Param
 from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
@@ -190,7 +191,8 @@ def _known_failures(
                 raise InputError(f"xfail: there is no param {name!r}; {suggestion(name, axes)}")
             if strays := [value for value in listed(values) if value not in axes[name]]:
                 raise InputError(f"xfail: {name} is never {strays[0]!r}; its values are {list(axes[name])}")
-        checked_patterns(entry.signature, "xfail.signature")
+        if not is_literal(entry.signature):
+            checked_patterns(entry.signature, "xfail.signature")
         if all(params[name] in listed(values) for name, values in entry.params.items()):
             known.append(KnownFailure(entry.reason, listed(entry.toolchains), entry.signature))
     return tuple(known)

@@ -58,6 +58,12 @@ def test_filecheck_keeps_its_own_braces(load):
     assert case.deterministic
 
 
+def test_a_copied_signature_need_not_be_a_regular_expression(load):
+    signature = "fail: test_a.py: AssertionError `assert f(**kw)`"
+    [case] = load(COMMAND + f"xfail = {{ reason = 'r', signature = '{signature}' }}")
+    assert case.xfail[0].signature == signature
+
+
 def test_xfail_applies_to_the_params_that_it_names(load):
     cases = load(COMMAND + 'params = { n = [1, 2, 3] }\nxfail = [{ reason = "r", params = { n = [1, 3] } }]')
     assert [bool(case.xfail) for case in cases] == [True, False, True]
