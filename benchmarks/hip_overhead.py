@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from regress.engine.policy import Listed
+from regress.engine.policy import FixedOrders
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.model import Outcome, Step
@@ -29,7 +29,7 @@ ROUNDS = 5
 
 def overhead(session, job, numbers):
     """Milliseconds for each attempt: from end to end, and inside the runner alone."""
-    policy = Listed((Step(job.key, number),) for number in numbers)
+    policy = FixedOrders((Step(job.key, number),) for number in numbers)
     started = time.perf_counter()
     session.execute([job], policy)
     elapsed = 1000 * (time.perf_counter() - started)

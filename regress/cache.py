@@ -23,7 +23,7 @@ Entry = TypeVar("Entry", bound=CacheEntry)
 
 
 def cache_folder(*parts: str) -> Path:
-    """A folder under $REGRESS_CACHE, made if need be."""
+    """Returns a folder under $REGRESS_CACHE, and creates it if it is missing."""
     root = os.environ.get("REGRESS_CACHE") or platformdirs.user_cache_dir("regress")
     folder = Path(root, *parts).absolute()
     try:
@@ -77,7 +77,7 @@ def store_blob(data: bytes) -> str:
 
 
 def has_blob(digest: str) -> bool:
-    """True for a whole blob, which then counts as recently used."""
+    """Whether the blob exists and is undamaged. It is then marked as recently used, so that pruning keeps it."""
     path = blob_path(digest)
     try:
         if hash_file(path) != digest:

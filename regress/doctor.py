@@ -1,4 +1,4 @@
-"""Looks over the machine: what is there, what is missing, and how to get it."""
+"""Checks the machine for what regress needs, and says how to get what is missing."""
 
 import os
 import shutil
@@ -12,42 +12,42 @@ from regress.errors import RegressError
 from regress.model import NO_TOOLCHAIN, Record
 from regress.plugins import manager
 from regress.runners.hip.gpus import describe_gpus, setup_of, survey
-from regress.toolchains.managing import Listing
+from regress.toolchains.listing import ToolchainInfo
 
-_ADD_ONE = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` works without one"
+_ADD_COMPILER = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` needs no compiler"
 
 
 class Diagnosis(Record):
     subject: str
-    status: Literal["ok", "missing", "broken"]  # What is missing only limits regress; what is broken stops it.
+    status: Literal["ok", "missing", "broken"]  # regress can run with something missing, but not broken.
     detail: str
-    cure: str = ""
+    fix: str = ""
 
 
-def diagnose(listings: Sequence[Listing], database: Path) -> list[Diagnosis]:
+def diagnose(listings: Sequence[ToolchainInfo], database: Path) -> list[Diagnosis]:
     return [
         _compiler(listings),
         _gpus(),
         _git(),
-        _tried("database", lambda: _database(database)),
-        _tried("cache", _cache),
-        _tried("plugins", _plugins),
+        _check("database", lambda: _database(database)),
+        _check("cache", _cache),
+        _check("plugins", _plugins),
     ]
 
 
-def _tried(subject: str, look: Callable[[], str]) -> Diagnosis:
+def _check(subject: str, describe: Callable[[], str]) -> Diagnosis:
     try:
-        return Diagnosis(subject, "ok", look())
+        return Diagnosis(subject, "ok", describe())
     except RegressError as error:
         return Diagnosis(subject, "broken", str(error))
 
 
-def _compiler(listings: Sequence[Listing]) -> Diagnosis:
+def _compiler(listings: Sequence[ToolchainInfo]) -> Diagnosis:
     usable = [each.toolchain for each in listings if each.toolchain and "gfx1250" in each.targets]
     if not usable:
-        return Diagnosis("compiler", "missing", "none knows gfx1250", _ADD_ONE)
+        return Diagnosis("compiler", "missing", "no compiler supports gfx1250", _ADD_COMPILER)
     if not any(each.linker and each.objdump for each in usable):
-        return Diagnosis("compiler", "missing", "there is no ld.lld or no llvm-objdump to go with it", _ADD_ONE)
+        return Diagnosis("compiler", "missing", "ld.lld or llvm-objdump is missing", _ADD_COMPILER)
     return Diagnosis("compiler", "ok", f"for gfx1250: {', '.join(each.name for each in usable)}")
 
 
@@ -55,9 +55,8 @@ def _gpus() -> Diagnosis:
     found = "; ".join(describe_gpus())
     if survey(setup_of(NO_TOOLCHAIN)).gpus:
         return Diagnosis("GPU", "ok", found)
-    return Diagnosis(
-        "GPU", "missing", found, "kernels go to the simulator; on a GPU host, set ROCM_PATH to ROCm's root"
-    )
+    fix = "kernels run in the simulator; on a GPU host, set ROCM_PATH to ROCm's root"
+    return Diagnosis("GPU", "missing", found, fix)
 
 
 def _git() -> Diagnosis:

@@ -1,4 +1,4 @@
-"""Reads the user's TOML files and checks them against a schema, with errors that name the place and the cure."""
+"""Reads the user's TOML files and checks them against a schema, with errors that say where and how to fix them."""
 
 import io
 import re
@@ -68,18 +68,18 @@ def check_environment(env: dict[str, str]) -> None:
             raise InputError(f"env: {name!r} cannot be a variable; remove any '=' in its name, and any NUL")
 
 
-def conform(table: Any, schema: type[Schema], place: str) -> Schema:
+def conform(table: Any, schema: type[Schema], place: str | None = None) -> Schema:
     try:
         return msgspec.convert(table, schema)
     except msgspec.ValidationError as error:
         fault, _, inner = str(error).partition(" - at `$")
         inner = inner.rstrip("`")
-        where = f"{place}, {inner.lstrip('.')}" if inner else place
-        raise InputError(f"{where}: {_reworded(fault, schema, inner)}") from error
+        where, problem = ", ".join(filter(None, [place, inner.lstrip(".")])), _in_toml_terms(fault, schema, inner)
+        raise InputError(f"{where}: {problem}" if where else problem) from error
 
 
 def storable(record: Schema) -> Schema:
-    """Refuses the numbers that TOML has, and that workers and the database do not."""
+    """Refuses a record with numbers that TOML allows, but that cannot be sent to a worker or stored."""
     try:
         msgspec.msgpack.encode(record)
         as_stored(record)
@@ -87,17 +87,17 @@ def storable(record: Schema) -> Schema:
         raise InputError(_HUGE_INTEGER) from error
     except msgspec.ValidationError as error:
         key = re.findall(r"\.(\w+)", str(error))[-1]
-        cure = 'write "inf", and use it as "{{ name | float }}"' if key == "params" else "give a finite number"
-        raise InputError(f"{key}: inf and nan cannot be stored here; {cure}") from error
+        fix = 'write "inf", and use it as "{{ name | float }}"' if key == "params" else "give a finite number"
+        raise InputError(f"{key}: inf and nan cannot be stored here; {fix}") from error
     return record
 
 
 def as_stored(record: Schema) -> Schema:
-    """As the database gives it back: JSON has no inf and no nan."""
+    """The record as it would be read back from the database, whose JSON has no inf and no nan."""
     return msgspec.json.decode(msgspec.json.encode(record), type=type(record))
 
 
-def _reworded(fault: str, schema: type, inner: str) -> str:
+def _in_toml_terms(fault: str, schema: type, inner: str) -> str:
     if unknown := re.match(r"Object contains unknown field `(.*)`", fault, re.DOTALL):
         return f"unknown key {unknown[1]!r}; {suggestion(unknown[1], _keys_at(schema, inner))}"
     if missing := re.match(r"Object missing required field `(.*)`", fault):
@@ -119,9 +119,5 @@ def _keys_at(schema: type, inner: str) -> list[str]:
 def _table_in(kind: msgspec.inspect.Type) -> msgspec.inspect.StructType | None:
     if isinstance(kind, msgspec.inspect.StructType):
         return kind
-    members = [
-        *getattr(kind, "types", ()),
-        getattr(kind, "item_type", None),
-        getattr(kind, "value_type", None),
-    ]
+    members = [*getattr(kind, "types", ()), getattr(kind, "item_type", None), getattr(kind, "value_type", None)]
     return next(filter(None, (_table_in(member) for member in members if member)), None)

@@ -17,7 +17,7 @@ def command() -> None:
 def list_(output: Output) -> None:
     """List the toolchains in regress.toml, and the compilers on this machine."""
     from regress.reports.setup import toolchains_report
-    from regress.toolchains.managing import list_toolchains
+    from regress.toolchains.listing import list_toolchains
 
     output.deliver(toolchains_report(list_toolchains()))
 
@@ -28,12 +28,15 @@ def list_(output: Output) -> None:
 def add(specs: tuple[str, ...], output: Output) -> None:
     """Download llvm@VERSION from conda-forge, or TheRock's nightly therock@YYYYMMDD, unless it is here already."""
     from regress.reports.setup import toolchains_report
-    from regress.toolchains.managing import listing_of
+    from regress.toolchains.listing import describe_toolchain
     from regress.toolchains.resolve import resolve_toolchain
 
-    report = toolchains_report([listing_of(resolve_toolchain(spec)) for spec in specs])
-    note = Text("A path needs no adding: give it to --toolchain, or name it in regress.toml.", "warning")
-    output.deliver(Report(report.data, report.blocks + [note] * any(map(os.path.exists, specs)), report.exit_code))
+    report = toolchains_report([describe_toolchain(resolve_toolchain(spec)) for spec in specs])
+    if any(map(os.path.exists, specs)):
+        report.blocks.append(
+            Text("You need not add a path: give it to --toolchain, or name it in regress.toml.", "warning")
+        )
+    output.deliver(report)
 
 
 @command.command("remove")
@@ -41,7 +44,7 @@ def add(specs: tuple[str, ...], output: Output) -> None:
 @options.output_options
 def remove(spec: str, output: Output) -> None:
     """Remove an llvm@VERSION or therock@YYYYMMDD that regress downloaded. Its results stay in the database."""
-    from regress.toolchains.managing import remove_toolchain
+    from regress.toolchains.listing import remove_toolchain
 
     prefix = remove_toolchain(spec)
     output.deliver(Report({"removed": [str(prefix)]}, [Text(f"Removed {prefix}")]))

@@ -1,4 +1,4 @@
-"""A worker's use of GPUs: takes one for each order, pins attempts to it, and checks it after a fault."""
+"""Manages a worker's GPUs: leases one for each order, pins attempts to it, and probes it after a fault."""
 
 import os
 import time
@@ -39,7 +39,7 @@ class Devices:
         self._pinned: dict[tuple[int, str], tuple[Request, Request, Device]] = {}
 
     def take(self, task: Task, order: Tasks, places: Mapping[JobKey, Place], retired: Collection[str]) -> Gpu:
-        """A GPU for the task and, unless their toolchains ask for different ones, for all of its order."""
+        """Leases a GPU for the task. It prefers one that suits the whole order, so that a pair stays on one GPU."""
         own = {gpu.device.id: gpu for gpu in places[task.step.job].gpus}
         usable = [name for name in own if name not in retired and name not in self.lost]
         if not usable:
@@ -54,17 +54,17 @@ class Devices:
     def attempt_on(self, gpu: Gpu, request: Request, task: Task) -> Attempt:
         pinned, device = self._pinned_to(gpu, request)
         attempt = self._attempt(pinned, task, device)
-        symptom = next((result for result in attempt.results if _casts_doubt(result, request)), None)
+        symptom = next((result for result in attempt.results if _may_be_gpu_failure(result, request)), None)
         if symptom is None:
             return attempt
         with off_the_clock():
-            attempt, trouble = examined(attempt, symptom, gpu)
-        if trouble:
-            self.lost[gpu.device.id] = trouble
+            attempt, problem = examined(attempt, symptom, gpu)
+        if problem:
+            self.lost[gpu.device.id] = problem
         return attempt
 
     def _pinned_to(self, gpu: Gpu, request: Request) -> tuple[Request, Device]:
-        """The same object each time, so that a runner can keep what it made of it."""
+        """Returns the same request object each time, because runners cache their work by its identity."""
         key = id(request), gpu.device.id  # The entry keeps the request alive, so the id is not reused.
         if key not in self._pinned:
             if len(self._pinned) >= _KEPT_REQUESTS:
@@ -75,8 +75,8 @@ class Devices:
         return self._pinned[key][1:]
 
 
-def _casts_doubt(result: Result, request: Request) -> bool:
-    """A kernel's wrong values were read back from its GPU. A command may fail just because the GPU is gone."""
+def _may_be_gpu_failure(result: Result, request: Request) -> bool:
+    """A command may fail because its GPU is gone. A kernel's wrong values were read back, so its GPU still works."""
     if result.outcome is Outcome.FAIL:
         return isinstance(request.case.body, Command)
     return result.machine_fault or result.outcome in (Outcome.CRASH, Outcome.TIMEOUT)
@@ -89,27 +89,27 @@ def reset_seconds() -> int:
     return int(given)
 
 
-def examined(attempt: Attempt, symptom: Result, gpu: Gpu, may_recover: bool = True) -> tuple[Attempt, str]:
-    """The attempt, as an error if its GPU has stopped answering; and what is still wrong with the GPU."""
-    if not (first := probe(gpu)):
-        return attempt, ""
-    trouble, end = _steady_trouble(gpu, first), "It came back by itself"
-    if not trouble and symptom.outcome is not Outcome.FAIL:
-        return attempt, ""  # The driver resets a GPU for a kernel that faults or hangs.
+def examined(attempt: Attempt, symptom: Result, gpu: Gpu, may_recover: bool = True) -> tuple[Attempt, str | None]:
+    """Probes the GPU. Returns the attempt, made an error if the GPU failed, and the GPU's remaining problem."""
+    if not (first_problem := probe(gpu)):
+        return attempt, None
+    problem, recovery = _wait_for_reset(gpu, first_problem), "It came back by itself"
+    if not problem and symptom.outcome is not Outcome.FAIL:
+        return attempt, None  # The driver resets a GPU for a kernel that faults or hangs.
     try:
-        if trouble and may_recover and plugin_manager().hook.regress_recover_device(device=gpu.device):
-            trouble, end = _steady_trouble(gpu, probe(gpu)), "regress_recover_device brought it back"
+        if problem and may_recover and plugin_manager().hook.regress_recover_device(device=gpu.device):
+            problem, recovery = _wait_for_reset(gpu, probe(gpu)), "regress_recover_device brought it back"
     except Exception as error:
-        trouble += f"; regress_recover_device failed: {type(error).__name__}: {error}"
-    lines = [f"the GPU {gpu.device.id} stopped answering", first, f"after: {symptom.message}"]
-    lines.append(f"It was retired: {trouble}" if trouble else end)
+        problem = f"{problem}; regress_recover_device failed: {type(error).__name__}: {error}"
+    lines = [f"the GPU {gpu.device.id} stopped answering", first_problem, f"after: {symptom.message}"]
+    lines.append(f"It was retired: {problem}" if problem else recovery)
     result = Result(Outcome.ERROR, message="\n".join(lines), log=symptom.log, machine_fault=True)
-    return replace(attempt, results=(result,)), trouble
+    return replace(attempt, results=(result,)), problem
 
 
-def _steady_trouble(gpu: Gpu, trouble: str) -> str:
+def _wait_for_reset(gpu: Gpu, problem: str | None) -> str | None:
     deadline = time.monotonic() + reset_seconds()
-    while trouble and time.monotonic() < deadline:
+    while problem and time.monotonic() < deadline:
         time.sleep(_PROBE_PAUSE_SECONDS)
-        trouble = probe(gpu)
-    return trouble
+        problem = probe(gpu)
+    return problem

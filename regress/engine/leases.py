@@ -1,7 +1,7 @@
-"""One attempt for each GPU at a time, across all processes and users of a host.
+"""Lets only one attempt use a GPU at a time, across all processes and users of a host.
 
-A lease is a lock on a file, so the system ends it with its holder. Whoever waits for a GPU holds a second lock,
-its turnstile, which keeps the last holder from taking the GPU straight back.
+A lease is a file lock, so the system releases it when its holder dies. A process that waits for a GPU holds a
+second lock, the `next` file, which stops the last holder from taking the GPU straight back.
 """
 
 import fcntl
@@ -14,7 +14,7 @@ from regress.errors import MachineError
 
 LOCK_FOLDER = "REGRESS_LOCK_DIR"
 HELD = "REGRESS_GPU_LEASE"  # Set for an attempt, so that a regress inside it does not wait for its own parent.
-_EVERYONES_FOLDER = "/tmp"  # Not $TMPDIR, which differs from user to user and from job to job.
+_DEFAULT_FOLDER = "/tmp"  # Not $TMPDIR, which differs from user to user and from job to job.
 _RETRY_SECONDS = 0.002
 
 
@@ -32,7 +32,7 @@ class Leases:
         self._locks: dict[str, int] = {}
 
     def take(self, gpus: Sequence[str], seconds: float) -> str | None:
-        """Whichever is free first, and for choice the last one used. None if all stay taken for that long."""
+        """Leases the first free GPU, preferring the one used last. Returns None if none is free within `seconds`."""
         if self.held in gpus:
             return self.held
         self.release()
@@ -47,7 +47,7 @@ class Leases:
                     return None
                 time.sleep(_RETRY_SECONDS)
         finally:
-            self._unlock(kept=self.held and _path(self.held, "lock"))
+            self._unlock(kept=_path(self.held, "lock") if self.held else None)
 
     def release(self) -> None:
         self.held = None
@@ -71,12 +71,12 @@ class Leases:
 
 
 def _path(gpu: str, kind: str) -> str:
-    folder = os.environ.get(LOCK_FOLDER) or _EVERYONES_FOLDER
+    folder = os.environ.get(LOCK_FOLDER) or _DEFAULT_FOLDER
     return os.path.join(folder, f"regress-gpu-{lease_name(gpu)}.{kind}")
 
 
 def _open(path: str) -> int:
-    """Reading is enough for a lock. Linux refuses O_CREAT on another user's file in /tmp, so that comes second."""
+    """Opens read-only, and first without O_CREAT, which Linux refuses on another user's file in /tmp."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     try:
         with suppress(FileNotFoundError):

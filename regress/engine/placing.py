@@ -12,8 +12,8 @@ from regress.runners.hip.host import MODEL_VARIABLE
 
 
 class Place(Record):
-    gpus: tuple[Gpu, ...] = ()  # An attempt takes one of these to itself.
-    emulated: bool = False  # What it measures is then no metric.
+    gpus: tuple[Gpu, ...] = ()  # An attempt leases one of these.
+    emulated: bool = False  # An emulator's timings are not kept as metrics.
 
 
 ANYWHERE = Place()
@@ -25,17 +25,17 @@ def under_emulator(request: Request) -> bool:
     line = request.case.body.line if isinstance(request.case.body, Command) else ()
     if f"{MODEL_VARIABLE}=" in (line if isinstance(line, str) else " ".join(line)):
         return True
-    return names_an_emulator(replace(setup_of(request.toolchain, request.case), launcher=_prefix(request)))
+    return names_an_emulator(replace(setup_of(request.toolchain, request.case), launcher=_launcher_words(request)))
 
 
-def _prefix(request: Request) -> tuple[str, ...]:
-    """The launcher, and a command's first word, which may be one too."""
+def _launcher_words(request: Request) -> tuple[str, ...]:
+    """The toolchain's launcher and the command's first word, which may be a launcher too."""
     line = request.case.body.line if isinstance(request.case.body, Command) else ()
     return (*request.toolchain.launcher, *(line.split(maxsplit=1) if isinstance(line, str) else line)[:1])
 
 
 def setup_for(request: Request) -> Setup:
-    """A command's launcher is never started just to look for GPUs: it may have no Python to look with."""
+    """GPUs for a command are looked up without its launcher, which may lead to a place that has no Python."""
     setup = setup_of(request.toolchain, request.case)
     return setup if isinstance(request.case.body, Launch) else replace(setup, launcher=())
 
@@ -45,10 +45,10 @@ def place_for(request: Request, runner: Runner | None, surveyor: Callable[[Setup
         return Place(emulated=True)
     if runner is None or not runner.uses_gpu(request.case):
         return ANYWHERE
-    if isinstance(request.case.body, Command) and "srun" in map(os.path.basename, _prefix(request)):
+    if isinstance(request.case.body, Command) and "srun" in map(os.path.basename, _launcher_words(request)):
         return ANYWHERE  # Slurm chooses its GPU, perhaps on another host.
     found = surveyor(setup_for(request))
-    if not found.shared_out:
+    if not found.are_leased:
         return ANYWHERE
-    # A command names no architecture unless its suite does, so any GPU will do where none matches.
+    # A command's `arch` is often just the default, so it may use any GPU if none matches.
     return Place(found.of(request.case.arch) or found.gpus)

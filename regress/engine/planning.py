@@ -1,4 +1,4 @@
-"""Cases to jobs: chooses runners, builds, and finds what the user has to mend before anything runs."""
+"""Turns cases into jobs: chooses runners, builds kernels, and reports bad input before anything runs."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +23,8 @@ from regress.runners.hip.runner import HipRunner
 if TYPE_CHECKING:
     from regress.isa.code_object import CodeObject
 
+_Artifacts = dict[tuple[Kernel, str], str | Result]  # By kernel and target.
+
 
 class Planner:
     def __init__(self, settings: Settings, listener: Listener) -> None:
@@ -30,15 +32,16 @@ class Planner:
         self._listener = listener
         self._announced: set[str] = set()
         self.runners = runners()
-        if settings.runner is not None and settings.runner not in self.runners:
-            raise InputError(f"there is no runner {settings.runner!r}; {suggestion(settings.runner, self.runners)}")
+        if settings.runner is not None:
+            self._check_runner_name(settings.runner, "--runner")
+
+    def _check_runner_name(self, name: str, place: str) -> None:
+        if name not in self.runners:
+            raise InputError(f"{place}: there is no runner {name!r}; {suggestion(name, self.runners)}")
 
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str) -> list[Job]:
-        if strays := toolchain.runner_settings.keys() - self.runners.keys():
-            raise InputError(
-                f"toolchain {toolchain.name!r}, runner_settings: there is no runner {min(strays)!r}; "
-                f"{suggestion(min(strays), self.runners)}"
-            )
+        for name in toolchain.runner_settings:
+            self._check_runner_name(name, f"toolchain {toolchain.name!r}, runner_settings")
         compiled = self._compile(cases, toolchain)
         builds = ProjectBuilds(self._listener)
         jobs = []
@@ -51,29 +54,22 @@ class Planner:
                 raise MachineError(f"{place_of(case)}this host has too little memory for the case's data") from error
         return jobs
 
-    def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> dict[tuple[Kernel, str], str | Result]:
-        """Each source's artifact, or its build error."""
+    def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> _Artifacts:
+        """Returns the digest of each kernel's artifact, or its build error."""
         kernels = [(case.body.kernel, case.arch) for case in cases if not isinstance(case.body, Command)]
-        sources = [each for each in dict.fromkeys(kernels) if not each[0].prebuilt]
+        sources = [(kernel, arch) for kernel, arch in dict.fromkeys(kernels) if not kernel.prebuilt]
         if not sources:
             return {}
-        self._listener.status(f"preparing {len(sources)} kernel{'s' * (len(sources) > 1)} with {toolchain.name}")
+        noun = "kernel" if len(sources) == 1 else "kernels"
+        self._listener.status(f"preparing {len(sources)} {noun} with {toolchain.name}")
         pool = ThreadPoolExecutor(self._settings.slots or cores())
         try:
-            return dict(
-                zip(sources, pool.map(lambda each: _artifact(each[0], each[1], toolchain), sources), strict=True)
-            )
+            futures = {(kernel, arch): pool.submit(_build, kernel, arch, toolchain) for kernel, arch in sources}
+            return {source: future.result() for source, future in futures.items()}
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _job(
-        self,
-        case: Case,
-        toolchain: Toolchain,
-        side: str,
-        compiled: dict[tuple[Kernel, str], str | Result],
-        builds: ProjectBuilds,
-    ) -> Job:
+    def _job(self, case: Case, toolchain: Toolchain, side: str, compiled: _Artifacts, builds: ProjectBuilds) -> Job:
         if self._settings.timeout is not None:
             case = replace(case, timeout=self._settings.timeout)
         runner = self._runner_for(case, toolchain)
@@ -87,7 +83,9 @@ class Planner:
             prepared = builds.built(request)
         else:
             kernel = case.body.kernel
-            artifact = _prebuilt(kernel, case.arch, case.body.entry) if kernel.prebuilt else compiled[kernel, case.arch]
+            artifact = (
+                _store_prebuilt(kernel, case.arch, case.body.entry) if kernel.prebuilt else compiled[kernel, case.arch]
+            )
             if isinstance(artifact, Result):
                 prepared = artifact
             else:
@@ -102,15 +100,15 @@ class Planner:
         return Job(prepared, side, simulated, code_digest)
 
     def _runner_for(self, case: Case, toolchain: Toolchain) -> Runner | None:
-        """`--runner` is for the cases that it accepts: commands and static checks beside them keep their own."""
+        """`--runner` applies to the cases that it accepts. Other commands and static checks keep their usual runner."""
         if self._settings.runner is not None:
             asked = self.runners[self._settings.runner]
             if asked.accepts(case):
                 return asked
             if isinstance(case.body, Launch):
                 return None
-        willing = (each for each in self.runners.values() if each.accepts(case) and each.volunteers(case, toolchain))
-        runner = next(willing, None)
+        volunteers = (each for each in self.runners.values() if each.accepts(case) and each.volunteers(case, toolchain))
+        runner = next(volunteers, None)
         if runner and runner.simulated and isinstance(case.body, Launch):
             self._explain_simulation(case, toolchain)
         return runner
@@ -133,16 +131,16 @@ def place_of(case: Case) -> str:
 
 
 def environment(case: Case, toolchain: Toolchain) -> dict[str, str]:
-    ours = {
+    variables = {
         "REGRESS_TOOLCHAIN": toolchain.name,
         "REGRESS_CC": toolchain.compiler,
         "REGRESS_TOOLCHAIN_ROOT": toolchain.root,
         "REGRESS_ARCH": case.arch,
     }
-    return {name: value for name, value in ours.items() if value} | toolchain.env | case.env
+    return {name: value for name, value in variables.items() if value} | toolchain.env | case.env
 
 
-def _artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> str | Result:
+def _build(kernel: Kernel, arch: str, toolchain: Toolchain) -> str | Result:
     from regress.toolchains.artifacts import build_artifact
     from regress.toolchains.compiling import BuildError
 
@@ -152,7 +150,7 @@ def _artifact(kernel: Kernel, arch: str, toolchain: Toolchain) -> str | Result:
         return Result(Outcome.BUILD_ERROR, message=str(error), log=error.log)
 
 
-def _prebuilt(kernel: Kernel, arch: str, entry: str | None) -> str:
+def _store_prebuilt(kernel: Kernel, arch: str, entry: str | None) -> str:
     from regress.isa.containers import code_object_with
 
     return store_blob(code_object_with(entry, arch, Path(kernel.path).read_bytes(), kernel.path))

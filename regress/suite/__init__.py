@@ -1,1 +1,1 @@
-"""TOML to cases: schema, params, kernel arguments and references."""
+"""Reads suite files into cases, and makes and judges the data of a kernel launch."""

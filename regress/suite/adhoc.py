@@ -19,7 +19,7 @@ def command_case(
     cwd: Path | None = None,
     **keys: Any,
 ) -> Case:
-    """`keys` are a suite's for a command case, such as `fail_on`. A string goes to sh; a list does not."""
+    """`keys` are the suite keys of a command, such as `fail_on`. sh runs a string; a list is run directly."""
     text = line if isinstance(line, str) else shlex.join(line)
     table = conform({"name": name or text or "-", "command": line, **keys}, CaseTable, "the command")
     body = command_of(table, cwd or Path.cwd())

@@ -12,7 +12,7 @@ from regress.model import Argument, Param, digest_of
 from regress.suite.dtypes import ITEM_BYTES, is_float, numpy_name
 from regress.suite.functions import call
 
-_RANDOM_INTEGERS = 256  # Few enough that a reference's sums and products do not overflow.
+_RANDOM_INTEGERS = 256  # The range is small enough that a reference's sums and products do not overflow.
 _CHUNK_ELEMENTS = 1 << 20
 
 
@@ -48,7 +48,7 @@ def read_array(path: str, dtype: str | None) -> np.ndarray:
 
 
 def type_of(buffer: Argument) -> tuple[str, tuple[int, ...]]:
-    """Its dtype and shape: as given, or else its file's."""
+    """The buffer's dtype and shape. What the suite leaves out is read from the buffer's file."""
     if buffer.dtype is not None and buffer.shape is not None:
         return numpy_name(buffer.dtype), buffer.shape
     array = read_array(buffer.file or buffer.expect or "", buffer.dtype)
@@ -56,7 +56,7 @@ def type_of(buffer: Argument) -> tuple[str, tuple[int, ...]]:
 
 
 def contents_of(buffer: Argument, params: Mapping[str, Param], seed: int) -> np.ndarray | None:
-    """What the buffer holds at launch. None for an output that starts as poison."""
+    """What the buffer holds at launch. None for an output that starts filled with a poison value."""
     dtype, shape = type_of(buffer)
     if buffer.file is not None:
         array = read_array(buffer.file, dtype)

@@ -1,4 +1,4 @@
-"""The element types that a suite can name. Types under a byte are packed into `uint8` by the suite itself."""
+"""The element types that a suite can name. A suite packs narrower types into `uint8` itself."""
 
 ITEM_BYTES = {
     "bool": 1,
@@ -10,7 +10,7 @@ ITEM_BYTES = {
 
 
 def numpy_name(dtype: str) -> str:
-    """The same name, once NumPy knows it. ml_dtypes can take a second to import, so it waits until it is needed."""
+    """Returns the name, having registered it with NumPy. Importing ml_dtypes is slow, so it is done on demand."""
     if dtype.startswith(("bfloat", "float8")):
         import ml_dtypes  # noqa: F401
     return dtype

@@ -14,40 +14,40 @@ from regress.errors import InputError, suggestion
 from regress.model import digest_of
 
 
-def call(target: str, given: Mapping[str, Any], offered: Mapping[str, Any]) -> Any:
-    """Calls `file.py:function` with what it names of `given` and `offered`; `**kwargs` gets all of `given`."""
+def call(target: str, inputs: Mapping[str, Any], extras: Mapping[str, Any]) -> Any:
+    """Calls `file.py:function` with the `inputs` and `extras` that it has parameters for. `**kwargs` gets `inputs`."""
     file, _, name = target.rpartition(":")
-    with _users_code(file):
-        module = _module(file, Path(file).read_bytes(), _neighbours(Path(file).parent))
+    with _running_user_code(file):
+        module = _module(file, Path(file).read_bytes(), _sibling_stamps(Path(file).parent))
     function = getattr(module, name, None)
     if not callable(function):
         known = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise InputError(f"{file} has no function {name!r}; {suggestion(name, known)}")
-    available = {**offered, **given}
+    available = {**extras, **inputs}
     arguments: dict[str, Any] = {}
-    with _users_code(file):
+    with _running_user_code(file):
         parameters = inspect.signature(function).parameters
     for parameter in parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
-            arguments |= given
+            arguments |= inputs
         elif parameter.name in available:
             arguments[parameter.name] = available[parameter.name]
         elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
             raise InputError(
                 f"{target} asks for {parameter.name!r}, which the case lacks; {suggestion(parameter.name, available)}"
             )
-    with _users_code(file):
+    with _running_user_code(file):
         return function(**arguments)
 
 
-def _neighbours(folder: Path) -> frozenset[tuple[str, int, int]]:
+def _sibling_stamps(folder: Path) -> frozenset[tuple[str, int, int]]:
     stamps = ((str(path), path.lstat()) for path in folder.glob("*.py"))
     return frozenset((path, status.st_ino, status.st_ctime_ns) for path, status in stamps)
 
 
 @lru_cache(maxsize=256)
-def _module(file: str, source: bytes, neighbours: frozenset[tuple[str, int, int]]) -> types.ModuleType:
-    """Loaded again when it or a file beside it has changed, as a bisect finds other code under the same paths."""
+def _module(file: str, source: bytes, sibling_stamps: frozenset[tuple[str, int, int]]) -> types.ModuleType:
+    """Reloads the module when it or a file beside it changes, because a bisect puts new code at the same paths."""
     module = types.ModuleType(f"regress_suite_{digest_of(source)[:16]}")
     module.__file__ = file
     sys.modules[module.__name__] = module  # Dataclasses look their module up.
@@ -56,8 +56,8 @@ def _module(file: str, source: bytes, neighbours: frozenset[tuple[str, int, int]
 
 
 @contextlib.contextmanager
-def _users_code(file: str) -> Iterator[None]:
-    """It can import its neighbours, what it prints stays out of a JSON report, and its faults name their line."""
+def _running_user_code(file: str) -> Iterator[None]:
+    """Lets the code import files beside it, sends its prints to stderr, and reports its errors with their line."""
     folder = str(Path(file).parent)
     sys.path.append(folder)
     loaded, wrote_bytecode, sys.dont_write_bytecode = set(sys.modules), sys.dont_write_bytecode, True

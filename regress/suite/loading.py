@@ -1,4 +1,4 @@
-"""Suite files to cases."""
+"""Loads suite files, and expands their params into cases."""
 
 import itertools
 import math
@@ -27,17 +27,18 @@ from regress.suite.schema import (
 from regress.suite.selection import selected
 from regress.suite.templates import Filler, filler, spelled
 
-MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a slip in the params.
+MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a mistake in the params.
 MAX_CASES_BYTES = 512 << 20  # For the definitions of all the cases, once their params are filled in.
 _NOT_SUITES = ("regress.toml", "pyproject.toml")
+_ParamValues = dict[str, tuple[Param, ...]]
 
 
 def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[Case]:
-    """The cases of suite files and folders that the `-k` expression picks. Every file is checked whole."""
+    """Loads suite files and folders, checks all their cases, and returns those that the `-k` expression selects."""
     paths = list(paths)
-    suites = [_Suite(path) for path in suite_files(paths)]
+    suites = [_SuiteFile(path) for path in suite_files(paths)]
     empty = [path for path in paths if not suite_files([path])] + [each.path for each in suites if not each.size]
-    if empty and any(suite.size for suite in suites):  # The others' passes would hide it.
+    if empty and any(suite.size for suite in suites):  # The other suites' passes would hide the empty one.
         raise InputError(f"{empty[0]}: it holds no cases; add a [[cases]] table, or leave it out")
     total = total_bytes = 0
     for suite in suites:
@@ -52,8 +53,8 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
         total_bytes += len(msgspec.msgpack.encode(case))
         if total_bytes > MAX_CASES_BYTES:
             raise InputError(f"{case.source}: the cases take more than the limit of {MAX_CASES_BYTES >> 20} MiB")
-        if (twin := cases.setdefault(case.id, case)) is not case:
-            where = "" if twin.source == case.source else f" (the other is in {twin.source})"
+        if (duplicate := cases.setdefault(case.id, case)) is not case:
+            where = "" if duplicate.source == case.source else f" (the other is in {duplicate.source})"
             raise InputError(
                 f"{case.source}: two cases have the id {case.id!r}{where}; rename one, or drop the repeated value"
             )
@@ -70,8 +71,8 @@ def suite_files(paths: Iterable[str | Path]) -> list[Path]:
             files.append(path)
         else:
             near = [str(file) for file in path.parent.glob("*.toml")] if os.path.isdir(path.parent) else []
-            cure = suggestion(str(path), near) if near else "`regress init` writes an example"
-            raise InputError(f"{path}: there is no such suite; {cure}")
+            fix = suggestion(str(path), near) if near else "`regress init` writes an example"
+            raise InputError(f"{path}: there is no such suite; {fix}")
     return list({file.resolve(): file for file in files}.values())
 
 
@@ -85,7 +86,7 @@ def case_id(suite: str, name: str, params: dict[str, Param]) -> str:
     return f"{suite}::{name}[{values}]" if params else f"{suite}::{name}"
 
 
-class _Suite:
+class _SuiteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.source = str(path.absolute())
@@ -94,52 +95,52 @@ class _Suite:
         self._kernels: dict[str, Filler] = {}
         for name, table in self.top.kernels.items():
             conform(table, KernelTable, f"{path}: kernel {name!r}")
-        self.axes = [self._axes(table, number) for number, table in enumerate(self.top.cases, 1)]
-        self.size = sum(math.prod(map(len, axes.values())) for axes in self.axes)
+        self.param_values = [self._param_values(table, number) for number, table in enumerate(self.top.cases, 1)]
+        self.size = sum(math.prod(map(len, param_values.values())) for param_values in self.param_values)
 
     def _place(self, table: dict[str, Any], number: int) -> str:
         return f"{self.path}: case {table.get('name', number)!r}"
 
-    def _axes(self, table: dict[str, Any], number: int) -> dict[str, tuple[Param, ...]]:
+    def _param_values(self, table: dict[str, Any], number: int) -> _ParamValues:
         place = f"{self._place(table, number)}, params"
-        axes = {}
+        param_values = {}
         for name, values in conform(table.get("params", {}), dict[str, Any], place).items():
             values = values if isinstance(values, list) else [values]
             if not values or not all(isinstance(value, Param) for value in values):
                 raise InputError(f"{place}.{name}: give one or more strings, numbers or booleans")
-            axes[name] = tuple(values)
-        return axes
+            param_values[name] = tuple(values)
+        return param_values
 
     def cases(self) -> Iterator[Case]:
-        for number, (table, axes) in enumerate(zip(self.top.cases, self.axes, strict=True), 1):
+        for number, (table, param_values) in enumerate(zip(self.top.cases, self.param_values, strict=True), 1):
             place = self._place(table, number)
             try:
-                own = _filling({key: value for key, value in table.items() if key != "params"})
-                for values in itertools.product(*axes.values()):
-                    params = dict(zip(axes, values, strict=True))
-                    yield storable(self._case(own(params), params, axes))
+                fill_case = _table_filler({key: value for key, value in table.items() if key != "params"})
+                for values in itertools.product(*param_values.values()):
+                    params = dict(zip(param_values, values, strict=True))
+                    yield storable(self._case(fill_case(params), params, param_values))
             except InputError as error:
-                raise InputError(f"{place}{error if str(error)[0] in ',:' else f': {error}'}") from error
+                raise InputError(f"{place}: {error}") from error
 
     @cached_property
-    def _shared(self) -> Filler:
-        shared = {key: value for key in ("build", "env") if (value := getattr(self.top, key))}
-        return _filling({key: list(value) if isinstance(value, tuple) else value for key, value in shared.items()})
+    def _fill_defaults(self) -> Filler:
+        build = list(self.top.build) if isinstance(self.top.build, tuple) else self.top.build
+        return _table_filler({"build": build, "env": self.top.env})
 
     def _kernel(self, name: str, params: dict[str, Param]) -> KernelTable:
         if name not in self.top.kernels:
             raise InputError(f"there is no kernel {name!r}; {suggestion(name, self.top.kernels)}")
         if name not in self._kernels:
-            self._kernels[name] = _filling(self.top.kernels[name])
+            self._kernels[name] = _table_filler(self.top.kernels[name])
         return conform(self._kernels[name](params), KernelTable, f"kernel {name!r}")
 
-    def _case(self, filled: dict[str, Any], params: dict[str, Param], axes: dict[str, tuple[Param, ...]]) -> Case:
-        table = conform(filled, CaseTable, "")
+    def _case(self, filled: dict[str, Any], params: dict[str, Param], param_values: _ParamValues) -> Case:
+        table = conform(filled, CaseTable)
         _check_kind(filled)
         kernel = None if table.kernel is None else self._kernel(table.kernel, params)
         self.files.read.clear()
-        shared = conform(self._shared(params), SuiteTable, "")
-        body = body_of(table, kernel, self.files, table.build or shared.build, table.needs or self.top.needs)
+        defaults = conform(self._fill_defaults(params), SuiteTable)
+        body = body_of(table, kernel, self.files, table.build or defaults.build, table.needs or self.top.needs)
         settings = {key: getattr(table, key) or getattr(self.top, key) for key in ("arch", "repeat", "timeout")}
         return Case(
             id=case_id(self.path.stem, table.name, params),
@@ -148,29 +149,31 @@ class _Suite:
             name=table.name,
             params=params,
             source=self.source,
-            env=_environment(shared.env | table.env),
-            xfail=_known_failures(table, params, axes),
+            env=_environment(defaults.env | table.env),
+            xfail=_known_failures(table, params, param_values),
             deterministic=table.deterministic or table.check is not None,
             file_digests=dict(self.files.read),
             **{key: value for key, value in settings.items() if value is not None},
         )
 
 
-def _filling(table: dict[str, Any]) -> Filler:
+def _table_filler(table: dict[str, Any]) -> Filler:
     return filler(table) or (lambda _: table)
 
 
 def _check_kind(table: dict[str, Any]) -> None:
     if "command" in table:
-        kind, foreign = "command", KERNEL_KEYS
+        kind, other_keys = "command", KERNEL_KEYS
     elif "kernel" not in table:
         raise InputError("it has neither a `kernel` nor a `command`; give one")
     elif "check" in table:
-        kind, foreign = "check", COMMAND_KEYS | LAUNCH_KEYS
+        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS
     else:
-        kind, foreign = "kernel", COMMAND_KEYS
-    if misplaced := sorted(foreign & table.keys()):
-        raise InputError(f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its own")
+        kind, other_keys = "kernel", COMMAND_KEYS
+    if misplaced := sorted(other_keys & table.keys()):
+        raise InputError(
+            f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its fill_case"
+        )
 
 
 def _environment(variables: dict[str, Param]) -> dict[str, str]:
@@ -179,18 +182,16 @@ def _environment(variables: dict[str, Param]) -> dict[str, str]:
     return env
 
 
-def _known_failures(
-    table: CaseTable, params: dict[str, Param], axes: dict[str, tuple[Param, ...]]
-) -> tuple[KnownFailure, ...]:
+def _known_failures(table: CaseTable, params: dict[str, Param], param_values: _ParamValues) -> tuple[KnownFailure, ...]:
     if isinstance(table.xfail, str):
         return (KnownFailure(table.xfail),) if table.xfail else ()
     known = []
     for entry in (table.xfail,) if isinstance(table.xfail, XfailTable) else table.xfail:
         for name, values in entry.params.items():
-            if name not in axes:
-                raise InputError(f"xfail: there is no param {name!r}; {suggestion(name, axes)}")
-            if strays := [value for value in listed(values) if value not in axes[name]]:
-                raise InputError(f"xfail: {name} is never {strays[0]!r}; its values are {list(axes[name])}")
+            if name not in param_values:
+                raise InputError(f"xfail: there is no param {name!r}; {suggestion(name, param_values)}")
+            if unknown := [value for value in listed(values) if value not in param_values[name]]:
+                raise InputError(f"xfail: {name} is never {unknown[0]!r}; its values are {list(param_values[name])}")
         if not is_literal(entry.signature):
             checked_patterns(entry.signature, "xfail.signature")
         if all(params[name] in listed(values) for name, values in entry.params.items()):

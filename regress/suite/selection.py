@@ -11,13 +11,13 @@ _TOKEN = re.compile(r'("[^"]*"|[()]|(?<![^\s()])(?:and|or|not)(?![^\s()]))')
 
 
 def selected(expression: str | None, ids: Collection[str]) -> set[str]:
-    """A whole id picks that case alone, whatever characters it holds."""
+    """An expression that is exactly a case's id selects only that case, whatever characters it holds."""
     if expression is None or not expression.strip():
         return set(ids)
     if expression in ids:
         return {expression}
     try:
-        return set(filter(_Parser(expression).whole(), ids))
+        return set(filter(_Parser(expression).parse(), ids))
     except RecursionError as error:
         raise InputError("-k: the expression is nested too deeply") from error
 
@@ -35,39 +35,41 @@ class _Parser:
         self.expression = expression
         self.tokens = [token.strip() for token in _TOKEN.split(expression) if token.strip()]
 
-    def whole(self) -> Matcher:
-        matcher = self.either()
+    def parse(self) -> Matcher:
+        matcher = self.parse_or()
         if self.tokens:
-            raise self.fault(f"{self.tokens[0]!r} is out of place")
+            raise self.error(f"{self.tokens[0]!r} is out of place")
         return matcher
 
-    def either(self) -> Matcher:
-        choices = [self.both()]
+    def parse_or(self) -> Matcher:
+        choices = [self.parse_and()]
         while self.take("or"):
-            choices.append(self.both())
+            choices.append(self.parse_and())
         return lambda case_id: any(choice(case_id) for choice in choices)
 
-    def both(self) -> Matcher:
-        parts = [self.single()]
+    def parse_and(self) -> Matcher:
+        parts = [self.parse_term()]
         while self.take("and"):
-            parts.append(self.single())
+            parts.append(self.parse_term())
         return lambda case_id: all(part(case_id) for part in parts)
 
-    def single(self) -> Matcher:
+    def parse_term(self) -> Matcher:
         if self.take("not"):
-            negated = self.single()
+            negated = self.parse_term()
             return lambda case_id: not negated(case_id)
         if self.take("("):
-            inner = self.either()
+            inner = self.parse_or()
             if not self.take(")"):
-                raise self.fault("a ')' is missing")
+                raise self.error("a ')' is missing")
             return inner
         if not self.tokens or self.tokens[0] in ("and", "or", ")"):
-            raise self.fault("a part of an id is missing")
+            raise self.error("a part of an id is missing")
         return _term(self.tokens.pop(0).strip('"'))
 
     def take(self, token: str) -> bool:
-        return self.tokens[:1] == [token] and bool(self.tokens.pop(0))
+        if is_next := self.tokens[:1] == [token]:
+            del self.tokens[0]
+        return is_next
 
-    def fault(self, fault: str) -> InputError:
-        return InputError(f"-k {self.expression!r}: {fault}; write it like 'pipeline and not drain=1'")
+    def error(self, problem: str) -> InputError:
+        return InputError(f"-k {self.expression!r}: {problem}; write it like 'pipeline and not drain=1'")

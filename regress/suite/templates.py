@@ -19,14 +19,14 @@ _QUOTED_CHARACTERS = 200
 
 
 def spelled(value: Any) -> str:
-    """Booleans as TOML and C++ spell them."""
+    """The value as text. Booleans are written in lower case, as in TOML and C++."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def filler(value: Any, key: str = "") -> Filler | None:
     """A function that fills in `value` for given params, or None where there is nothing to fill in."""
     if isinstance(value, str):
-        # FileCheck has a use of its own for double braces.
+        # FileCheck uses double braces for regular expressions.
         if "{{" not in value or (key == "filecheck" and is_filecheck_text(value)):
             return None
         return _string_filler(value, shell=key in _SHELL_KEYS)
@@ -70,7 +70,7 @@ def _string_filler(text: str, shell: bool) -> Filler:
 
 
 def _open_quote(prefix: str) -> str:
-    """The quote that is open at the end of a shell line. It is closed around a value, which brings its own."""
+    """The quote that is open at the end of a shell line. The caller closes it before a value and reopens it after."""
     rest = re.sub(r"""^(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*""", "", prefix, flags=re.DOTALL)
     return rest[:1] if rest[:1] in "'\"" else ""
 

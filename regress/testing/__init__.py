@@ -1,4 +1,4 @@
-"""The contract that every runner keeps, as pytest classes. Public: subclass one, and name your runner.
+"""The tests that every runner must pass, as pytest classes. Public: subclass one, and name your runner.
 
 class TestMyRunner(CommandRunnerContract):
     runner = "mine"

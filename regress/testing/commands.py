@@ -1,4 +1,4 @@
-"""The contract of a runner that executes commands. It needs `sh`, and the worker's view of the test's folder."""
+"""The contract of a runner that executes commands. The worker needs `sh`, and access to the test's folder."""
 
 import time
 from collections.abc import Callable

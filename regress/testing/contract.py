@@ -1,10 +1,10 @@
-"""What the contracts share: they reach the runner as a user does, through the engine and a worker process."""
+"""The base of the contract tests, which reach the runner as a user does, through the engine and a worker process."""
 
 from collections.abc import Callable, Iterator
 
 import pytest
 
-from regress.engine.policy import Listed
+from regress.engine.policy import FixedOrders
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Outcome, Step, Toolchain
@@ -39,7 +39,7 @@ class RunnerContract:
             (job,) = session.calibrate(session.plan([case], self._toolchain(), next(sides)))
             assert job.request.runner == self.runner, f"the runner does not accept {case.id}"
             assert job.settled is None, f"the case did not run: {job.settled}"
-            policy = Listed((Step(job.key, number),) for number in range(times))
+            policy = FixedOrders((Step(job.key, number),) for number in range(times))
             session.execute([job], policy)
             return policy.attempts
 
@@ -47,7 +47,7 @@ class RunnerContract:
 
 
 def outcomes(attempts: list[Attempt]) -> list[Outcome]:
-    """Of a case with no inner tests. An error fails the test at once, with its own words."""
+    """The outcomes of a case that has no inner tests. An `error` fails the test with its message."""
     results = [result for attempt in attempts for result in attempt.results]
     assert not (errors := [each.message for each in results if each.outcome is Outcome.ERROR]), errors[0]
     return [result.outcome for result in results]

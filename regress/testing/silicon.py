@@ -30,5 +30,5 @@ class TestHipRunner(testing.KernelRunnerContract):
         assert attempt.results[0].metrics["kernel_ms"] > 0
 
     def test_each_gpu_can_be_singled_out_and_answers_a_probe(self) -> None:
-        troubles = {gpu.device.id: probe(gpu) for gpu in survey(Setup()).gpus}
-        assert troubles == dict.fromkeys(troubles, "")
+        problems = {gpu.device.id: probe(gpu) for gpu in survey(Setup()).gpus}
+        assert problems == dict.fromkeys(problems)

@@ -15,25 +15,25 @@ _DIAGNOSTIC_CHARACTERS = 16_000
 
 
 class BuildError(RegressError):
-    """The compiler refused the kernel. The first line is its first error; `log` is all that it said."""
+    """The compiler rejected the kernel. The message is its first error, and `log` is its whole output."""
 
     def __init__(self, message: str, log: str) -> None:
         super().__init__(message)
         self.log = log
 
 
-class Compiled(Record):
+class CompilerOutput(Record):
     code: bytes
     log: str
     includes: list[Path]
 
 
-def folder_of(kernel: Kernel) -> Path:
+def working_folder(kernel: Kernel) -> Path:
     return Path(kernel.folder) if kernel.folder else Path(kernel.path).absolute().parent
 
 
 def compile_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
-    """The toolchain's flags come last, so that they win."""
+    """The toolchain's flags come last, so that they override the kernel's."""
     return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *kernel.flags, *toolchain.flags]
 
 
@@ -42,9 +42,9 @@ def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
     if suffix == ".s":
         return [*target, "-Qunused-arguments"]
     if suffix in (".ll", ".bc"):
-        # Code generation alone, as llc does it; TheRock ships no llc.
+        # These flags run only code generation, as llc would. TheRock ships no llc.
         return [*target, "-O3", "-Xclang", "-disable-llvm-passes", "-Qunused-arguments"]
-    # A relocatable object, so that a borrowed linker only links and never generates the code.
+    # Emit a relocatable object, so that a linker borrowed from another install never generates the code.
     hip = ["-x", "hip", f"--offload-arch={arch}", "--offload-device-only", "-fhip-emit-relocatable"]
     hip += ["--no-gpu-bundle-output", "-fuse-cuid=none", "-O3"]
     if toolchain.root and Path(toolchain.root, "include/hip/hip_runtime.h").is_file():
@@ -62,7 +62,7 @@ def _rocm_flags(root: Path) -> list[str]:
     return [f"--rocm-path={root}"]
 
 
-def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
+def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> CompilerOutput:
     if toolchain.compiler is None:
         raise InputError(f"toolchain {toolchain.name!r} has no compiler for {kernel.path}; give it a `path`")
     if toolchain.linker is None:
@@ -74,32 +74,34 @@ def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> Compiled:
         unlinked, linked, rule = (Path(scratch, name) for name in ("kernel.o", "kernel.hsaco", "kernel.d"))
         source = str(Path(kernel.path).absolute())
         # The driver ignores -MD in a device-only build, so the front end is asked directly.
-        listing = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
-        flags = compile_flags(kernel, arch, toolchain) + [word for each in listing for word in ("-Xclang", each)]
-        log = _run([toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain, Path(scratch))
+        depends = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
+        flags = compile_flags(kernel, arch, toolchain) + [word for each in depends for word in ("-Xclang", each)]
+        log = _run_tool(
+            [toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain, Path(scratch)
+        )
         _check_object(unlinked, kernel, toolchain)
         link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
-        log += _run(link, kernel, toolchain, Path(scratch))
+        log += _run_tool(link, kernel, toolchain, Path(scratch))
         includes = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else []
-        return Compiled(linked.read_bytes(), log, [folder_of(kernel) / path for path in includes])
+        return CompilerOutput(linked.read_bytes(), log, [working_folder(kernel) / path for path in includes])
 
 
 def _check_object(unlinked: Path, kernel: Kernel, toolchain: Toolchain) -> None:
-    """From bitcode, a borrowed linker would generate the code in place of the compiler under test."""
+    """Given bitcode, a borrowed linker would generate the code in place of the compiler under test."""
     accepted = (b"\x7fELF",) if "linker" in toolchain.borrowed else (b"\x7fELF", b"BC\xc0\xde")
     if not (unlinked.exists() and unlinked.read_bytes().startswith(accepted)):
         raise InputError(
             f"{kernel.path}: with these flags, {toolchain.name} makes no machine code; "
-            "remove any such as -S, -emit-llvm, -flto or -fgpu-rdc"
+            "remove any flag like -S, -emit-llvm, -flto or -fgpu-rdc"
         )
 
 
-def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -> str:
+def _run_tool(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -> str:
     tool = Path(argv[0]).name
     try:
         done = subprocess.run(
             argv,
-            cwd=folder_of(kernel),
+            cwd=working_folder(kernel),
             env={**os.environ, **toolchain.env},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -122,6 +124,6 @@ def _run(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -
 
 
 def _prerequisites(rule: str) -> list[str]:
-    """The files in a make rule, as clang escapes them."""
+    """The files that a make rule depends on, with clang's escapes undone."""
     words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(":")[2])
     return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]

@@ -87,7 +87,7 @@ def _is_intact(prefix: Path) -> bool:
 
 
 def _choose_release(spec: str, wanted: str, major: str) -> tuple[str, list[Any], list[Any]]:
-    """The newest match that has its own linker and disassembler, or else the newest, with borrowed ones."""
+    """Prefers the newest match with its own linker and disassembler. Otherwise they come from another release."""
     versions = [version for version in _versions(f"clang-{major}") if f"{version}.".startswith(f"{wanted}.")]
     for with_tools in (True, False):
         for version in versions:
@@ -100,7 +100,7 @@ def _choose_release(spec: str, wanted: str, major: str) -> tuple[str, list[Any],
 
 
 def _newest_tools() -> list[Any]:
-    """Left to itself the solver may settle on an older release, whose disassembler lacks instructions."""
+    """Tries each version in turn: the solver might pick an older one, whose disassembler lacks instructions."""
     solutions = (_solve([f"lld =={version}", f"llvm-tools =={version}"]) for version in _versions("lld"))
     return next(filter(None, solutions), [])
 
@@ -118,7 +118,7 @@ def _solve(specs: Sequence[str]) -> list[Any] | None:
     from rattler.exceptions import SolverError
 
     solving = rattler.solve([_CHANNEL], specs, virtual_packages=rattler.VirtualPackage.detect())
-    records: list[Any] | None = _await(solving, no_answer=SolverError)
+    records: list[Any] | None = _await(solving, ignored_error=SolverError)
     return records
 
 
@@ -131,12 +131,12 @@ def _install(records: list[Any], prefix: Path) -> None:
     shutil.rmtree(packages)
 
 
-def _await(work: Any, no_answer: type[Exception] | tuple[()] = ()) -> Any:
+def _await(work: Any, ignored_error: type[Exception] | tuple[()] = ()) -> Any:
     import asyncio
 
     try:
         return asyncio.run(work)
-    except no_answer:
+    except ignored_error:
         return None
     except Exception as error:  # rattler's errors share no base class.
         raise MachineError(

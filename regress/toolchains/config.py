@@ -9,7 +9,7 @@ CONFIG_NAME = "regress.toml"
 
 
 class ToolchainEntry(Record, forbid_unknown_fields=True):
-    path: str | None = None  # None: no compiler, for a gate on settings of a command alone.
+    path: str | None = None  # A gate that compares only a command's settings needs no compiler.
     flags: tuple[str, ...] = ()
     env: dict[str, str | int] = {}
     launcher: tuple[str, ...] = ()
@@ -21,8 +21,8 @@ class _Config(Record, forbid_unknown_fields=True):
 
 
 def config_path() -> Path | None:
-    folder = Path.cwd()
-    return next((each / CONFIG_NAME for each in (folder, *folder.parents) if (each / CONFIG_NAME).is_file()), None)
+    candidates = (folder / CONFIG_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+    return next(filter(Path.is_file, candidates), None)
 
 
 def named_toolchains() -> dict[str, ToolchainEntry]:

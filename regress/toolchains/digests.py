@@ -8,7 +8,7 @@ from pathlib import Path
 from regress.cache import CacheEntry, cache_folder, hash_file, read_entry, write_entry
 from regress.model import digest_of
 
-_REMEMBER_FROM_BYTES = 1 << 20  # A smaller file is hashed as quickly as its digest is looked up.
+_MIN_CACHED_BYTES = 1 << 20  # A smaller file is hashed as quickly as its digest is looked up.
 
 
 class _SavedDigest(CacheEntry):
@@ -16,9 +16,9 @@ class _SavedDigest(CacheEntry):
 
 
 def file_digest(path: Path) -> str:
-    """Large files are hashed once for each size and time."""
+    """A large file is hashed again only when its size or its timestamps change."""
     status = path.stat()
-    if status.st_size < _REMEMBER_FROM_BYTES:
+    if status.st_size < _MIN_CACHED_BYTES:
         return hash_file(path)
     stamp = [os.fsencode(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     entry = cache_folder("digests") / digest_of(["sha256", stamp])
@@ -29,7 +29,7 @@ def file_digest(path: Path) -> str:
 
 
 def program_digest(programs: list[Path], env: dict[str, str]) -> str:
-    """The `clang` file alone can be a stub of 134 KB: the compiler proper is in its libraries."""
+    """Covers the LLVM libraries too, because `clang` itself can be a stub of 134 KB."""
     loaded = subprocess.run(["ldd", *programs], env={**os.environ, **env}, capture_output=True).stdout
     libraries = re.findall(rb"^\s*lib(?:LLVM|clang|lld)\S* => (.+) \(0x", loaded, re.MULTILINE)
     files = {*programs, *(Path(os.fsdecode(library)) for library in libraries)}

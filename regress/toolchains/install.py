@@ -10,7 +10,7 @@ from regress.model import Record
 
 BORROWED_FOLDER = "borrowed"  # Where a download keeps tools from another release.
 _COMPILER_FOLDERS = ("lib/llvm/bin", "llvm/bin", "bin", "build/bin", ".")
-_VERSION_SECONDS = 60  # Generous: a debug build on a network disk is slow to load.
+_VERSION_SECONDS = 60  # A debug build on a network disk is slow to load.
 
 
 class Install(Record):
@@ -19,11 +19,11 @@ class Install(Record):
     tool_folder: Path  # Where the real binary is, even when `compiler` is a wrapper.
     version: str
     version_line: str
-    config_files: tuple[Path, ...] = ()  # Flags that clang reads by itself.
+    config_files: tuple[Path, ...] = ()  # The .cfg files from which clang reads extra flags.
 
     @property
     def is_release(self) -> bool:
-        """Many different compilers say 23.0.0git, so `llvm@23` means none of them."""
+        """Many different compilers call themselves 23.0.0git, so `llvm@23` matches only a real release."""
         return re.fullmatch(r"[\d.]+", self.version) is not None and "AMD" not in self.version_line
 
     def tool(self, name: str) -> Path | None:
@@ -52,18 +52,18 @@ def compiler_under(root: Path) -> Path | None:
 
 
 def read_install(path: Path, env: dict[str, str] | None = None) -> Install:
-    path = Path(os.path.abspath(path))  # Links are kept: clang behaves according to its name.
+    path = Path(os.path.abspath(path))  # Links are not resolved, because clang's behaviour depends on its name.
     compiler = compiler_under(path) if path.is_dir() else path
     if compiler is None:
         raise InputError(f"{path} holds no clang (looked in {', '.join(_COMPILER_FOLDERS)}); name the compiler")
-    banner = _banner(compiler, env or {})
-    line = re.search(r"^.*clang version (\d[\w.]*).*$", banner, re.MULTILINE)
+    output = _version_output(compiler, env or {})
+    line = re.search(r"^.*clang version (\d[\w.]*).*$", output, re.MULTILINE)
     if line is None:
-        raise InputError(f"{compiler} is not a clang: --version printed {banner.strip()[:200]!r}")
-    installed_in = re.search(r"^InstalledDir: (.+)$", banner, re.MULTILINE)
+        raise InputError(f"{compiler} is not a clang: its --version printed {output.strip()[:200]!r}")
+    installed_in = re.search(r"^InstalledDir: (.+)$", output, re.MULTILINE)
     tool_folder = Path(installed_in[1]) if installed_in else compiler.resolve().parent
     root = path if path.is_dir() and compiler.parent != path else _root_of(tool_folder)
-    named = map(Path, re.findall(r"^Configuration file: (.+)$", banner, re.MULTILINE))
+    named = map(Path, re.findall(r"^Configuration file: (.+)$", output, re.MULTILINE))
     config_files = tuple(file for file in {*named, *tool_folder.glob("*.cfg")} if file.is_file())
     return Install(compiler, root, tool_folder, line[1], line[0].strip(), tuple(sorted(config_files)))
 
@@ -75,7 +75,7 @@ def _root_of(tool_folder: Path) -> Path:
     return prefix.parent if prefix.name == "llvm" and (prefix.parent / "include/hip").is_dir() else prefix
 
 
-def _banner(compiler: Path, env: dict[str, str]) -> str:
+def _version_output(compiler: Path, env: dict[str, str]) -> str:
     try:
         return subprocess.run(
             [compiler, "--version"],

@@ -1,4 +1,4 @@
-"""A toolchain that is only a name: for results whose compiler regress never saw."""
+"""Makes a toolchain from a name alone, for imported results whose compiler regress never saw."""
 
 import re
 

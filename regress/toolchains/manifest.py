@@ -1,10 +1,10 @@
-"""The commits that a compiler was built from: its version line's, and those in TheRock's manifest."""
+"""Finds the commits that a compiler was built from, in its version line and in TheRock's manifest."""
 
 import re
 from pathlib import Path
-from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from regress.errors import InputError
 from regress.inputs import read_text
@@ -26,24 +26,21 @@ class _Manifest(Record):
     submodules: list[_Submodule] = []
 
 
-def origin_of(install: Install) -> dict[str, Any]:
-    """The fields of a `Toolchain` that say where it came from."""
-    origin: dict[str, Any] = {}
+def with_commits(toolchain: Toolchain, install: Install) -> Toolchain:
     built_from = re.search(r"\((?:(\S+) )?(?:[^()]* )?([0-9a-f]{40})\b", install.version_line)
     if built_from and "feedstock" not in built_from[0]:  # conda-forge gives its recipe's commit, not LLVM's.
-        origin |= {"repository": built_from[1], "commit": built_from[2]}
+        toolchain = replace(toolchain, repository=built_from[1], commit=built_from[2])
     path = install.root / _MANIFEST
-    if path.is_file():
-        try:
-            manifest = msgspec.json.decode(read_text(path), type=_Manifest)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"{path}: is not a TheRock manifest ({error}); unpack the tarball again") from error
-        origin["manifest_commit"] = manifest.the_rock_commit
-        origin["pins"] = tuple(
-            Pin(each.submodule_name, each.submodule_path, each.submodule_url or "", each.pin_sha)
-            for each in manifest.submodules
-        )
-    return origin
+    if not path.is_file():
+        return toolchain
+    try:
+        manifest = msgspec.json.decode(read_text(path), type=_Manifest)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{path}: is not a TheRock manifest ({error}); unpack the tarball again") from error
+    pins = (
+        Pin(sub.submodule_name, sub.submodule_path, sub.submodule_url or "", sub.pin_sha) for sub in manifest.submodules
+    )
+    return replace(toolchain, manifest_commit=manifest.the_rock_commit, pins=tuple(pins))
 
 
 def digest_with_manifest(toolchain: Toolchain) -> str:

@@ -1,4 +1,4 @@
-"""Turns what the user calls a toolchain into one, with its identity."""
+"""Resolves a toolchain's name, path or release to a `Toolchain`, and computes its digest."""
 
 import contextlib
 import os
@@ -15,15 +15,8 @@ from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
 from regress.plugins.manager import toolchain_sources
 from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, named_toolchains
 from regress.toolchains.digests import file_digest, program_digest
-from regress.toolchains.install import (
-    BORROWED_FOLDER,
-    Install,
-    knows_target,
-    read_install,
-    tool_in,
-    version_key,
-)
-from regress.toolchains.manifest import digest_with_manifest, origin_of
+from regress.toolchains.install import BORROWED_FOLDER, Install, knows_target, read_install, tool_in, version_key
+from regress.toolchains.manifest import digest_with_manifest, with_commits
 from regress.toolchains.therock import downloaded_nightlies, nightly_folder
 from regress.toolchains.therock_index import PREFIX as NIGHTLY_PREFIX
 from regress.toolchains.therock_index import find_nightlies
@@ -66,9 +59,9 @@ def expand_ranges(specs: Iterable[str]) -> list[str]:
 
 
 def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
-    """The newest one on this machine that knows all of `archs`."""
+    """The newest compiler on this machine that supports every target in `archs`."""
     archs = sorted(set(archs))
-    found = installs()
+    found = find_installs()
     for install in found:
         if all(knows_target(install.compiler, arch) for arch in archs):
             return identify(name_of(install, found), install, ToolchainEntry())
@@ -76,7 +69,7 @@ def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
     raise InputError(f"no compiler on this machine knows {', '.join(archs)}{seen}; {HOW_TO_GET_ONE}")
 
 
-def installs() -> list[Install]:
+def find_installs() -> list[Install]:
     """Every compiler that a source finds, newest first."""
     paths = [path for source in toolchain_sources().values() for path in source.installed()]
     found: dict[Path, Install] = {}
@@ -88,7 +81,7 @@ def installs() -> list[Install]:
 
 
 def name_of(install: Install, found: list[Install]) -> str:
-    """A spelling that leads back to this install."""
+    """A value for --toolchain that resolves to this install."""
     release = f"llvm@{install.version}"
     return release if installed_release(release, found) == install else str(install.compiler)
 
@@ -98,7 +91,7 @@ def installed_release(spec: str, found: list[Install]) -> Install | None:
     return next(matches, None)
 
 
-def is_to_download(spec: str, found: list[Install]) -> bool:
+def needs_download(spec: str, found: list[Install]) -> bool:
     return (
         _RELEASE.fullmatch(spec) is not None
         and not installed_release(spec, found)
@@ -119,7 +112,7 @@ def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
     if spec and os.path.exists(path):
         return read_install(path, env)
     if _RELEASE.fullmatch(spec):
-        if install := installed_release(spec, installs()):
+        if install := installed_release(spec, find_installs()):
             return install
         for source in toolchain_sources().values():
             if downloaded := source.download(spec):
@@ -134,8 +127,8 @@ def _locate(spec: str, folder: Path, env: dict[str, str]) -> Install:
 
 
 def _from_entry(name: str, entry: ToolchainEntry, folder: Path) -> Toolchain:
-    # Commands run in other folders, so the launcher's files are named in full.
-    launcher = tuple(str(folder / word) if _is_file(folder, word) else word for word in entry.launcher)
+    # Commands run in other folders, so the launcher's files get absolute paths.
+    launcher = tuple(str(folder / word) if os.path.isfile(folder / word) else word for word in entry.launcher)
     entry = replace(entry, launcher=launcher)
     check_environment(_env_of(entry))
     if any("\0" in word for word in (*entry.flags, *launcher)):
@@ -147,17 +140,13 @@ def _from_entry(name: str, entry: ToolchainEntry, folder: Path) -> Toolchain:
     return identify(name, _locate(entry.path, folder, _env_of(entry)), entry)
 
 
-def _is_file(folder: Path, word: str) -> bool:
-    return os.path.isfile(folder / word)
-
-
 def _env_of(entry: ToolchainEntry) -> dict[str, str]:
     return {name: str(value) for name, value in entry.env.items()}
 
 
 def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
     own = {role: install.tool(tool) for role, tool in _TOOLS.items()}
-    tools = {role: path or _borrow(_TOOLS[role], install) for role, path in own.items()}
+    tools = {role: path or _borrow_tool(_TOOLS[role], install) for role, path in own.items()}
     programs = [install.compiler, install.tool("clang"), tools["linker"]]
     binaries = program_digest([program for program in programs if program], _env_of(entry))
     toolchain = Toolchain(
@@ -168,21 +157,21 @@ def identify(name: str, install: Install, entry: ToolchainEntry) -> Toolchain:
         compiler=str(install.compiler),
         root=str(install.root),
         borrowed=tuple(role for role in _TOOLS if tools[role] and not own[role]),
-        **origin_of(install),
     )
-    toolchain = _with_settings(replace(toolchain, **{role: str(path) for role, path in tools.items() if path}), entry)
+    toolchain = replace(toolchain, **{role: str(path) for role, path in tools.items() if path})
+    toolchain = _with_settings(with_commits(toolchain, install), entry)
     return replace(toolchain, digest=digest_with_manifest(toolchain))
 
 
-def _borrow(tool: str, install: Install) -> Path | None:
+def _borrow_tool(tool: str, install: Install) -> Path | None:
     if downloaded := tool_in(install.root / BORROWED_FOLDER, tool):
         return downloaded
-    return next(filter(None, (other.tool(tool) for other in installs())), None)
+    return next(filter(None, (other.tool(tool) for other in find_installs())), None)
 
 
 def _with_settings(toolchain: Toolchain, entry: ToolchainEntry) -> Toolchain:
     env = _env_of(entry)
-    # An emulator's binary and configuration are part of the identity, so that its versions can be gated.
+    # An emulator's binary and configuration are part of the identity, so that a gate can compare its versions.
     words = [shutil.which(word, path=env.get("PATH")) or word for word in entry.launcher[:1]]
     launcher_files = [file_digest(Path(word)) for word in [*words, *entry.launcher[1:]] if os.path.isfile(word)]
     settings = [entry.flags, env, entry.launcher, launcher_files, entry.runner_settings]

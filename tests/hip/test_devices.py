@@ -11,11 +11,10 @@ import pytest
 from msgspec.structs import replace
 
 from regress.engine.devices import examined
-from regress.engine.dispatch import Ending
 from regress.engine.events import Listener
 from regress.engine.leases import HELD, Leases
 from regress.engine.placing import ANYWHERE, Place, place_for
-from regress.engine.policy import Listed
+from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.errors import InputError
@@ -59,7 +58,7 @@ def execute(tmp_path):
         with Session("run", Settings(db=tmp_path / "history.db", **settings), heard) as session:
             jobs = [session.plan([case], each, str(side))[0] for side, each in enumerate(toolchains)]
             session.begin({})
-            policy = Listed(tuple(Step(job.key, number) for job in jobs) for number in range(times))
+            policy = FixedOrders(tuple(Step(job.key, number) for job in jobs) for number in range(times))
             return session.execute(jobs, policy), policy.attempts
 
     return run
@@ -97,7 +96,7 @@ def test_a_launcher_that_chooses_the_gpu_is_left_to_it(gpus):
     gpus(2)
     found = survey(Setup(launcher=("env", "ROCR_VISIBLE_DEVICES=1")))
     assert [gpu.device.id for gpu in found.gpus] == [SECOND]
-    assert not found.shared_out
+    assert not found.are_leased
 
 
 def test_two_processes_never_share_a_gpu(regress, gpu_host, tmp_path):
@@ -149,8 +148,8 @@ def test_a_budget_ends_the_wait_and_a_command_without_a_gpu_has_none(gpus, execu
     gpus(1)
     other = Leases()
     other.take([FIRST], 0)
-    assert execute(command_case("true", cwd=tmp_path), 1, budget=1) == (Ending.BUDGET, [])
-    assert execute(command_case("true", cwd=tmp_path, gpu=False), 1)[0] is Ending.DONE
+    assert execute(command_case("true", cwd=tmp_path), 1, budget=1) == (StopReason.BUDGET, [])
+    assert execute(command_case("true", cwd=tmp_path, gpu=False), 1)[0] is StopReason.DONE
     other.release()
 
 
@@ -210,14 +209,14 @@ def test_a_comparison_that_lost_a_gpu_keeps_its_decision_and_exits_4(regress, gp
 
 
 def test_a_command_that_fails_during_a_reset_is_no_hit_and_the_gpu_is_kept(monkeypatch):
-    troubles = iter(["hipInit gave hipErrorNoDevice", ""] * 2)
+    troubles = iter(["hipInit gave hipErrorNoDevice", None] * 2)
     monkeypatch.setattr("regress.engine.devices.probe", lambda gpu: next(troubles))
     monkeypatch.setattr("regress.engine.devices._PROBE_PAUSE_SECONDS", 0)
     gpu = Gpu(Device("here", FIRST), "gfx1250", Setup(), ())
     for outcome, kept in [(Outcome.FAIL, Outcome.ERROR), (Outcome.CRASH, Outcome.CRASH)]:
         symptom = Result(outcome)
         attempt, trouble = examined(Attempt("job", 0, 0, gpu.device, 0, 0, (symptom,)), symptom, gpu)
-        assert (attempt.results[0].outcome, trouble) == (kept, "")
+        assert (attempt.results[0].outcome, trouble) == (kept, None)
 
 
 def test_a_killed_worker_leaves_nothing_running(execute, tmp_path, until, is_gone):
@@ -259,7 +258,7 @@ def test_a_sites_hook_can_bring_a_gpu_back(gpus, execute, suite, llvm, tmp_path)
     host = gpus(1, PYTHONPATH=str(plugins))
     host.inject(0, "lose")
     ending, attempts = execute(load_cases([suite], None)[0], 2, [llvm(22)])
-    assert (ending, [each.results[0].outcome for each in attempts]) == (Ending.DONE, [Outcome.ERROR, Outcome.PASS])
+    assert (ending, [each.results[0].outcome for each in attempts]) == (StopReason.DONE, [Outcome.ERROR, Outcome.PASS])
     assert (host.state / FIRST).exists()
 
 

@@ -9,7 +9,7 @@ import pytest
 from regress.errors import InputError
 from regress.toolchains.conda import CondaForge
 from regress.toolchains.digests import program_digest
-from regress.toolchains.managing import remove_toolchain
+from regress.toolchains.listing import remove_toolchain
 from regress.toolchains.resolve import default_toolchain, resolve_toolchain
 from regress.toolchains.sources import RocmRoots
 

@@ -13,7 +13,7 @@ import pytest
 from regress.cache import cache_folder
 from regress.errors import InputError, MachineError
 from regress.toolchains import therock
-from regress.toolchains.managing import list_toolchains, remove_toolchain
+from regress.toolchains.listing import list_toolchains, remove_toolchain
 from regress.toolchains.resolve import check_spelling, expand_ranges, resolve_toolchain
 
 PADDING = random.Random(1).randbytes(200_000)

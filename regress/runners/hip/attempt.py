@@ -1,4 +1,4 @@
-"""Attempts through one child that calls HIP, and what its answers and its output mean."""
+"""Runs attempts in one HIP child process, and turns its replies and its output into results."""
 
 import os
 import re
@@ -20,28 +20,28 @@ from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
 from regress.processes import Ending
 from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, setup_of
-from regress.runners.hip.messages import Answer, Done, Failed, Load, Run
+from regress.runners.hip.messages import Done, Failed, LaunchKernel, LoadKernel, Reply
 from regress.runners.hip.process import START_SECONDS, HipProcess
 from regress.suite.judging import judge
 from regress.suite.workload import Workload
 from regress.targets import runs_on
 
-KEPT_LAUNCHES = 8  # On the device, so that cases that take turns are not loaded each time.
-KEPT_BYTES = 256 << 20  # Of their buffers, beside those of the launch in hand.
+KEPT_LAUNCHES = 8  # Kernels that stay loaded, so that alternating cases are not loaded for each attempt.
+KEPT_BYTES = 256 << 20  # The limit on their buffers, not counting the current launch's.
 
 _READERS = (RuntimeReader(), RocjitsuReader(), LastWordsReader())
-# How a kernel can end its process, as a shell reports it. Any other way is a scheduler's doing, or lack of memory.
-_DEATHS = {128 + number for number in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
+# The exit statuses that a kernel's fault can cause. Any other comes from a job scheduler or a lack of memory.
+_CRASH_STATUSES = {128 + sig for sig in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
 _MACHINE_FAILURE = re.compile(
     r"hipError(OutOfMemory|NoDevice|InvalidDevice|ECC|IllegalAddress|LaunchFailure)|bad_alloc| by GPU|OUT_OF_RESOURCES"
 )
-_REFUSALS = {  # Of a kernel or its launch, by a GPU that is in order.
+_REJECTIONS = {  # A working GPU gives these statuses for a code object or a launch that it cannot accept.
     *("hipErrorInvalidValue", "hipErrorInvalidConfiguration", "hipErrorLaunchOutOfResources"),
     *("hipErrorInvalidImage", "hipErrorInvalidKernelFile", "hipErrorNoBinaryForGpu", "hipErrorNotFound"),
     *("hipErrorSharedObjectInitFailed", "hipErrorSharedObjectSymbolNotFound", "hipErrorInvalidSource"),
 }
 # A kernel's own faults. Any other status is the machine's, as is hipErrorUnknown, which HIP 7 gives for a memory error.
-_FAULTS = {
+_KERNEL_FAULTS = {
     "hipErrorIllegalAddress": (Outcome.CRASH, "GPU memory access fault"),
     "hipErrorAssert": (Outcome.CRASH, "an assertion failed in the kernel"),
     "hipErrorLaunchTimeOut": (Outcome.TIMEOUT, "the driver ended a kernel that ran too long"),
@@ -50,7 +50,7 @@ _FAULTS = {
 
 
 class GpuClient:
-    """One child, on the GPU that the request's environment leaves it. Raises `MachineError` if there is none."""
+    """One HIP child process, on the GPU that the request's variables select. Raises `MachineError` without one."""
 
     def __init__(self, request: Request, assigned: Device) -> None:
         toolchain, arch = request.toolchain, request.case.arch
@@ -61,16 +61,16 @@ class GpuClient:
         self._process = HipProcess(os.environ | request.env, toolchain.launcher)
         self._process.on_output = self._feed
         description = self._process.describe()
-        fitting = [
+        matching = [
             (index, found)
             for index, found in enumerate(description.devices)
             if runs_on(arch, found.arch) and assigned.id in ("", found.bus)
         ]
-        if not fitting:
+        if not matching:
             self.close()
             there = ", ".join(f"{found.arch} at {found.bus}" for found in description.devices) or "no GPU"
             raise MachineError(f"the case needs a {arch} {assigned.id}".strip() + f", and HIP finds {there}")
-        self._index, found = fitting[0]
+        self._index, found = matching[0]
         self._emulated = description.emulated or names_an_emulator(setup_of(toolchain, request.case))
         device = device_of(found, description, self._emulated)
         runtime = {"runtime": description.runtime, "runtime_version": description.runtime_version}
@@ -83,75 +83,75 @@ class GpuClient:
     @property
     def launched(self) -> bool:
         """Whether the last attempt got as far as its kernel."""
-        return self._process.begun
+        return self._process.started
 
     def close(self) -> None:
         self._process.close()
 
     def attempt(self, request: Request, workload: Workload, isolate: bool) -> Result:
-        """The child lives on only after a launch that ran to its end."""
+        """Runs one launch. The child is kept for the next attempt only if the launch completed."""
         key = request.blobs["artifact"] + request.blobs["workload"]
-        answer = self._load(key, request.blobs["artifact"], workload)
-        answer = answer or self._process.ask(Run(key), request.case.timeout, START_SECONDS)
+        reply = self._load(key, request.blobs["artifact"], workload)
+        reply = reply or self._process.send(LaunchKernel(key), request.case.timeout, START_SECONDS)
         if not self.launched:
             self.close()
-            return replace(self._not_launched(answer, key), device=self._device)
+            return replace(self._not_launched(reply, key), device=self._device)
         self._has_launched = True
         # An emulator reports some things only once for a process, and others only as it ends.
-        ending = self._process.close() if isolate or self._emulated or not isinstance(answer, Done) else None
-        result = self._meaning(answer, workload, request.case.timeout)
-        killed_from_outside = result.outcome is Outcome.ERROR and isinstance(answer, Ending)
-        if not killed_from_outside and (self._scanner is not None or isinstance(answer, Ending)):
-            result = self._with_output(result, answer, ending)
+        ending = self._process.close() if isolate or self._emulated or not isinstance(reply, Done) else None
+        result = self._result_of(reply, workload, request.case.timeout)
+        killed_from_outside = result.outcome is Outcome.ERROR and isinstance(reply, Ending)
+        if not killed_from_outside and (self._scanner is not None or isinstance(reply, Ending)):
+            result = self._with_output(result, reply, ending)
         if self._detects_races and result.outcome is Outcome.PASS and "race_detector" not in result.evidence:
             result = Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return replace(result, device=self._device)
 
-    def _load(self, key: str, artifact: str, workload: Workload) -> Answer | Ending | None:
-        """Gives what went wrong, if anything did."""
+    def _load(self, key: str, artifact: str, workload: Workload) -> Reply | Ending | None:
+        """Loads the kernel unless it is loaded already. Returns the reply if that failed."""
         earlier = self._loaded.pop(key, None)
         if earlier != workload:
-            unload = (*([key] if earlier else []), *self._make_room())
-            load = Load(key, self._index, read_blob(artifact), workload, _has_variables(artifact), unload)
-            if not isinstance(answer := self._process.ask(load, START_SECONDS), Done):
-                return answer
+            unload = (key, *self._make_room()) if earlier else self._make_room()
+            load = LoadKernel(key, self._index, read_blob(artifact), workload, _has_variables(artifact), unload)
+            if not isinstance(reply := self._process.send(load, START_SECONDS), Done):
+                return reply
         self._loaded[key] = workload
         return None
 
-    def _make_room(self) -> list[str]:
+    def _make_room(self) -> tuple[str, ...]:
         dropped = []
         while len(self._loaded) >= KEPT_LAUNCHES or _size(self._loaded) > KEPT_BYTES:
             dropped.append(next(iter(self._loaded)))
             del self._loaded[dropped[-1]]
-        return dropped
+        return tuple(dropped)
 
-    def _meaning(self, answer: Answer | Ending, workload: Workload, timeout: float) -> Result:
-        match answer:
+    def _result_of(self, reply: Reply | Ending, workload: Workload, timeout: float) -> Result:
+        match reply:
             case Done():
                 expected = {each.name: each.expected for each in workload.buffers if each.expected is not None}
-                result = judge(workload, expected | answer.outputs)
-                return result if self._emulated else replace(result, metrics={"kernel_ms": answer.milliseconds})
+                result = judge(workload, expected | reply.outputs)
+                return result if self._emulated else replace(result, metrics={"kernel_ms": reply.milliseconds})
             case Ending(timed_out=True):
                 return Result(Outcome.TIMEOUT, message=f"the kernel did not end within {timeout:g} s")
-            case Ending() if exit_status(answer) in _DEATHS:
+            case Ending() if exit_status(reply) in _CRASH_STATUSES:
                 return Result(Outcome.CRASH, message="the process ended in the middle of a launch")
-            case Failed() if answer.status in _FAULTS:
-                outcome, name = _FAULTS[answer.status]
-                return Result(outcome, message=f"{name}\n{answer}")
-        return self._no_verdict(answer, "gave no result")
+            case Failed() if reply.status in _KERNEL_FAULTS:
+                outcome, name = _KERNEL_FAULTS[reply.status]
+                return Result(outcome, message=f"{name}\n{reply}")
+        return self._error_result(reply, "gave no result")
 
-    def _not_launched(self, answer: Answer | Ending, key: str) -> Result:
+    def _not_launched(self, reply: Reply | Ending, key: str) -> Result:
         """If a fresh runtime fails or crashes as it loads a code object, the code object is to blame."""
-        result = self._no_verdict(answer, "was not launched")
+        result = self._error_result(reply, "was not launched")
         if self._has_launched or key in self._loaded or _MACHINE_FAILURE.search(f"{result.message}\n{result.log}"):
             return result
-        loader_failed = isinstance(answer, Failed) and answer.call.startswith("hipModule")
-        loader_crashed = isinstance(answer, Ending) and not answer.timed_out and exit_status(answer) in _DEATHS
+        loader_failed = isinstance(reply, Failed) and reply.call.startswith("hipModule")
+        loader_crashed = isinstance(reply, Ending) and not reply.timed_out and exit_status(reply) in _CRASH_STATUSES
         return replace(result, machine_fault=False) if loader_failed or loader_crashed else result
 
-    def _no_verdict(self, answer: Answer | Ending, what: str) -> Result:
-        refused = isinstance(answer, Failed) and answer.status in _REFUSALS
-        message = f"the kernel {what}: {self._process.trouble(answer)}"
+    def _error_result(self, reply: Reply | Ending, what: str) -> Result:
+        refused = isinstance(reply, Failed) and reply.status in _REJECTIONS
+        message = f"the kernel {what}: {self._process.problem_in(reply)}"
         return Result(Outcome.ERROR, message=message, log=self._process.take_output(), machine_fault=not refused)
 
     def _feed(self, chunk: bytes) -> None:
@@ -159,18 +159,20 @@ class GpuClient:
             self._scanner = self._scanner or Scanner(_READERS)
             self._scanner.feed(chunk)
 
-    def _with_output(self, own: Result, answer: Answer | Ending, ending: Ending | None) -> Result:
-        """The runtime's and the emulator's words name a fault better than a status does, or show another."""
-        scanner, self._scanner, log = self._scanner or Scanner(_READERS), None, self._process.take_output()
+    def _with_output(self, result: Result, reply: Reply | Ending, ending: Ending | None) -> Result:
+        """The runtime's or the emulator's output may name a fault better than the status does, or reveal another."""
+        scanner, self._scanner = self._scanner or Scanner(_READERS), None
+        log = result.log + self._process.take_output()
         ledger = scanner.finish(exit_status(ending) if ending else 0)
-        killed = isinstance(answer, Ending) and answer.status < 0 and not answer.timed_out
-        said = conclude(ledger, ending._replace(output=log) if ending and killed else Ending(0))[0]
-        if said.outcome is Outcome.FAIL and own.outcome in (Outcome.PASS, Outcome.FAIL):
-            message = f"{said.message}\n{own.message}".strip()
-            own = replace(own, outcome=Outcome.FAIL, message=message, signature="")
-        elif said.outcome in (Outcome.CRASH, Outcome.ERROR):
-            own = said
-        return replace(own, evidence=said.evidence | own.evidence, log="" if own.outcome is Outcome.PASS else log)
+        killed = isinstance(reply, Ending) and reply.status < 0 and not reply.timed_out
+        printed = conclude(ledger, ending._replace(output=log) if ending and killed else Ending(0))[0]
+        if printed.outcome is Outcome.FAIL and result.outcome in (Outcome.PASS, Outcome.FAIL):
+            message = f"{printed.message}\n{result.message}".strip()
+            result = replace(result, outcome=Outcome.FAIL, message=message, signature="")
+        elif printed.outcome in (Outcome.CRASH, Outcome.ERROR):
+            result = printed
+        evidence = printed.evidence | result.evidence
+        return replace(result, evidence=evidence, log="" if result.outcome is Outcome.PASS else log)
 
 
 def _size(workloads: Mapping[str, Workload]) -> int:
@@ -179,7 +181,7 @@ def _size(workloads: Mapping[str, Workload]) -> int:
 
 @lru_cache(maxsize=256)
 def _has_variables(artifact: str) -> bool:
-    """Whether a launch can leave something behind in the code object. Clang's `__hip_cuid_` is only a name."""
+    """Whether a launch can change the code object's own memory. Clang's `__hip_cuid_` is never written."""
     code = read_code_object(read_blob(artifact), artifact)
     return any(
         segment.writable and segment.address <= symbol.address < segment.address + segment.size

@@ -1,4 +1,4 @@
-"""The only process that calls HIP. A GPU fault may abort it, hang it or spoil it, and it is then replaced."""
+"""The only process that calls HIP. A GPU fault may abort it, hang it or break its runtime, so it is disposable."""
 
 import ctypes
 import os
@@ -16,9 +16,9 @@ from rocm.bindings import hip
 from rocm.bindings.util import paths
 
 from regress.runners.hip import host, messages
-from regress.runners.hip.messages import Begun, Describe, Description, Done, Failed, Load, Probe, Properties, Run
+from regress.runners.hip.messages import Done, Failed, GpuDescription, GpuProperties, LoadKernel, Started
 
-ORPHAN_SECONDS = 10  # For an orderly exit once regress has hung up. A launch that hangs would never notice.
+ORPHAN_SECONDS = 10  # After regress closes the pipe, the child exits within this time even if a launch hangs.
 _PROBE_BYTES = 4096
 _PROBE_VALUE = 0x5A
 _TO_DEVICE = hip.hipMemcpyKind.hipMemcpyHostToDevice
@@ -36,10 +36,10 @@ def call(name: str, *arguments: Any) -> Any:
     return values[0] if values else None
 
 
-class Loaded:
+class LoadedKernel:
     """A kernel with its buffers on the device."""
 
-    def __init__(self, load: Load) -> None:
+    def __init__(self, load: LoadKernel) -> None:
         self._load = load
         workload = load.workload
         call("hipSetDevice", load.device)
@@ -54,7 +54,7 @@ class Loaded:
         self._function = call("hipModuleGetFunction", self._module, self._load.workload.entry)
 
     def restore(self) -> None:
-        """Each launch starts from the same state."""
+        """Resets the buffers and the module's variables, so that each launch starts from the same state."""
         if self._used and self._load.has_variables:
             call("hipModuleUnload", self._module)
             self._load_module()
@@ -84,7 +84,7 @@ class Loaded:
 
 
 def _as_one_struct(kernarg: bytes) -> tuple[ctypes.Structure] | None:
-    """hip-python packs separate values wrongly, and passes one structure byte for byte."""
+    """hip-python packs separate arguments wrongly, but it passes a single structure byte for byte."""
 
     class Kernarg(ctypes.Structure):
         _fields_ = (("raw", ctypes.c_ubyte * len(kernarg)),)
@@ -98,13 +98,13 @@ def _read(pointer: Any, size: int) -> bytes:
     return bytes(data)
 
 
-def _describe() -> Description:
+def _describe() -> GpuDescription:
     call("hipInit", 0)
     devices = tuple(_properties(index) for index in range(call("hipGetDeviceCount")))
     version = call("hipRuntimeGetVersion")
     mapped = Path("/proc/self/maps").read_text(errors="replace")
     library = re.search(r"/.*/libamdhip64[^/\n]*$", mapped, re.MULTILINE)
-    return Description(
+    return GpuDescription(
         socket.gethostname(),
         library[0] if library else "unknown",
         f"{version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
@@ -114,10 +114,10 @@ def _describe() -> Description:
     )
 
 
-def _properties(index: int) -> Properties:
+def _properties(index: int) -> GpuProperties:
     found = call("hipGetDeviceProperties", index)
     bus = host.card_address(str(call("hipDeviceGetPCIBusId", 32, index)))
-    return Properties(found.name, found.gcnArchName, bus, found.uuid.bytes.decode("latin-1"), found.asicRevision)
+    return GpuProperties(found.name, found.gcnArchName, bus, found.uuid.bytes.decode("latin-1"), found.asicRevision)
 
 
 def _probe() -> Done | Failed:
@@ -129,23 +129,23 @@ def _probe() -> Done | Failed:
     return Done()
 
 
-def answer(question: messages.Question, loaded: dict[str, Loaded], send: Callable[[Begun], None]) -> messages.Answer:
+def handle(message: messages.Call, loaded: dict[str, LoadedKernel], send: Callable[[Started], None]) -> messages.Reply:
     try:
-        match question:
-            case Describe():
-                send(Begun())
+        match message:
+            case messages.DescribeGpus():
+                send(Started())
                 return _describe()
-            case Probe():
+            case messages.ProbeGpu():
                 return _probe()
-            case Load():
-                for key in question.unload:
+            case messages.LoadKernel():
+                for key in message.unload:
                     loaded.pop(key).unload()
-                loaded[question.key] = Loaded(question)
+                loaded[message.key] = LoadedKernel(message)
                 return Done()
-            case Run():
-                loaded[question.key].restore()
-                send(Begun())
-                return loaded[question.key].launch()
+            case messages.LaunchKernel():
+                loaded[message.key].restore()
+                send(Started())
+                return loaded[message.key].launch()
     except HipError as error:
         return Failed(*error.args)
     except (RuntimeError, ValueError) as error:  # A library or a symbol is missing, or a status is unknown.
@@ -170,21 +170,22 @@ def _configure_runtime() -> None:
 
 def serve() -> None:
     _configure_runtime()
-    # What the runtime and the kernel print must stay out of the answers.
-    questions, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    # What the runtime and the kernel print must stay out of the replies.
+    calls, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     threading.Thread(target=_leave_when_orphaned, args=(0,), daemon=True).start()
     flush_c_streams = ctypes.CDLL(None).fflush
-    decoder = msgspec.msgpack.Decoder(messages.Question)
-    loaded: dict[str, Loaded] = {}
+    decoder = msgspec.msgpack.Decoder(messages.Call)
+    loaded: dict[str, LoadedKernel] = {}
 
-    def send(message: messages.Answer | Begun) -> None:
+    def send(message: messages.Reply | Started) -> None:
         flush_c_streams(None)
-        answers.write(messages.frame(message))
-        answers.flush()
+        replies.write(messages.frame(message))
+        replies.flush()
 
-    while header := questions.read(messages.HEADER_BYTES):
-        send(answer(decoder.decode(memoryview(questions.read(messages.length_in(header)))[:-1]), loaded, send))
+    while header := calls.read(messages.HEADER_BYTES):
+        body = memoryview(calls.read(messages.length_in(header)))[:-1]
+        send(handle(decoder.decode(body), loaded, send))
 
 
 if __name__ == "__main__":

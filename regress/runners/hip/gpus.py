@@ -1,4 +1,4 @@
-"""Which GPUs a toolchain can reach from this host, and whether one still answers. HIP is asked in a child."""
+"""Finds the GPUs that a toolchain can use on this host, and probes them. HIP is only called in a child process."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from regress.runners.hip import host
 from regress.targets import runs_on
 
 if TYPE_CHECKING:
-    from regress.runners.hip.messages import Description, Properties
+    from regress.runners.hip.messages import GpuDescription, GpuProperties
 
-PROBE_SECONDS = 30.0  # To fill one page, once the runtime has started.
+PROBE_SECONDS = 30.0  # The time allowed to fill one page, once the runtime has started.
 
 _EMULATOR = re.compile(r"(^|/)(rocjitsu|mirage)(-[^/]*)?$|librocjitsu\.so|^" + host.MODEL_VARIABLE + "=")
-# Of a case's own variables, only these can change which GPUs there are.
-_REACH = re.compile(
+# Only these variables of a case can change which GPUs a process sees.
+_GPU_VARIABLE = re.compile(
     r"\w+_VISIBLE_DEVICES|ROCM_(PATH|HOME)|LD_(LIBRARY_PATH|PRELOAD)|HSA_(OVERRIDE_\w+|MODEL_\w+|DISABLE_GFX12_STRICT)"
 )
 
 
 class Setup(Record):
-    """All that decides which GPUs a process sees, beside the caller's environment."""
+    """The variables and the launcher that, with the caller's environment, decide which GPUs a process sees."""
 
     env: tuple[tuple[str, str], ...] = ()
     launcher: tuple[str, ...] = ()
@@ -59,13 +59,13 @@ class Survey(Record):
         return tuple(gpu for gpu in self.gpus if runs_on(arch, gpu.arch))
 
     @property
-    def shared_out(self) -> bool:
-        """Whether regress has GPUs to give to one attempt at a time."""
+    def are_leased(self) -> bool:
+        """Whether regress itself hands these GPUs to attempts, one at a time."""
         return bool(self.gpus) and not self.emulated and not self.elsewhere
 
 
 def setup_of(toolchain: Toolchain, case: Case | None = None) -> Setup:
-    own = {name: value for name, value in case.env.items() if _REACH.fullmatch(name)} if case else {}
+    own = {name: value for name, value in case.env.items() if _GPU_VARIABLE.fullmatch(name)} if case else {}
     return Setup(tuple(sorted((toolchain.env | own).items())), toolchain.launcher)
 
 
@@ -78,12 +78,12 @@ def names_an_emulator(setup: Setup) -> bool:
 
 
 def survey(setup: Setup) -> Survey:
-    """Starts no process where there is plainly no HIP runtime, and at most one for the same question."""
+    """Asks HIP once for each environment, and not at all on a host that plainly has no runtime."""
     return _survey(setup, tuple(os.environ.items()))
 
 
 def forget_surveys() -> None:
-    """For a process that outlives a run: GPUs are lost, mended and added."""
+    """A process that outlives a run must look again, because GPUs fail, recover and are added."""
     _survey.cache_clear()
 
 
@@ -103,30 +103,30 @@ def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
     except MachineError as error:
         return Survey(why_none=f"{error}{_likely_causes(env, setup)}")
     process.close()
-    return _within_the_callers(_surveyed(description, setup, env), setup)
+    return _limited_to_callers_gpus(_from_description(description, setup, env), setup)
 
 
-def _filters(env: Mapping[str, str]) -> dict[str, str]:
+def _visibility(env: Mapping[str, str]) -> dict[str, str]:
     from regress.runners.hip.messages import VISIBILITY
 
     return {name: env[name] for name in VISIBILITY if name in env}
 
 
-def _hidden_by(env: Mapping[str, str]) -> str:
-    return "".join(f"; {name} is {value!r}" for name, value in _filters(env).items())
+def _describe_visibility(env: Mapping[str, str]) -> str:
+    return "".join(f"; {name} is {value!r}" for name, value in _visibility(env).items())
 
 
 def _likely_causes(env: Mapping[str, str], setup: Setup) -> str:
     problem = None if setup.launcher or names_an_emulator(setup) else host.driver_problem()
-    return _hidden_by(env) + (f"; {problem}" if problem else "")
+    return _describe_visibility(env) + (f"; {problem}" if problem else "")
 
 
-def _surveyed(description: Description, setup: Setup, env: Mapping[str, str]) -> Survey:
+def _from_description(description: GpuDescription, setup: Setup, env: Mapping[str, str]) -> Survey:
     emulated = description.emulated or names_an_emulator(setup)
-    elsewhere = description.host != os.uname().nodename or _filters(description.settings) != _filters(env)
+    elsewhere = description.host != os.uname().nodename or _visibility(description.settings) != _visibility(env)
     gpus: dict[str, Gpu] = {}
     for index, found in enumerate(description.devices):
-        pin = () if emulated or elsewhere else _pin(index, description.devices, _filters(env))
+        pin = () if emulated or elsewhere else _pinning_variables(index, description.devices, _visibility(env))
         # The partitions of one card have the same address here, and count as one GPU.
         gpus.setdefault(found.bus, Gpu(device_of(found, description, emulated), found.arch, setup, pin))
     runtime = f"HIP {description.runtime_version} from {description.runtime}"
@@ -136,35 +136,37 @@ def _surveyed(description: Description, setup: Setup, env: Mapping[str, str]) ->
     return Survey(tuple(gpus.values()), why_none, runtime, emulated, elsewhere, lacks_chosen_runtime=lacks_chosen)
 
 
-def _pin(index: int, devices: tuple[Properties, ...], filters: dict[str, str]) -> tuple[tuple[str, str], ...]:
-    """HIP's list counts within ROCR's. Without either, a UUID is best: it holds when another GPU drops out."""
+def _pinning_variables(
+    index: int, devices: tuple[GpuProperties, ...], visibility: dict[str, str]
+) -> tuple[tuple[str, str], ...]:
+    """HIP's indices refer to ROCR's list. With neither list set, a UUID stays valid even if another GPU drops out."""
     uuid, name = devices[index].uuid, str(index)
-    if not filters and re.fullmatch(r"[0-9a-f]{16}", uuid) and sum(d.uuid == uuid for d in devices) == 1:
+    if not visibility and re.fullmatch(r"[0-9a-f]{16}", uuid) and sum(d.uuid == uuid for d in devices) == 1:
         name = f"GPU-{uuid}"
-    inner = filters.get("HIP_VISIBLE_DEVICES") or filters.get("CUDA_VISIBLE_DEVICES")
-    for listed in filter(None, [inner, filters.get("ROCR_VISIBLE_DEVICES")]):
+    inner = visibility.get("HIP_VISIBLE_DEVICES") or visibility.get("CUDA_VISIBLE_DEVICES")
+    for listed in filter(None, [inner, visibility.get("ROCR_VISIBLE_DEVICES")]):
         if name.isdecimal():
             name = list(dict.fromkeys(word.strip() for word in listed.split(",")))[int(name)]
-    return tuple((dict.fromkeys(filters, "0") | {"ROCR_VISIBLE_DEVICES": name}).items())
+    return tuple((dict.fromkeys(visibility, "0") | {"ROCR_VISIBLE_DEVICES": name}).items())
 
 
-def _within_the_callers(found: Survey, setup: Setup) -> Survey:
+def _limited_to_callers_gpus(found: Survey, setup: Setup) -> Survey:
     """A toolchain or a case may choose among the caller's GPUs, and never outside them."""
-    own = _filters(dict(setup.env))
-    if not (own and _filters(os.environ) and found.shared_out):
+    own = _visibility(dict(setup.env))
+    if not (own and _visibility(os.environ) and found.are_leased):
         return found
     callers = survey(replace(setup, env=tuple(item for item in setup.env if item[0] not in own)))
     allowed = {gpu.device.id for gpu in callers.gpus}
     if gpus := tuple(gpu for gpu in found.gpus if gpu.device.id in allowed):
         return replace(found, gpus=gpus)
     raise InputError(
-        f"env: {min(own)} = {own[min(own)]!r} names no GPU that regress was given{_hidden_by(os.environ)}; "
+        f"env: {min(own)} = {own[min(own)]!r} names no GPU that regress was given{_describe_visibility(os.environ)}; "
         "change one of them"
     )
 
 
-def device_of(found: Properties, description: Description, emulated: bool) -> Device:
-    """An emulator's GPU has no identity: each process has a new one."""
+def device_of(found: GpuProperties, description: GpuDescription, emulated: bool) -> Device:
+    """An emulator's GPU gets no id, because each process has its own."""
     details = {"arch": found.arch, "asic_revision": str(found.asic_revision)}
     if emulated:
         return Device(description.host, "", f"{found.name} (emulated)", details)
@@ -172,13 +174,13 @@ def device_of(found: Properties, description: Description, emulated: bool) -> De
 
 
 def hotswap_settings(env: Mapping[str, str]) -> dict[str, str]:
-    """On an A0 part the runtime rewrites code as it loads it, as these say."""
+    """These variables control how the runtime rewrites code as it loads it on A0 silicon."""
     return {name: value for name, value in sorted(env.items()) if name.startswith("HSA_HOTSWAP_")}
 
 
-def probe(gpu: Gpu) -> str:
-    """What is wrong with the GPU, as a fresh process finds it; or nothing."""
-    from regress.runners.hip.messages import Probe
+def probe(gpu: Gpu) -> str | None:
+    """Tests the GPU from a fresh process. Returns its problem, or None if it works."""
+    from regress.runners.hip.messages import ProbeGpu
     from regress.runners.hip.process import HipProcess
 
     try:
@@ -189,7 +191,7 @@ def probe(gpu: Gpu) -> str:
     try:
         if buses[:1] != [gpu.device.id]:
             return "the HIP runtime no longer lists it"
-        return process.trouble(process.ask(Probe(), PROBE_SECONDS))
+        return process.problem_in(process.send(ProbeGpu(), PROBE_SECONDS))
     finally:
         process.close()
 
@@ -203,7 +205,7 @@ def describe_gpus(toolchain: Toolchain = NO_TOOLCHAIN) -> list[str]:
     """A line for each GPU and one for the runtime, or a line that says why there are none."""
     found = survey(setup_of(toolchain))
     if not found.gpus:
-        return [f"none: {found.why_none}"]
+        return [found.why_none]
     hotswap = "".join(f", {name}={value}" for name, value in hotswap_settings(os.environ | toolchain.env).items())
     lines = [f"{gpu}, ASIC revision {gpu.device.details['asic_revision']}" for gpu in found.gpus]
     return [*lines, f"{found.runtime}{hotswap}"]

@@ -1,7 +1,7 @@
-"""What passes between regress and the child that calls HIP.
+"""The messages between regress and the child process that calls HIP.
 
-It goes over the child's standard input and output, which are all that a launcher such as `srun` forwards.
-A launcher may print there too, so each message starts with a mark, and ends a line for those that buffer lines.
+They use the child's standard input and output, because a launcher such as `srun` forwards nothing else. A launcher
+may print there too, so each message starts with a marker. It ends with a newline, for launchers that buffer lines.
 """
 
 import msgspec
@@ -14,15 +14,15 @@ HEADER_BYTES = len(MARK) + 8  # The mark, and the length of what follows.
 VISIBILITY = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
-class Describe(Record, tag=True):
+class DescribeGpus(Record, tag=True):
     pass
 
 
-class Probe(Record, tag=True):
+class ProbeGpu(Record, tag=True):
     """Asks whether the first device still does simple work."""
 
 
-class Load(Record, tag=True):
+class LoadKernel(Record, tag=True):
     key: str
     device: int
     image: bytes
@@ -31,11 +31,11 @@ class Load(Record, tag=True):
     unload: tuple[str, ...]
 
 
-class Run(Record, tag=True):
+class LaunchKernel(Record, tag=True):
     key: str
 
 
-class Properties(Record):
+class GpuProperties(Record):
     name: str
     arch: str  # With its features, as in gfx942:sramecc+:xnack-.
     bus: str
@@ -43,41 +43,41 @@ class Properties(Record):
     asic_revision: int
 
 
-class Description(Record, tag=True):
+class GpuDescription(Record, tag=True):
     host: str
     runtime: str  # The file that was really loaded.
     runtime_version: str
-    devices: tuple[Properties, ...]
+    devices: tuple[GpuProperties, ...]
     settings: dict[str, str]  # The variables that choose devices or rewrite code, as the child found them.
     emulated: bool
 
 
-class Begun(Record, tag=True):
-    """Comes before an answer, as the child turns to what was asked: starting the runtime, or the launch itself."""
+class Started(Record, tag=True):
+    """Sent just before the child starts the runtime or launches the kernel. The timeout counts from here."""
 
 
 class Done(Record, tag=True):
     milliseconds: float = 0.0
-    outputs: dict[str, bytes] = {}  # Less those that are exactly as expected.
+    outputs: dict[str, bytes] = {}  # Outputs that are exactly as expected are left out.
 
 
 class Failed(Record, tag=True):
-    status: str  # HIP's name for it, or else the text of an exception.
+    status: str  # The name of HIP's status, or the text of a Python exception.
     call: str = ""
 
     def __str__(self) -> str:
         return f"{self.call} gave {self.status}" if self.call else self.status
 
 
-Question = Describe | Probe | Load | Run
-Answer = Description | Done | Failed
+Call = DescribeGpus | ProbeGpu | LoadKernel | LaunchKernel
+Reply = GpuDescription | Done | Failed
 
 
-def frame(message: Question | Answer | Begun) -> bytes:
+def frame(message: Call | Reply | Started) -> bytes:
     body = msgspec.msgpack.encode(message)
     return b"".join([MARK, (len(body) + 1).to_bytes(8, "little"), body, b"\n"])
 
 
 def length_in(header: bytes | bytearray) -> int:
-    """Of the rest of the message, with its line's end."""
+    """The length of the message after its header, including the newline."""
     return int.from_bytes(header[len(MARK) : HEADER_BYTES], "little")

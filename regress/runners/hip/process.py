@@ -1,4 +1,4 @@
-"""regress's end of a child that calls HIP."""
+"""Starts the child process that calls HIP, and exchanges messages with it."""
 
 import os
 import select
@@ -12,28 +12,28 @@ from regress.errors import MachineError
 from regress.outputs.endings import meaning_of
 from regress.processes import KILL_GRACE_SECONDS, READ_BYTES, Capture, Ending, start_child
 from regress.runners.hip import messages
-from regress.runners.hip.messages import Answer, Begun, Describe, Description, Failed, Question
+from regress.runners.hip.messages import Call, DescribeGpus, Failed, GpuDescription, Reply, Started
 
 START_SECONDS = 120.0  # The runtime may have to wait for the driver to finish resetting a GPU.
 QUEUE_SECONDS = 24 * 3600.0  # A launcher such as srun waits for its turn.
 EXIT_SECONDS = 5.0  # For an emulator to write its last reports.
-_POLL_SECONDS = 0.1  # Between looks for a child that died while something else holds its pipes.
+_POLL_SECONDS = 0.1  # How often to check for a child that died while another process holds its pipes open.
 
-_decode = msgspec.msgpack.Decoder(Answer | Begun).decode
+_decode = msgspec.msgpack.Decoder(Reply | Started).decode
 
 
 class HipProcess:
     def __init__(self, env: Mapping[str, str], launcher: Sequence[str] = ()) -> None:
         self.on_output: Callable[[bytes], None] | None = None
-        self.begun = False  # Whether the child got as far as the work of the last question.
+        self.started = False  # Whether the child sent `Started` for the last call.
         self._launcher = launcher
         self._capture = Capture()
         self._incoming = bytearray()
         self._ending: Ending | None = None
-        (their_input, self._input), (self._answers, their_output), (self._log, their_errors) = (
-            os.pipe() for _ in range(3)
-        )
-        self._open = [self._input, self._answers, self._log]
+        their_input, self._input = os.pipe()
+        self._replies, their_output = os.pipe()
+        self._log, their_errors = os.pipe()
+        self._open = [self._input, self._replies, self._log]
         argv = [*launcher, sys.executable, "-P", "-m", "regress.runners.hip.child"]
         try:
             self._child = start_child(argv, env, {0: their_input, 1: their_output, 2: their_errors})
@@ -49,49 +49,50 @@ class HipProcess:
     def alive(self) -> bool:
         return not self._child.exited()
 
-    def describe(self) -> Description:
-        """The first question. Raises `MachineError`, having ended the child."""
-        answer = self.ask(Describe(), START_SECONDS, QUEUE_SECONDS if self._launcher else START_SECONDS)
-        if isinstance(answer, Description):
-            return answer
+    def describe(self) -> GpuDescription:
+        """The first call to make. If the runtime does not start, it ends the child and raises `MachineError`."""
+        reply = self.send(DescribeGpus(), START_SECONDS, QUEUE_SECONDS if self._launcher else START_SECONDS)
+        if isinstance(reply, GpuDescription):
+            return reply
         self.close()
         under = f" under {self._launcher[0]}" if self._launcher else ""
-        raise MachineError(f"the HIP runtime did not start{under}: {self.trouble(answer)}")
+        raise MachineError(f"the HIP runtime did not start{under}: {self.problem_in(reply)}")
 
-    def trouble(self, answer: Answer | Ending) -> str:
-        """What went wrong, where no kernel is to blame."""
-        if not isinstance(answer, Ending):
-            return str(answer) if isinstance(answer, Failed) else ""
+    def problem_in(self, reply: Reply | Ending) -> str | None:
+        """Describes a failed call, or the child's unexpected exit."""
+        if not isinstance(reply, Ending):
+            return str(reply) if isinstance(reply, Failed) else None
         last = self._capture.text().rstrip().rpartition("\n")[2]
-        return "; ".join(filter(None, [meaning_of(answer)[1] or "it ended early", last]))
+        return "; ".join(filter(None, [meaning_of(reply)[1] or "it ended early", last]))
 
     def take_output(self) -> str:
         """What the child has printed since the last call."""
         text, self._capture = self._capture.text(), Capture()
         return text
 
-    def ask(self, question: Question, seconds: float, until_begun: float | None = None) -> Answer | Ending:
-        """A child that gives no answer in that time is ended. `until_begun` is a limit for what comes before."""
-        deadline, late = time.monotonic() + (until_begun or seconds), False
-        unsent, self.begun = memoryview(messages.frame(question)), False
-        while not isinstance(answer := self._next_answer(), Answer):
-            if answer is not None:
-                deadline, late, self.begun = time.monotonic() + seconds, False, True
+    def send(self, message: Call, seconds: float, start_seconds: float | None = None) -> Reply | Ending:
+        """Ends a child that takes more than `start_seconds` to send `Started`, or `seconds` more to reply."""
+        deadline, late = time.monotonic() + (start_seconds or seconds), False
+        unsent, self.started = memoryview(messages.frame(message)), False
+        while not isinstance(reply := self._next_reply(), Reply):
+            if reply is not None:
+                deadline, late, self.started = time.monotonic() + seconds, False, True
                 continue
-            if late or self._answers not in self._open:
+            if late or self._replies not in self._open:
                 return self._end(timed_out=late)
             left = max(0.0, deadline - time.monotonic())
-            late = not left  # It gets one more look, as this process may be the one that was held up.
-            unsent = self._send(unsent) if unsent else unsent
-            if not self._pump(min(left, _POLL_SECONDS), writing=bool(unsent)) and not self.alive:
+            late = left == 0  # Poll once more before giving up, in case this process was the slow one.
+            if unsent:
+                unsent = self._write(unsent)
+            if not self._poll(min(left, _POLL_SECONDS), writing=bool(unsent)) and not self.alive:
                 return self._end(timed_out=False)
-        return answer
+        return reply
 
     def close(self) -> Ending:
-        """Lets the child leave by itself, and reads all that it prints."""
+        """Gives the child time to exit by itself, and reads the rest of its output."""
         return self._end(timed_out=False)
 
-    def _send(self, data: memoryview) -> memoryview:
+    def _write(self, data: memoryview) -> memoryview:
         try:
             return data[os.write(self._input, data) :]
         except BlockingIOError:
@@ -99,8 +100,8 @@ class HipProcess:
         except BrokenPipeError:
             return data[:0]
 
-    def _pump(self, seconds: float, writing: bool = False) -> bool:
-        """Whether anything happened."""
+    def _poll(self, seconds: float, writing: bool = False) -> bool:
+        """Waits for the pipes, and reads what has arrived. Returns whether any pipe was ready."""
         poller = select.poll()
         for descriptor in self._open:
             if descriptor != self._input or writing:
@@ -111,25 +112,26 @@ class HipProcess:
                 continue
             if not (chunk := os.read(descriptor, READ_BYTES)):
                 self._close(descriptor)
-            elif descriptor == self._answers:
+            elif descriptor == self._replies:
                 self._incoming += chunk
             else:
-                self._printed(chunk)
+                self._record_output(chunk)
         return bool(events)
 
-    def _next_answer(self) -> Answer | Begun | None:
+    def _next_reply(self) -> Reply | Started | None:
         incoming = self._incoming
         start = incoming.find(messages.MARK)
-        if stray := start if start >= 0 else max(0, len(incoming) - len(messages.MARK)):
-            self._printed(bytes(incoming[:stray]))
+        stray = start if start >= 0 else len(incoming) - len(messages.MARK)  # The end may be part of a marker.
+        if stray > 0:
+            self._record_output(bytes(incoming[:stray]))
             del incoming[:stray]
         if start < 0 or len(incoming) < (end := messages.HEADER_BYTES + messages.length_in(incoming)):
             return None
-        answer: Answer | Begun = _decode(incoming[messages.HEADER_BYTES : end - 1])
+        reply: Reply | Started = _decode(incoming[messages.HEADER_BYTES : end - 1])
         del incoming[:end]
-        return answer
+        return reply
 
-    def _printed(self, chunk: bytes) -> None:
+    def _record_output(self, chunk: bytes) -> None:
         self._capture.add(chunk)
         if self.on_output:
             self.on_output(chunk)
@@ -140,10 +142,10 @@ class HipProcess:
             if timed_out:
                 self._child.end(KILL_GRACE_SECONDS)
             deadline = time.monotonic() + EXIT_SECONDS
-            while self._open and time.monotonic() < deadline and (self._pump(_POLL_SECONDS) or self.alive):
-                self._next_answer()
+            while self._open and time.monotonic() < deadline and (self._poll(_POLL_SECONDS) or self.alive):
+                self._next_reply()
             self._child.wait(deadline - time.monotonic())
-            self._printed(bytes(self._incoming))
+            self._record_output(bytes(self._incoming))
             self._close(*self._open)
             self._ending = Ending(self._child.end(), timed_out)
         return self._ending

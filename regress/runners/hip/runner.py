@@ -22,7 +22,7 @@ class HipRunner(Runner):
     name = "hip"
 
     def __init__(self, surveyor: Callable[[Setup], Survey] = survey) -> None:
-        """`surveyor` tells of the GPUs where the attempts will run: this host's, or a cluster's."""
+        """`surveyor` finds the GPUs on which the attempts will run: this host's, or a cluster's."""
         self._surveyor = surveyor
         self._surveys: dict[Setup, Survey] = {}
         self._clients: dict[object, GpuClient] = {}
@@ -34,12 +34,12 @@ class HipRunner(Runner):
         return isinstance(case.body, Launch)
 
     def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
-        """A toolchain's broken emulator or runtime is an error: with `sim` in its place, a gate would accept it."""
+        """Volunteers even if the toolchain's emulator or runtime is broken, or a gate would accept it on `sim`."""
         setup = setup_of(toolchain, case)
         if names_an_emulator(setup):
             return True
         found = self._survey(setup)
-        return bool((found if found.gpus else self._survey(Setup())).of(case.arch))
+        return bool(found.of(case.arch) if found.gpus else self._survey(Setup()).of(case.arch))
 
     def why_declined(self, case: Case, toolchain: Toolchain) -> str | None:
         """Why this runner did not volunteer for a launch. None on a host that has no GPU and no runtime."""
@@ -105,9 +105,9 @@ class HipRunner(Runner):
         else:
             client.close()
             if result.outcome not in (Outcome.PASS, Outcome.FAIL):
-                self.close()  # The driver may have reset the GPU under the others.
+                self.close()  # The driver may have reset the GPU under the other children.
         if result.machine_fault and not (client.launched or is_fresh):
-            return self._attempt(request, workload, turn)  # A reset spoilt the child as it waited. Nothing has run.
+            return self._attempt(request, workload, turn)  # A GPU reset broke the idle child, and nothing has run.
         return result
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-// The device side of HIP, over clang's builtins, for toolchains that bring no headers of their own.
+// HIP's device API, written with clang's builtins, for toolchains that have no HIP headers.
 // It needs no device library and no host header. docs/matrix-instructions.md lists what it covers.
 #pragma once
 

@@ -24,7 +24,7 @@
 // Inlined even at -O0, so that a barrier or a shuffle is never hidden behind a call.
 #define __REGRESS_DEVICE static __device__ __forceinline__
 #define __REGRESS_MEMBER __host__ __device__ __attribute__((always_inline))
-#define __REGRESS_ANYWHERE __host__ __device__ __forceinline__
+#define __REGRESS_HOST_DEVICE __host__ __device__ __forceinline__
 
 // These agree with the host's <stdint.h>, so a kernel may include that too.
 typedef __INT8_TYPE__ int8_t;
@@ -48,11 +48,11 @@ namespace __regress {
 
 // Keeps a parameter out of template deduction, so that atomicAdd(floats, 1) converts the 1.
 template <class T> struct identity { using type = T; };
-template <class T> using same = typename identity<T>::type;
+template <class T> using identity_t = typename identity<T>::type;
 
 template <bool condition, class T> struct enable_if {};
 template <class T> struct enable_if<true, T> { using type = T; };
-template <bool condition, class T = int> using only_if = typename enable_if<condition, T>::type;
+template <bool condition, class T = int> using enable_if_t = typename enable_if<condition, T>::type;
 
 }  // namespace __regress
 
@@ -66,11 +66,11 @@ template <class T> __REGRESS_DEVICE T __ldg(const T* address) { return *address;
 
 [[noreturn]] __REGRESS_DEVICE void __trap() { __builtin_trap(); }
 [[noreturn]] __REGRESS_DEVICE void abort() { __builtin_trap(); }
-// What the host's <assert.h> calls.
+// The assert macro of the host's <assert.h> calls this.
 [[noreturn]] __REGRESS_DEVICE void __assert_fail(const char*, const char*, unsigned, const char*) {
   __builtin_trap();
 }
-// What the table of an abstract class points to.
+// The vtable of an abstract class points to this.
 extern "C" __device__ inline void __cxa_pure_virtual() { __builtin_trap(); }
 
 #ifndef assert

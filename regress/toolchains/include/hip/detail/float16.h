@@ -1,17 +1,17 @@
-// What __half and __hip_bfloat16 share: their classes and the functions that have one name for both.
+// Macros that define the classes and functions of both __half and __hip_bfloat16.
 #pragma once
 
 #include "../hip_runtime.h"
 
 // Operators take two 16-bit numbers. With any other operand, the 16-bit one becomes a float.
-#define __REGRESS_FOR(Half) template <class T, __regress::only_if<__is_same(T, Half)> = 0>
+#define __REGRESS_FOR(Half) template <class T, __regress::enable_if_t<__is_same(T, Half)> = 0>
 
-#define __REGRESS_HALF_ARITHMETIC(Half, Pair, op, name)                                           \
-  __REGRESS_FOR(Half) __REGRESS_ANYWHERE T operator op(T a, T b) { return a.data op b.data; }     \
-  __REGRESS_ANYWHERE Half& operator op##=(Half& a, Half b) { return a = a op b; }                 \
-  __REGRESS_ANYWHERE Pair operator op(Pair a, Pair b) { return Pair(a.packed() op b.packed()); }  \
-  __REGRESS_ANYWHERE Pair& operator op##=(Pair& a, Pair b) { return a = a op b; }                 \
-  __REGRESS_DEVICE Half __h##name(Half a, Half b) { return a op b; }                              \
+#define __REGRESS_HALF_ARITHMETIC(Half, Pair, op, name)                                             \
+  __REGRESS_FOR(Half) __REGRESS_HOST_DEVICE T operator op(T a, T b) { return a.data op b.data; }    \
+  __REGRESS_HOST_DEVICE Half& operator op##=(Half& a, Half b) { return a = a op b; }                \
+  __REGRESS_HOST_DEVICE Pair operator op(Pair a, Pair b) { return Pair(a.packed() op b.packed()); } \
+  __REGRESS_HOST_DEVICE Pair& operator op##=(Pair& a, Pair b) { return a = a op b; }                \
+  __REGRESS_DEVICE Half __h##name(Half a, Half b) { return a op b; }                                \
   __REGRESS_DEVICE Pair __h##name##2(Pair a, Pair b) { return a op b; }
 
 #define __REGRESS_HALF_COMPARISON(Half, Pair, name, test)                                         \
@@ -27,13 +27,13 @@
   __REGRESS_DEVICE Half h##name(Half a) { float x = a; return value; }        \
   __REGRESS_DEVICE Pair h2##name(Pair a) { return {h##name(a.x), h##name(a.y)}; }
 
-// Native is the compiler's own type; the words name the type in the conversion functions.
+// Native is the compiler's own type. `word` and `pair_word` are used in names such as __half2float.
 #define __REGRESS_HALF_TYPES(Half, Pair, Native, word, pair_word)                                 \
   struct Half##_raw { unsigned short x; };                                                        \
   struct Half {                                                                                   \
     Native data;                                                                                  \
     Half() = default;                                                                             \
-    template <class T, __regress::only_if<__is_arithmetic(T)> = 0>                                \
+    template <class T, __regress::enable_if_t<__is_arithmetic(T)> = 0>                            \
     __REGRESS_MEMBER constexpr Half(T value) : data(Native(value)) {}                             \
     __REGRESS_MEMBER Half(Half##_raw raw) : data(__builtin_bit_cast(Native, raw)) {}              \
     __REGRESS_MEMBER constexpr operator float() const { return data; }                            \
@@ -52,10 +52,10 @@
   __REGRESS_HALF_ARITHMETIC(Half, Pair, -, sub)                                                   \
   __REGRESS_HALF_ARITHMETIC(Half, Pair, *, mul)                                                   \
   __REGRESS_HALF_ARITHMETIC(Half, Pair, /, div)                                                   \
-  __REGRESS_ANYWHERE Half operator-(Half a) { return -a.data; }                                   \
-  __REGRESS_ANYWHERE Pair operator-(Pair a) { return Pair(-a.packed()); }                         \
-  __REGRESS_ANYWHERE bool operator==(Pair a, Pair b) { return a.x == b.x && a.y == b.y; }         \
-  __REGRESS_ANYWHERE bool operator!=(Pair a, Pair b) { return !(a == b); }                        \
+  __REGRESS_HOST_DEVICE Half operator-(Half a) { return -a.data; }                                \
+  __REGRESS_HOST_DEVICE Pair operator-(Pair a) { return Pair(-a.packed()); }                      \
+  __REGRESS_HOST_DEVICE bool operator==(Pair a, Pair b) { return a.x == b.x && a.y == b.y; }      \
+  __REGRESS_HOST_DEVICE bool operator!=(Pair a, Pair b) { return !(a == b); }                     \
   __REGRESS_HALF_COMPARISON(Half, Pair, eq, a == b)                                               \
   __REGRESS_HALF_COMPARISON(Half, Pair, ne, a < b || a > b)                                       \
   __REGRESS_HALF_COMPARISON(Half, Pair, lt, a < b)                                                \
@@ -96,34 +96,34 @@
   __REGRESS_HALF_FUNCTION(Half, Pair, trunc, truncf(x))                                           \
   __REGRESS_HALF_FUNCTION(Half, Pair, rint, rintf(x))                                             \
                                                                                                   \
-  __REGRESS_ANYWHERE Half __float2##word(float x) { return x; }                                   \
-  __REGRESS_ANYWHERE Half __float2##word##_rn(float x) { return x; }                              \
-  __REGRESS_ANYWHERE Half __double2##word(double x) { return x; }                                 \
-  __REGRESS_ANYWHERE Half __int2##word##_rn(int x) { return x; }                                  \
-  __REGRESS_ANYWHERE Half __uint2##word##_rn(unsigned x) { return x; }                            \
-  __REGRESS_ANYWHERE float __##word##2float(Half a) { return a; }                                 \
+  __REGRESS_HOST_DEVICE Half __float2##word(float x) { return x; }                                \
+  __REGRESS_HOST_DEVICE Half __float2##word##_rn(float x) { return x; }                           \
+  __REGRESS_HOST_DEVICE Half __double2##word(double x) { return x; }                              \
+  __REGRESS_HOST_DEVICE Half __int2##word##_rn(int x) { return x; }                               \
+  __REGRESS_HOST_DEVICE Half __uint2##word##_rn(unsigned x) { return x; }                         \
+  __REGRESS_HOST_DEVICE float __##word##2float(Half a) { return a; }                              \
   __REGRESS_DEVICE int __##word##2int_rn(Half a) { return rintf(a); }                             \
   __REGRESS_DEVICE int __##word##2int_rz(Half a) { return float(a); }                             \
-  __REGRESS_ANYWHERE short __##word##_as_short(Half a) { return Half##_raw(a).x; }                \
-  __REGRESS_ANYWHERE ushort __##word##_as_ushort(Half a) { return Half##_raw(a).x; }              \
-  __REGRESS_ANYWHERE Half __short_as_##word(short bits) { return Half##_raw{ushort(bits)}; }      \
-  __REGRESS_ANYWHERE Half __ushort_as_##word(ushort bits) { return Half##_raw{bits}; }            \
-  __REGRESS_ANYWHERE Pair make_##pair_word(Half x, Half y) { return {x, y}; }                     \
-  __REGRESS_ANYWHERE Pair __halves2##pair_word(Half x, Half y) { return {x, y}; }                 \
-  __REGRESS_ANYWHERE Pair __##word##2##pair_word(Half both) { return {both, both}; }              \
-  __REGRESS_ANYWHERE Pair __float2##pair_word##_rn(float both) { return {both, both}; }           \
-  __REGRESS_ANYWHERE Pair __floats2##pair_word##_rn(float x, float y) { return {x, y}; }          \
-  __REGRESS_ANYWHERE Pair __float22##pair_word##_rn(float2 a) { return {a.x, a.y}; }              \
-  __REGRESS_ANYWHERE float2 __##pair_word##2float2(Pair a) { return {a.x, a.y}; }                 \
-  __REGRESS_ANYWHERE Half __low2##word(Pair a) { return a.x; }                                    \
-  __REGRESS_ANYWHERE Half __high2##word(Pair a) { return a.y; }                                   \
-  __REGRESS_ANYWHERE float __low2float(Pair a) { return a.x; }                                    \
-  __REGRESS_ANYWHERE float __high2float(Pair a) { return a.y; }                                   \
-  __REGRESS_ANYWHERE Pair __low2##pair_word(Pair a) { return {a.x, a.x}; }                        \
-  __REGRESS_ANYWHERE Pair __high2##pair_word(Pair a) { return {a.y, a.y}; }                       \
-  __REGRESS_ANYWHERE Pair __lows2##pair_word(Pair a, Pair b) { return {a.x, b.x}; }               \
-  __REGRESS_ANYWHERE Pair __highs2##pair_word(Pair a, Pair b) { return {a.y, b.y}; }              \
-  __REGRESS_ANYWHERE Pair __lowhigh2highlow(Pair a) { return {a.y, a.x}; }                        \
+  __REGRESS_HOST_DEVICE short __##word##_as_short(Half a) { return Half##_raw(a).x; }             \
+  __REGRESS_HOST_DEVICE ushort __##word##_as_ushort(Half a) { return Half##_raw(a).x; }           \
+  __REGRESS_HOST_DEVICE Half __short_as_##word(short bits) { return Half##_raw{ushort(bits)}; }   \
+  __REGRESS_HOST_DEVICE Half __ushort_as_##word(ushort bits) { return Half##_raw{bits}; }         \
+  __REGRESS_HOST_DEVICE Pair make_##pair_word(Half x, Half y) { return {x, y}; }                  \
+  __REGRESS_HOST_DEVICE Pair __halves2##pair_word(Half x, Half y) { return {x, y}; }              \
+  __REGRESS_HOST_DEVICE Pair __##word##2##pair_word(Half both) { return {both, both}; }           \
+  __REGRESS_HOST_DEVICE Pair __float2##pair_word##_rn(float both) { return {both, both}; }        \
+  __REGRESS_HOST_DEVICE Pair __floats2##pair_word##_rn(float x, float y) { return {x, y}; }       \
+  __REGRESS_HOST_DEVICE Pair __float22##pair_word##_rn(float2 a) { return {a.x, a.y}; }           \
+  __REGRESS_HOST_DEVICE float2 __##pair_word##2float2(Pair a) { return {a.x, a.y}; }              \
+  __REGRESS_HOST_DEVICE Half __low2##word(Pair a) { return a.x; }                                 \
+  __REGRESS_HOST_DEVICE Half __high2##word(Pair a) { return a.y; }                                \
+  __REGRESS_HOST_DEVICE float __low2float(Pair a) { return a.x; }                                 \
+  __REGRESS_HOST_DEVICE float __high2float(Pair a) { return a.y; }                                \
+  __REGRESS_HOST_DEVICE Pair __low2##pair_word(Pair a) { return {a.x, a.x}; }                     \
+  __REGRESS_HOST_DEVICE Pair __high2##pair_word(Pair a) { return {a.y, a.y}; }                    \
+  __REGRESS_HOST_DEVICE Pair __lows2##pair_word(Pair a, Pair b) { return {a.x, b.x}; }            \
+  __REGRESS_HOST_DEVICE Pair __highs2##pair_word(Pair a, Pair b) { return {a.y, b.y}; }           \
+  __REGRESS_HOST_DEVICE Pair __lowhigh2highlow(Pair a) { return {a.y, a.x}; }                     \
                                                                                                   \
   __REGRESS_DEVICE Half atomicAdd(Half* address, Half value) {                                    \
     return atomicAdd(&address->data, value.data);                                                 \

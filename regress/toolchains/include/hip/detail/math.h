@@ -1,26 +1,26 @@
-// The common maths: the compiler's own lowering where it has one, and otherwise series.h.
+// The common math functions. They use the compiler's builtins where it can lower them, or series.h.
 #pragma once
 
 #include "base.h"
 #include "series.h"
 
-// Each function has C's two names and C++'s overloads, in `std` too, where they take the place of
-// the host's, which would call a library. Integer arguments mean double.
-#define __REGRESS_MATH_1(name, of_float, of_double)                             \
-  __REGRESS_DEVICE float name##f(float x) { return of_float; }                  \
-  __REGRESS_DEVICE float name(float x) { return name##f(x); }                   \
-  __REGRESS_DEVICE double name(double x) { return of_double; }                  \
-  template <class T, __regress::only_if<__is_integral(T)> = 0>                  \
-  __REGRESS_DEVICE double name(T x) { return name(double(x)); }                 \
+// Each function gets both C names (sin, sinf) and C++'s overloads. They are put in `std` too, since
+// the host's versions would call a library. Integer arguments are converted to double.
+#define __REGRESS_MATH_1(name, of_float, of_double)                \
+  __REGRESS_DEVICE float name##f(float x) { return of_float; }     \
+  __REGRESS_DEVICE float name(float x) { return name##f(x); }      \
+  __REGRESS_DEVICE double name(double x) { return of_double; }     \
+  template <class T, __regress::enable_if_t<__is_integral(T)> = 0> \
+  __REGRESS_DEVICE double name(T x) { return name(double(x)); }    \
   namespace std { using ::name; }
 
-#define __REGRESS_MATH_2(name, of_float, of_double)                             \
-  __REGRESS_DEVICE float name##f(float x, float y) { return of_float; }         \
-  __REGRESS_DEVICE float name(float x, float y) { return name##f(x, y); }       \
-  __REGRESS_DEVICE double name(double x, double y) { return of_double; }        \
-  template <class T, class Other,                                               \
-            __regress::only_if<__is_arithmetic(T) && __is_arithmetic(Other)> = 0> \
-  __REGRESS_DEVICE double name(T x, Other y) { return name(double(x), double(y)); } \
+#define __REGRESS_MATH_2(name, of_float, of_double)                                   \
+  __REGRESS_DEVICE float name##f(float x, float y) { return of_float; }               \
+  __REGRESS_DEVICE float name(float x, float y) { return name##f(x, y); }             \
+  __REGRESS_DEVICE double name(double x, double y) { return of_double; }              \
+  template <class T, class Other,                                                     \
+            __regress::enable_if_t<__is_arithmetic(T) && __is_arithmetic(Other)> = 0> \
+  __REGRESS_DEVICE double name(T x, Other y) { return name(double(x), double(y)); }   \
   namespace std { using ::name; }
 
 #define __REGRESS_BUILTIN_1(name) __REGRESS_MATH_1(name, __builtin_##name##f(x), __builtin_##name(x))
@@ -75,18 +75,18 @@ __REGRESS_SERIES_2(hypot)
 __REGRESS_SERIES_2(atan2)
 
 // `f` is the suffix of C's name: "f" for float, and nothing for double.
-#define __REGRESS_OTHER_SIGNATURES(T, f)                                                     \
-  __REGRESS_DEVICE T fma##f(T x, T y, T z) { return __builtin_fma##f(x, y, z); }             \
-  __REGRESS_DEVICE T ldexp##f(T x, int twos) { return __builtin_ldexp##f(x, twos); }         \
-  __REGRESS_DEVICE T scalbn##f(T x, int twos) { return __builtin_ldexp##f(x, twos); }        \
-  __REGRESS_DEVICE T frexp##f(T x, int* twos) { return __builtin_frexp##f(x, twos); }        \
-  __REGRESS_DEVICE long lrint##f(T x) { return rint(x); }                                    \
-  __REGRESS_DEVICE long lround##f(T x) { return round(x); }                                  \
+#define __REGRESS_OTHER_SIGNATURES(T, f)                                                         \
+  __REGRESS_DEVICE T fma##f(T x, T y, T z) { return __builtin_fma##f(x, y, z); }                 \
+  __REGRESS_DEVICE T ldexp##f(T x, int twos) { return __builtin_ldexp##f(x, twos); }             \
+  __REGRESS_DEVICE T scalbn##f(T x, int twos) { return __builtin_ldexp##f(x, twos); }            \
+  __REGRESS_DEVICE T frexp##f(T x, int* twos) { return __builtin_frexp##f(x, twos); }            \
+  __REGRESS_DEVICE long lrint##f(T x) { return rint(x); }                                        \
+  __REGRESS_DEVICE long lround##f(T x) { return round(x); }                                      \
   __REGRESS_DEVICE void sincos##f(T x, T* sine, T* cosine) { *sine = sin(x), *cosine = cos(x); } \
-  __REGRESS_DEVICE T abs(T x) { return fabs(x); }                                            \
-  __REGRESS_DEVICE bool isnan(T x) { return __builtin_isnan(x); }                            \
-  __REGRESS_DEVICE bool isinf(T x) { return __builtin_isinf(x); }                            \
-  __REGRESS_DEVICE bool isfinite(T x) { return __builtin_isfinite(x); }                      \
+  __REGRESS_DEVICE T abs(T x) { return fabs(x); }                                                \
+  __REGRESS_DEVICE bool isnan(T x) { return __builtin_isnan(x); }                                \
+  __REGRESS_DEVICE bool isinf(T x) { return __builtin_isinf(x); }                                \
+  __REGRESS_DEVICE bool isfinite(T x) { return __builtin_isfinite(x); }                          \
   __REGRESS_DEVICE bool signbit(T x) { return __builtin_signbit(x); }
 __REGRESS_OTHER_SIGNATURES(float, f)
 __REGRESS_OTHER_SIGNATURES(double, )
@@ -136,7 +136,7 @@ __REGRESS_CONVERSIONS(double, int, int)
 __REGRESS_CONVERSIONS(double, ll, long long)
 __REGRESS_DEVICE float __double2float_rn(double x) { return x; }
 
-// ROCm's header brings the host's along, so kernels use these without including any.
+// ROCm's header includes the host's headers, so kernels use these macros without including them.
 #ifndef INFINITY
 #define INFINITY (__builtin_inff())
 #endif

@@ -15,21 +15,21 @@ constexpr double largest_angle = 1e14;
 
 #define __REGRESS_SERIES static __device__ inline double
 
-// Below here, a `_near_` function holds only in the small range that its callers reduce to.
+// A `_near_zero` function is accurate only for small arguments, so its callers reduce them first.
 __REGRESS_SERIES expm1_near_zero(double x) {
   double sum = 1;
   for (int n = 14; n > 1; --n) sum = __builtin_fma(x * (1.0 / n), sum, 1);
   return x * sum;
 }
 
-// x + square * x / 3 + square^2 * x / 5 + ...: atanh with x * x, and atan with its negative.
+// x + square * x / 3 + square^2 * x / 5 + ... is atanh(x) if square is x^2, and atan(x) if -x^2.
 __REGRESS_SERIES odd_powers_near_zero(double x, double square) {
   double sum = 0;
   for (int n = 25; n > 1; n -= 2) sum = square * (1.0 / n + sum);
   return __builtin_fma(x, sum, x);
 }
 
-// The power of e is `power` + `rest`, where `rest` is what did not fit in a double.
+// Computes e^(power + rest), where `rest` is the rounding error of `power`.
 __REGRESS_SERIES exp(double power, double rest = 0) {
   if (!(__builtin_fabs(power) < 800)) return power < 0 ? 0 : power + infinity;
   double twos = __builtin_rint(power / ln2);
@@ -44,7 +44,7 @@ __REGRESS_SERIES exp2(double x) { return exp_of_product(x, ln2, ln2_rest); }
 __REGRESS_SERIES exp10(double x) { return exp_of_product(x, 0x1.26bb1bbb55516p+1, -0x1.f48ad494ea3e9p-53); }
 __REGRESS_SERIES expm1(double x) { return __builtin_fabs(x) < 0.4 ? expm1_near_zero(x) : exp(x) - 1; }
 
-// The logarithm of x / 2^twos, with `twos` chosen to bring that near 1.
+// The logarithm of x / 2^twos. It sets `twos` so that this fraction is near 1.
 __REGRESS_SERIES log_of_fraction(double x, int& twos) {
   twos = 0;
   if (!(x > 0 && x < infinity)) return x == 0 ? -infinity : x < 0 ? not_a_number : x;
@@ -73,7 +73,7 @@ __REGRESS_SERIES pow(double x, double y) {
   bool whole = __builtin_trunc(y) == y;
   if (whole && y >= 0 && y <= 64) {  // By squaring, so that pow(10, 2) is exactly 100.
     double product = 1;
-    for (int left = y; left; left >>= 1, x *= x) product *= left & 1 ? x : 1;
+    for (int left = y; left; left >>= 1, x *= x) product *= (left & 1) ? x : 1;
     return product;
   }
   if (x < 0 && x > -infinity && !whole) return not_a_number;
@@ -106,14 +106,14 @@ __REGRESS_SERIES sin(double x, int quarter_turns = 0) {
   double sum = 1;
   for (int n = 18; n > 0; n -= 2)
     sum = 1 - sum * x * x * (cosine ? 1.0 / (n * (n - 1)) : 1.0 / (n * (n + 1)));
-  return (quadrant & 2 ? -sum : sum) * (cosine ? 1 : x);
+  return ((quadrant & 2) ? -sum : sum) * (cosine ? 1 : x);
 }
 __REGRESS_SERIES cos(double x) { return sin(x, 1); }
 __REGRESS_SERIES tan(double x) { return sin(x) / cos(x); }
 
 __REGRESS_SERIES atan2(double y, double x) {
   double rise = __builtin_fabs(y), run = __builtin_fabs(x);
-  double slope = rise == run ? rise != 0 : rise < run ? rise / run : run / rise;
+  double slope = rise == run ? (rise == 0 ? 0.0 : 1.0) : (rise < run ? rise / run : run / rise);
   double angle = slope;
   if (slope > 1e-9) {
     for (int halving = 0; halving < 2; ++halving) slope /= 1 + __builtin_sqrt(1 + slope * slope);

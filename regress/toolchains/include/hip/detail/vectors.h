@@ -45,24 +45,24 @@ template <class T> struct alignas(4 * sizeof(T)) HIP_vector_type<T, 4> {
 #undef __REGRESS_VECTOR_MEMBERS
 
 #define __REGRESS_VECTOR HIP_vector_type<T, count>
-#define __REGRESS_FOR_VECTORS template <class T, unsigned count> __REGRESS_ANYWHERE
+#define __REGRESS_FOR_VECTORS template <class T, unsigned count> __REGRESS_HOST_DEVICE
 
-#define __REGRESS_VECTOR_OPERATOR(op)                                                            \
-  __REGRESS_FOR_VECTORS __REGRESS_VECTOR& operator op##=(__REGRESS_VECTOR& a, __REGRESS_VECTOR b) { \
-    for (unsigned i = 0; i < count; ++i) a[i] op## = b[i];                                       \
-    return a;                                                                                    \
-  }                                                                                              \
-  __REGRESS_FOR_VECTORS __REGRESS_VECTOR& operator op##=(__REGRESS_VECTOR& a, __regress::same<T> b) { \
-    return a op## = __REGRESS_VECTOR(b);                                                         \
-  }                                                                                              \
-  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__REGRESS_VECTOR a, __REGRESS_VECTOR b) {   \
-    return a op## = b;                                                                           \
-  }                                                                                              \
-  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__REGRESS_VECTOR a, __regress::same<T> b) { \
-    return a op## = b;                                                                           \
-  }                                                                                              \
-  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__regress::same<T> a, __REGRESS_VECTOR b) { \
-    return __REGRESS_VECTOR(a) op b;                                                             \
+#define __REGRESS_VECTOR_OPERATOR(op)                                                                       \
+  __REGRESS_FOR_VECTORS __REGRESS_VECTOR& operator op##=(__REGRESS_VECTOR& a, __REGRESS_VECTOR b) {         \
+    for (unsigned i = 0; i < count; ++i) a[i] op## = b[i];                                                  \
+    return a;                                                                                               \
+  }                                                                                                         \
+  __REGRESS_FOR_VECTORS __REGRESS_VECTOR& operator op##=(__REGRESS_VECTOR& a, __regress::identity_t<T> b) { \
+    return a op## = __REGRESS_VECTOR(b);                                                                    \
+  }                                                                                                         \
+  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__REGRESS_VECTOR a, __REGRESS_VECTOR b) {              \
+    return a op## = b;                                                                                      \
+  }                                                                                                         \
+  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__REGRESS_VECTOR a, __regress::identity_t<T> b) {      \
+    return a op## = b;                                                                                      \
+  }                                                                                                         \
+  __REGRESS_FOR_VECTORS __REGRESS_VECTOR operator op(__regress::identity_t<T> a, __REGRESS_VECTOR b) {      \
+    return __REGRESS_VECTOR(a) op b;                                                                        \
   }
 
 __REGRESS_VECTOR_OPERATOR(+)
@@ -93,11 +93,11 @@ __REGRESS_FOR_VECTORS bool operator!=(__REGRESS_VECTOR a, __REGRESS_VECTOR b) { 
 #undef __REGRESS_VECTOR
 
 // The make_* functions are templates only so that unused ones cost no compile time.
-#define __REGRESS_VECTOR_TYPE(name, T, count)                                   \
-  using name##count = HIP_vector_type<T, count>;                                \
-  template <class... Elements, __regress::only_if<sizeof...(Elements) == count> = 0> \
-  __REGRESS_ANYWHERE constexpr name##count make_##name##count(Elements... elements) { \
-    return {static_cast<T>(elements)...};                                       \
+#define __REGRESS_VECTOR_TYPE(name, T, count)                                            \
+  using name##count = HIP_vector_type<T, count>;                                         \
+  template <class... Elements, __regress::enable_if_t<sizeof...(Elements) == count> = 0> \
+  __REGRESS_HOST_DEVICE constexpr name##count make_##name##count(Elements... elements) { \
+    return {static_cast<T>(elements)...};                                                \
   }
 #define __REGRESS_VECTOR_TYPES(name, T) \
   __REGRESS_VECTOR_TYPE(name, T, 1)     \

@@ -75,7 +75,7 @@ template <class T> __REGRESS_DEVICE T from_lane(T value, int lane) {
 
 }  // namespace __regress
 
-// `width` cuts the wave into groups; a lane whose source lies beyond its group keeps its value.
+// `width` splits the wave into groups. A lane whose source is outside its group keeps its value.
 template <class T> __REGRESS_DEVICE T __shfl(T value, int source, int width = warpSize) {
   return __regress::from_lane(value, (__lane_id() & -width) + (source & (width - 1)));
 }
@@ -92,7 +92,7 @@ template <class T> __REGRESS_DEVICE T __shfl_xor(T value, int flip, int width = 
   return __regress::from_lane(value, (lane ^ flip) < (lane & -width) + width ? lane ^ flip : lane);
 }
 
-// A wave's lanes run in step, so the mask of lanes that must take part changes nothing.
+// A wave's lanes run in lockstep, so the mask of lanes that must take part changes nothing.
 #define __REGRESS_SYNC_SHUFFLE(name)                                                             \
   template <class T>                                                                             \
   __REGRESS_DEVICE T name##_sync(unsigned long long, T value, int which, int width = warpSize) { \
