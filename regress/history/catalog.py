@@ -10,11 +10,14 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from regress.db import schema
+from regress.gate.summary import GateSummary
 from regress.history.toolchains import ToolchainColumn, columns_of
 from regress.model import Case, Device, Record, Toolchain
 
 _KEPT_DEFINITIONS = 64  # Cases are read one at a time, and few cases have had more definitions than this.
 _CACHE_KIB = 64_000  # SQLite's page cache. The attempts of neighbouring cases share pages all over the file.
+
+StoredReport = GateSummary | dict[str, Any]
 
 
 class StoredRun(Record):
@@ -73,11 +76,12 @@ class Catalog:
         self.columns = self._read_jobs()
         self.definition = lru_cache(_KEPT_DEFINITIONS)(self._definition)
 
-    def reports(self, most: int) -> Iterator[tuple[StoredRun, dict[str, Any] | None]]:
+    def reports(self, most: int) -> Iterator[tuple[StoredRun, StoredReport | None]]:
         """The reports of the latest gates, compares and bisects, newest first. An unfinished run has none."""
         chosen = [run for run in self.runs.values() if run.kind in ("gate", "compare", "bisect")]
         for run in sorted(chosen, key=lambda run: -run.started)[:most]:
-            yield run, self.connection.execute(select(schema.runs.c.report).where(schema.runs.c.id == run.id)).scalar()
+            data = self.connection.execute(select(schema.runs.c.report).where(schema.runs.c.id == run.id)).scalar()
+            yield run, data and (data if run.kind == "bisect" else msgspec.convert(data, GateSummary))
 
     def labels_of_sides(self) -> defaultdict[int, dict[str, str]]:
         """For each gate, the label of any side whose toolchain shares its name with another build."""

@@ -1,10 +1,9 @@
 """`regress history`: a row for each rate in the database, and what stands out among them."""
 
 from pathlib import Path
-from typing import Any
 
 from regress.db.database import Database, database_path
-from regress.history.catalog import Catalog, StoredRun
+from regress.history.catalog import Catalog, StoredReport, StoredRun
 from regress.history.commands import SuggestedCommands
 from regress.history.samples import Sample, is_excused
 from regress.history.series import Series, SeriesKey, all_series
@@ -62,7 +61,7 @@ class History(Record):
     summary: HistorySummary
     is_empty: bool  # The database has no runs, and the user selected nothing.
     change_points: list[LastChange]  # The open regressions, and the last change of each case that -k selects.
-    reports: list[tuple[StoredRun, dict[str, Any] | None]]  # The latest gates and bisects, if unfiltered.
+    reports: list[tuple[StoredRun, StoredReport | None]]  # The latest gates and bisects, if unfiltered.
 
 
 def read_history(

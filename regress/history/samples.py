@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from regress.db.schema import attempts
 from regress.flaky.fisher import Count
-from regress.flaky.intervals import Rate, rate_of
+from regress.flaky.intervals import Rate, rate_of_trials
 from regress.history.catalog import Catalog, StoredJob
 from regress.model import COUNTED, HITS, Outcome, Result, Tally, Verdict
 from regress.rates.evidence import MAX_SIGNATURES, MetricRange
@@ -83,7 +83,7 @@ class Sample(Tally):
         self.sequence: list[str] = []
         self.hit_ids: list[int] = []
         self.signature_counts: dict[str, SignatureCount] = {}
-        self.by_device: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # Hits and runs.
+        self.by_device: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])  # Attempts that hit, and all.
         self.metrics: defaultdict[str, MetricRange] = defaultdict(MetricRange)
 
     @property
@@ -94,7 +94,7 @@ class Sample(Tally):
     @property
     def rate(self) -> Rate:
         """The interval is anytime-valid, because users decide from the results whether to run again."""
-        return rate_of(self.hits, self.runs, fixed=False)
+        return rate_of_trials(self.hits, self.runs, self.independent_count[1], fixed=False)
 
     @property
     def independent_count(self) -> Count:
@@ -136,8 +136,8 @@ class Sample(Tally):
         self._extend(job, outcomes, sum(runs), min(times), max(times), max(ids))
         for device, hit, run in zip(devices, hits, runs, strict=True):
             counts = self.by_device[device]
-            counts[0] += hit
-            counts[1] += run
+            counts[0] += min(hit, 1)
+            counts[1] += min(run, 1)
         for row in rows:
             if row[_OUTCOME] != "pass":
                 self._count_non_pass(row[_ID], Outcome(row[_OUTCOME]), row[_HITS], row[_SIGNATURE], row[_FINISHED])

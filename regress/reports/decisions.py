@@ -3,7 +3,8 @@
 import shlex
 from typing import Any
 
-from regress.history.catalog import StoredRun
+from regress.gate.summary import GateSummary
+from regress.history.catalog import StoredReport, StoredRun
 from regress.model import Record
 from regress.reports.text import counted
 
@@ -19,11 +20,11 @@ class Headline(Record):
     reported: bool = True
 
 
-def headline_of(run: StoredRun, report: dict[str, Any] | None) -> Headline:
+def headline_of(run: StoredRun, report: StoredReport | None) -> Headline:
     if report is None:
         outcome = "unfinished" if run.status == "running" else run.status
         return Headline(run, outcome, "quiet", shlex.join(["regress", *run.argv]), reported=False)
-    return _of_bisect(run, report) if run.kind == "bisect" else _of_gate(run, report)
+    return _of_gate(run, report) if isinstance(report, GateSummary) else _of_bisect(run, report)
 
 
 def short_name(name: str) -> str:
@@ -31,12 +32,11 @@ def short_name(name: str) -> str:
     return name[:12] if is_commit else name
 
 
-def _of_gate(run: StoredRun, report: dict[str, Any]) -> Headline:
-    changes = [row["change"] for row in report["results"]]
+def _of_gate(run: StoredRun, gate: GateSummary) -> Headline:
+    changes = [row.change for row in gate.results]
     order = ("regressed", "inconclusive", "improved", "unchanged")
     detail = ", ".join(f"{changes.count(change):,} {change}" for change in order if change in changes)
-    title = f"{report['baseline']} → {report['candidate']}"
-    return Headline(run, report["decision"], _GATE_TONES[report["decision"]], title, detail)
+    return Headline(run, gate.decision, _GATE_TONES[gate.decision], f"{gate.baseline} → {gate.candidate}", detail)
 
 
 def _of_bisect(run: StoredRun, report: dict[str, Any]) -> Headline:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from regress.errors import ExitCode
-from regress.flaky.intervals import describe, rate_of
+from regress.flaky.intervals import Rate, describe
 from regress.history.catalog import CommitRange
 from regress.history.query import History, HistoryRow, LastChange
 from regress.history.series import SeriesKey
@@ -136,7 +136,7 @@ def _verdict(row: HistoryRow) -> Text:
 
 def _rate(row: HistoryRow) -> str:
     uncounted = ", ".join(f"{count} {outcome}" for outcome, count in row.outcomes.items() if outcome not in COUNTED)
-    text = f"{row.hits}/{row.runs}" if row.static else describe(rate_of(row.hits, row.runs, fixed=False))
+    text = f"{row.hits}/{row.runs}" if row.static else describe(Rate(row.hits, row.runs, *row.interval, "anytime"))
     return "; ".join(filter(None, [text if row.runs else "", uncounted]))
 
 

@@ -1,6 +1,7 @@
 """What the page of one series shows."""
 
 import time
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +18,7 @@ from regress.history.rate_changes import Change
 from regress.history.samples import Sample, SignatureCount
 from regress.history.series import Series
 from regress.history.summary import CellSummary, ChangeSummary
+from regress.isa.findings import Finding, static_evidence
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
@@ -43,6 +45,7 @@ class FailureDetails(Record):
     message: str
     log: str
     evidence: dict[str, Any]
+    findings: tuple[Finding, ...]
     commands: list[str]
 
 
@@ -184,25 +187,28 @@ def _failures(samples: list[Sample], catalog: Catalog, commands: SuggestedComman
     failures = []
     for seen, toolchains in list(merged.values())[:MOST_SIGNATURES]:
         message, log, evidence, seconds = catalog.connection.execute(_DETAILS, {"id": seen.attempt}).one()
+        evidence = evidence or {}
         verbs = ["show", "replay"] if seconds and seen.outcome in HITS else ["show"]
-        texts = excerpt(_rest_of_message(message, evidence or {}), _LOG_LINES), excerpt(log or "", _LOG_LINES)
+        texts = excerpt(_rest_of_message(message, evidence), _LOG_LINES), excerpt(log or "", _LOG_LINES)
         texts = ("", texts[1]) if texts[0] in texts[1] else texts
         lines = [commands.on_attempt(verb, seen.attempt) for verb in verbs]
-        failures.append(FailureDetails(seen, list(toolchains)[::-1], *texts, evidence or {}, lines))
+        failures.append(
+            FailureDetails(seen, list(toolchains)[::-1], *texts, evidence, static_evidence(evidence).findings, lines)
+        )
     return failures
 
 
 def _rest_of_message(message: str, evidence: dict[str, Any]) -> str:
     """The lines of the message that the page does not already show from the evidence."""
-    if evidence.get("findings"):
-        return "\n".join(f"unknown: {reason}" for reason in evidence.get("unknown", []))
+    if (static := static_evidence(evidence)).findings:
+        return "\n".join(f"unknown: {reason}" for reason in static.unknown)
     told = sum(1 + len(mismatch["elements"]) for mismatch in evidence.get("mismatches", []))
     return "\n".join(message.split("\n")[told:])
 
 
-def _waived(latest: Sample, catalog: Catalog) -> list[dict[str, Any]]:
+def _waived(latest: Sample, catalog: Catalog) -> Sequence[Finding]:
     """A static check that passes may still have findings, which a waiver excuses."""
     if latest.signature_counts:
         return []
     evidence = catalog.connection.execute(_DETAILS, {"id": latest.latest_attempt}).one().evidence
-    return list((evidence or {}).get("findings", []))
+    return static_evidence(evidence or {}).findings

@@ -41,7 +41,7 @@ def templates() -> jinja2.Environment:
         "interval": interval_text,
         "kind": kind_of,
         "moment": lambda moment: time.strftime("%Y-%m-%d %H:%M", time.gmtime(moment)),
-        "number": lambda value: f"{value:,}" if isinstance(value, int) else f"{value:.6g}",
+        "number": _number,
         "one_line": one_line,
         "percent": percent,
         "run_page": run_page,
@@ -53,6 +53,12 @@ def templates() -> jinja2.Environment:
     environment.tests["web_address"] = lambda text: re.match(r"https?://\S+$", text or "") is not None
     environment.globals |= {"in_folder_of": in_folder_of, "rate_of": rate_of, "simulator_note": SIMULATOR_NOTE}
     return environment
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "not finite"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
 
 
 def _shown(value: Any) -> Any:

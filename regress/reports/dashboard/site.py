@@ -98,7 +98,7 @@ class _Builder:
             if report is not None:
                 template = "bisect.html" if run.kind == "bisect" else "gate.html"
                 context = {"decision": decisions[-1], "report": report, "pages": self._pages, "sides": sides[run.id]}
-                levels = msgspec.convert(report.get("levels", []), list[Level])
+                levels = msgspec.convert(report["levels"], list[Level]) if isinstance(report, dict) else []
                 self._write(run_page(run.id), template, levels=levels, **context)
         return decisions
 
