@@ -17,7 +17,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 from git_bayesect import Bisector
 
-from regress.bisect.search import Search
+from regress.bisect.search.planner import Search
 
 COMMITS = 1024
 DEAR_BUILD = 100
@@ -36,7 +36,7 @@ def regress(hits_in, build_cost):
     search.build_cost = build_cost
     while probe := search.next_probe():
         search.record(probe.point, hits_in(probe.point, probe.runs), probe.runs)
-    answer = search.answer()
+    answer = search.conclusion()
     runs = sum(runs for _, runs in search.counts.values())
     return Trial(answer.first if answer.status == "found" else None, runs, len(search.counts), answer.probability)
 
@@ -124,9 +124,9 @@ def calibration(trials):
             if probe := search.next_probe():
                 hits = int(random.binomial(probe.runs, rates[probe.point >= culprit]))
                 search.record(probe.point, hits, probe.runs)
-        first, last = search.belief.likeliest_segment()
+        first, last = search.posterior.likeliest_segment()
         if search.ends_differ:
-            stated.append((search.belief.mass(first, last), first <= culprit <= last))
+            stated.append((search.posterior.mass(first, last), first <= culprit <= last))
     for low, high in ((0, 0.6), (0.6, 0.8), (0.8, 0.95), (0.95, 1)):
         if group := [(probability, right) for probability, right in stated if low < probability <= high]:
             said, right = (mean(column) for column in zip(*group, strict=True))
@@ -138,7 +138,7 @@ def planning(trials):
     for build_cost, untestable in ((DEAR_BUILD, ()), (1, ()), (DEAR_BUILD, range(20_000, 50_000))):
         search = Search(100_001)
         search.build_cost = build_cost
-        search.closed.update(untestable)
+        search.excluded.update(untestable)
         while True:
             start = time.perf_counter()
             probe = search.next_probe()

@@ -125,11 +125,11 @@ def bisect(
     **options: Unpack[Options],
 ) -> Answer:
     """Searches a git history, with either `command` or `suite` as the test: see `data["culprits"]`."""
-    from regress.bisect.building import Recipe
-    from regress.bisect.commits import GitBisect, bisect_git
-    from regress.bisect.git import Repository, forget_callers_repository
-    from regress.bisect.subject import Question
-    from regress.bisect.targets import CommandTarget, SuiteTarget, Target
+    from regress.bisect.git.builder import BuildOptions
+    from regress.bisect.git.commits import GitBisect, bisect_git
+    from regress.bisect.git.repository import Repository
+    from regress.bisect.git.targets import CommandTarget, SuiteTarget, Target
+    from regress.bisect.measuring.symptom import BisectOptions
     from regress.reports.bisect import bisect_report
     from regress.suite.adhoc import command_case
     from regress.toolchains.resolve import resolve_toolchain
@@ -137,7 +137,6 @@ def bisect(
     _check(counts={"max_runs": max_runs}, rates={"confidence": confidence})
     if find not in ("break", "fix"):
         raise InputError(f"find is 'break' or 'fix', not {find!r}")
-    forget_callers_repository()
     repository = Repository.at(Path(repo))
     good, bad = repository.resolve(good, "good"), repository.resolve(bad, "bad")
     target: Target
@@ -148,9 +147,9 @@ def bisect(
     else:
         raise InputError("give one test: either `command` or `suite`")
     compiler = resolve_toolchain(toolchain) if toolchain else NO_TOOLCHAIN
-    plan = GitBisect(repository, good, bad, target, Recipe(build), compiler)
+    plan = GitBisect(repository, good, bad, target, BuildOptions(build), compiler)
     with _session("bisect", options) as session:
-        question = Question(find_fix=find == "fix", confidence=confidence)
+        question = BisectOptions(find_fix=find == "fix", confidence=confidence)
         report = bisect_report(bisect_git(session, plan, question, max_runs))
         session.finish(report.data)
     return _answer(report)

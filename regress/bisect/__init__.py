@@ -1,1 +1,1 @@
-"""Which change did it? One search, and the histories that it searches."""
+"""Finds the commit, toolchain or compiler pass at which a hit rate or a metric changed."""

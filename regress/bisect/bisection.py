@@ -1,140 +1,128 @@
-"""One bisect: chooses a subject on its first history, and follows it through that one and any inside it."""
+"""Drives one bisect: compares the ends, runs the searches, and makes the summary."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from regress.bisect.belief import Counts
-from regress.bisect.bench import Bench
-from regress.bisect.history import History, StoppedError
-from regress.bisect.subject import Question, Subject
-from regress.bisect.summary import Kind, Summary
-from regress.bisect.survey import Survey
-from regress.bisect.trail import Trail
+from regress.bisect.history import History, Limit, StoppedError
+from regress.bisect.measuring.ends import EndComparison
+from regress.bisect.measuring.level import level_of
+from regress.bisect.measuring.state import SearchState
+from regress.bisect.measuring.symptom import BisectOptions
+from regress.bisect.measuring.tester import PointTester
+from regress.bisect.summary import BisectSummary, Kind
 from regress.cache import read_blob
-from regress.engine.dispatch import Ending
+from regress.engine.policy import StopReason
 from regress.engine.session import Session
 from regress.model import Job
 
 
 class Bisection:
-    def __init__(self, session: Session, question: Question, max_runs: int | None) -> None:
-        """The session has begun."""
-        self.question = question
-        self.bench = Bench(session, question, max_runs)
-        self.stopped = ""  # Why the run ended before its answer, if it did.
-        self._session = session
+    def __init__(self, session: Session, options: BisectOptions, max_runs: int | None) -> None:
+        self.session, self.options = session, options
+        self.tester = PointTester(session, options, max_runs)
+        self.stopped: Limit | None = None
 
-    def survey(self, history: History, *, strict: bool = True) -> Trail:
-        """The trail to follow, if its ends differ. `strict` makes bad input at an end an error."""
-        note = f"subject {history.side(0)} {history.side(history.size - 1)}"
-        if noted := self._session.note(note):
-            trail = self.trail(history, msgspec.convert(noted, Subject))
-            trail.update_all()
-            return trail
-        survey = Survey(self.bench, history, self.question, strict=strict)
-        with self._stoppable():
-            trail = survey.choose()
-            if trail.search.ends_differ:
-                self._session.set_note(note, trail.subject)
-                self._session.listener.announce(f"Following {trail.subject.name}")
-            return trail
-        return survey.closest()
+    def compare_ends(self, history: History) -> SearchState:
+        """The search for the symptom that differs most surely between the two ends."""
+        ends, record = f"{history.side(0)} {history.side(history.size - 1)}", self.tester.record
+        if ends in record.symptoms:
+            return SearchState(self.tester, history, record.symptoms[ends], self.options)
+        comparison = EndComparison(self.tester, history, self.options)
+        with self._until_stopped():
+            state = comparison.choose()
+            if state.search.ends_differ:
+                record.symptoms[ends] = state.symptom
+                self.session.save_state(record)
+                self.session.listener.announce(f"Following {state.symptom.name}")
+            return state
+        return comparison.closest()
 
-    def trail(
-        self, history: History, subject: Subject, known: tuple[Counts, Counts] | None = None, depth: int = 0
-    ) -> Trail:
-        """With all that this run already knows of the history's points."""
-        # The doubts of a descent's levels add up, so each is allowed half of the one before.
-        question = replace(self.question, confidence=1 - (1 - self.question.confidence) / 2**depth)
-        return Trail(self.bench, history, subject, question, known)
+    def search_inside(self, outer: SearchState, history: History, depth: int) -> SearchState:
+        """Searches a history that lies inside the culprit of `outer`, such as a merged branch."""
+        # The levels' chances of being wrong add up, so each level is allowed half of the one before.
+        options = replace(self.options, confidence=1 - (1 - self.options.confidence) / 2**depth)
+        found = outer.search.conclusion()
+        known = outer.search.pooled(found.first, found.last)
+        return self.find_culprit(SearchState(self.tester, history, outer.symptom, options, known))
 
-    def follow(self, trail: Trail) -> Trail:
-        """Finds the culprit. Where the same failure appears on its good side, goes on to where that begins."""
-        self._search(trail)
-        while not self.stopped and (further := trail.good_side()):
+    def find_culprit(self, state: SearchState) -> SearchState:
+        """Where the culprit's failure also appears on its good side, this goes on to where that failure begins."""
+        self._search(state)
+        while not self.stopped and (further := state.good_side()):
             self._search(further)
             if not further.search.ends_differ:
-                self._search(trail)  # The new runs count here too.
+                self._search(state)  # The new runs count here too.
                 break
-            trail = further
-        return trail
+            state = further
+        return state
 
-    def _search(self, trail: Trail) -> None:
-        trail.update_all()
-        history, search, bench = trail.history, trail.search, self.bench
-        bench.status = trail.status
-        point = None
-        with self._stoppable():
+    def _search(self, state: SearchState) -> None:
+        history, search, tester, symptom = state.history, state.search, self.tester, state.symptom
+        tester.status = state.status
+        with self._until_stopped():
             while not self.stopped:
-                search.built, search.build_cost = history.built(), bench.build_cost
-                # An end that has not run is asked for all the same, so that the history says why it cannot.
-                search.closed.update(history.closed().difference(search.unmeasured_ends()))
+                state.update()
+                search.built, search.build_cost = history.built(), tester.build_cost
+                # An excluded end is still asked for once, so that the history says why it cannot run.
+                search.excluded.update(history.excluded().difference(search.unmeasured_ends()))
                 if (probe := search.next_probe()) is None:
-                    return
-                point, builds = probe.point, bench.builds
-                if jobs := bench.open(history, point, trail.subject.case):
-                    bench.run({trail.subject.case: probe.runs}, jobs, trail.subject.test_filter)
-                trail.update(point)
-                if jobs and point in trail.excuses:
-                    self._session.listener.announce(f"  cannot be tested: {trail.excuses[point][0]}")
-                if bench.builds > builds:
-                    history.make_room(float(search.belief.quantiles(np.array([0.5]))[0]))
-        if point is not None:
-            trail.update(point)
+                    break
+                builds = tester.record.builds
+                if jobs := tester.open(history, probe.point, symptom.case):
+                    tester.run({symptom.case: probe.runs}, jobs, symptom.test_filter)
+                    state.update()
+                    if untestable := state.untestable.get(probe.point):
+                        self.session.listener.announce(f"  cannot be tested: {untestable.reason}")
+                if tester.record.builds > builds:
+                    history.free_disk(search.posterior.median())
+        state.update()
 
     @contextmanager
-    def _stoppable(self) -> Iterator[None]:
+    def _until_stopped(self) -> Iterator[None]:
         try:
             yield
         except StoppedError as stop:
-            self.stopped = str(stop)
+            self.stopped = stop.limit
         except KeyboardInterrupt:
-            self.stopped, self._session.ending = "interrupted", Ending.INTERRUPTED
+            self.stopped, self.session.stop_reason = "interrupted", StopReason.INTERRUPTED
 
-    def summary(self, kind: Kind, trails: list[Trail], path: list[int], **details: Any) -> Summary:
-        """`path` numbers the trails that lead from the first history to the culprit."""
-        levels = [trail.level() for trail in trails]
-        trail, level = trails[path[-1]], levels[path[-1]]
-        cut_short = self.stopped and trails[-1] is not trail
-        answered = level.status in ("found", "range")
-        isa = self._isa_around(trail, level.first - 1, level.last) if answered else None
-        example, attempt = trail.example(level.last)
-        job = self.bench.job(trail.subject.case, trail.history.side(level.last))
-        return Summary(
+    def summary(self, kind: Kind, states: list[SearchState], path: list[int]) -> BisectSummary:
+        """`path` has the indexes of the searches that led from the outermost history to the culprit."""
+        levels = [level_of(state) for state in states]
+        state, level = states[path[-1]], levels[path[-1]]
+        inner_search_was_stopped = self.stopped and states[-1] is not state
+        isa = self._listings(state, level.first - 1, level.last) if level.status in ("found", "range") else None
+        job = self.tester.job(state.symptom.case, state.history.side(level.last))
+        return BisectSummary(
             kind=kind,
-            question=self.question,
-            subject=trail.subject if trail.subject.case else None,
-            status="inconclusive" if cut_short else level.status,
-            culprits=[label.name for label in trail.culprits(level.first, level.last)],
+            options=self.options,
+            symptom=state.symptom if state.symptom.case else None,
+            status="inconclusive" if inner_search_was_stopped else level.status,
+            culprits=[label.name for label in state.culprits(level.first, level.last)],
             probability=math.prod(levels[index].probability for index in path),
-            runs=self.bench.runs,
-            builds=self.bench.builds,
+            runs=self.tester.runs,
+            builds=self.tester.record.builds,
             levels=levels,
             decisive=path[-1],
-            run=self._session.run,
+            run=self.session.run,
+            origin=self.session.origin,
             stopped=self.stopped,
-            simulated=self.bench.simulated,
+            simulated=self.tester.record.simulated,
             runner=job.request.runner if job else "",
             compiler=job.request.toolchain.version_line if job else "",
-            example=example,
-            example_attempt=attempt,
+            example=state.example(level.last),
             isa=isa,
-            **details,
         )
 
-    def _isa_around(self, trail: Trail, *points: int) -> tuple[str, str] | None:
-        history, case = trail.history, trail.subject.case
-        jobs = [self.bench.job(case, history.side(point)) for point in points]
-        if not all(jobs) and not self.stopped and not history.closed().intersection(points):
-            # After a resume. The artifacts come from the cache.
-            with self._stoppable():
-                jobs = [self.bench.open(history, point, case).get(case) for point in points]
+    def _listings(self, state: SearchState, *points: int) -> tuple[str, str] | None:
+        history, case = state.history, state.symptom.case
+        jobs = [self.tester.job(case, history.side(point)) for point in points]
+        if not all(jobs) and not self.stopped and not history.excluded().intersection(points):
+            with self._until_stopped():  # After a resume the jobs are planned again, from cached artifacts.
+                jobs = [self.tester.open(history, point, case).get(case) for point in points]
         listings = [_listing_of(job) for job in jobs if job and "artifact" in job.request.blobs]
         return (listings[0], listings[1]) if len(listings) == 2 and all(listings) else None
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from regress.bisect.bisection import Bisection
 from regress.bisect.history import History, Label
-from regress.bisect.subject import Question
-from regress.bisect.summary import Summary
+from regress.bisect.measuring.state import SearchState
+from regress.bisect.measuring.symptom import BisectOptions
+from regress.bisect.summary import BisectSummary
 from regress.cache import cache_folder, write_atomically
 from regress.engine.session import Session
 from regress.errors import InputError
@@ -15,17 +16,17 @@ from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.resolve import with_flags
 
 NO_LIMIT = -1
-# Unoptimised code may not compile, or not be understood; these are tried in turn for the first end.
+# Unoptimised code may not compile or run, so these limits are tried in turn for the first end.
 FIRST_LIMITS = (0, 8, 32, 64, 128)
 _RUNNING = re.compile(r"^BISECT: running pass \((\d+)\) (.+?) on (.+)$", re.MULTILINE)
 _DUMP_HEADER = re.compile(r"IR Dump After (.+) \(([\w-]+)\) \*\*\*")
 
 
-class Passes(History):
+class PassHistory(History):
     def __init__(
         self, session: Session, cases: Sequence[Case], toolchain: Toolchain, first: int, passes: Sequence[Label] = ()
     ) -> None:
-        """Without `passes` it has only its ends, which is all that the cases of a suite have in common."""
+        """Each case has its own passes. So until one case is chosen, the history has only its two ends."""
         self._limits = [first, *range(first + 1, len(passes)), NO_LIMIT]
         self.title, self.size = f"the passes of {toolchain.name}", len(self._limits)
         self._session, self._cases, self._toolchain, self._passes = session, cases, toolchain, passes
@@ -47,22 +48,22 @@ class Passes(History):
 
 
 def bisect_passes(
-    session: Session, cases: Sequence[Case], toolchain: Toolchain, question: Question, max_runs: int | None
-) -> Summary:
+    session: Session, cases: Sequence[Case], toolchain: Toolchain, options: BisectOptions, max_runs: int | None
+) -> BisectSummary:
     cases = [case for case in cases if _is_compiled(case)]
     if not cases:
         raise InputError("no selected case has a kernel that is compiled from HIP or LLVM IR, so there are no passes")
-    session.begin({"cases": cases, "toolchain": toolchain.digest, "question": question})
-    bisection = Bisection(session, question, max_runs)
+    session.begin({"cases": cases, "toolchain": toolchain.digest, "question": options}, cases[0].source)
+    bisection = Bisection(session, options, max_runs)
     for first in FIRST_LIMITS:
-        trail = bisection.survey(Passes(session, cases, toolchain, first))
-        if trail.broken_ends != [0] or bisection.stopped:
+        state = bisection.compare_ends(PassHistory(session, cases, toolchain, first))
+        if state.untestable_ends != [0] or bisection.stopped:
             break
-    if trail.search.ends_differ:
-        case = next(case for case in cases if case.id == trail.subject.case)
-        history = Passes(session, cases, toolchain, first, passes_of(case, toolchain))
-        trail = bisection.follow(bisection.trail(history, trail.subject))
-    return bisection.summary("passes", [trail], [0])
+    if state.search.ends_differ:
+        case = next(case for case in cases if case.id == state.symptom.case)
+        history = PassHistory(session, cases, toolchain, first, passes_of(case, toolchain))
+        state = bisection.find_culprit(SearchState(bisection.tester, history, state.symptom, options))
+    return bisection.summary("passes", [state], [0])
 
 
 def _is_compiled(case: Case) -> bool:
@@ -94,7 +95,7 @@ def _unit(printed: str) -> str:
 
 
 def _short_names(toolchain: Toolchain, arch: str) -> dict[str, str]:
-    """Before LLVM 22 the list has "Machine code sinking"; the headers of dumps give its name, machine-sink."""
+    """Before LLVM 22, the list says "Machine code sinking". The headers of IR dumps map that to machine-sink."""
     empty = cache_folder("bisect-passes") / "empty.ll"
     write_atomically(empty, b"define amdgpu_kernel void @empty() { ret void }\n")
     log = build_artifact(Kernel(str(empty), ("-mllvm", "-print-after-all")), arch, toolchain).log

@@ -1,9 +1,10 @@
-"""What a bisect found. It is stored with the run, and the dashboard draws from it."""
+"""What a bisect found. The levels are stored with the run as JSON, and the dashboard draws them."""
 
 from typing import Literal
 
-from regress.bisect.history import Label
-from regress.bisect.subject import Question, Subject
+from regress.bisect.history import Label, Limit
+from regress.bisect.measuring.symptom import BisectOptions, Symptom
+from regress.db.origin import Origin
 from regress.model import Record
 
 Kind = Literal["git", "toolchains", "passes"]
@@ -16,11 +17,11 @@ class Count(Record):
     median: float | None = None  # Of the metric, where one is followed.
 
 
-class Tried(Record):
+class TestedPoint(Record):
     point: int
     label: Label
     count: Count
-    untestable: str = ""  # Why not, if so.
+    untestable: str = ""  # The reason, where the point cannot be tested.
 
 
 class Segment(Record):
@@ -38,12 +39,12 @@ class Level(Record):
     size: int
     status: Status
     probability: float
-    first: int  # The suspects' points. There are none when `last` is less.
+    first: int  # The first and the last suspect. In JSON, a level with no suspects has 1 and 0.
     last: int
-    suspects: list[Label]  # Of many, only the first and the last few.
-    before: Count  # All runs before the suspects, and all after them. With none, those of the ends.
+    suspects: list[Label]  # Where there are many, only the first and the last few.
+    before: Count  # All runs before the suspects, and all after them. With no suspects, the runs at the ends.
     after: Count
-    tried: list[Tried]
+    tried: list[TestedPoint]
     segments: list[Segment]
     signatures: tuple[dict[str, int], dict[str, int]]  # Of all hits before, and after.
     warnings: list[str]
@@ -57,10 +58,15 @@ class MovedPin(Record):
     after: str
 
 
-class Summary(Record):
+class ExampleHit(Record):
+    message: str
+    attempt: int | None  # Its number for `regress show`.
+
+
+class BisectSummary(Record):
     kind: Kind
-    question: Question
-    subject: Subject | None
+    options: BisectOptions
+    symptom: Symptom | None
     status: Status
     culprits: list[str]
     probability: float
@@ -69,13 +75,17 @@ class Summary(Record):
     levels: list[Level]
     decisive: int  # The level that gave the culprits.
     run: int
-    stopped: str  # Why it ended early: "budget", "max_runs", "interrupted" or "no_device".
+    origin: Origin
+    stopped: Limit | None
     simulated: bool
     runner: str
-    compiler: str  # The version line of the one that built the kernel at the culprit.
-    example: str  # The message of one hit.
-    example_attempt: int | None
+    compiler: str  # The version line of the compiler that built the kernel at the culprit.
+    example: ExampleHit | None
     isa: tuple[str, str] | None  # The kernel's listing just before the culprit, and just after.
     notes: tuple[str, ...] = ()
     pins: tuple[MovedPin, ...] = ()  # What differs between two neighbouring toolchains.
-    next_command: str = ""
+    next_command: str | None = None
+
+    @property
+    def has_culprit(self) -> bool:
+        return self.status in ("found", "range")

@@ -1,36 +1,37 @@
 import os
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from regress.cli import options
+from regress.cli import options as shared
 from regress.cli.output import Output, watched_session
 from regress.cli.values import COUNT, DURATION, RATE
 from regress.engine.settings import Settings
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN, Case
+from regress.model import NO_TOOLCHAIN
 
 if TYPE_CHECKING:
-    from regress.bisect.git import Repository
-    from regress.bisect.subject import Question
-    from regress.bisect.summary import Summary
-    from regress.bisect.targets import Target
-    from regress.engine.session import Session
+    from regress.bisect.git.repository import Repository
+    from regress.bisect.git.targets import Target
+    from regress.bisect.measuring.symptom import BisectOptions
+    from regress.bisect.summary import BisectSummary
 
+_BUILD_OPTIONS = ("compiler", "incremental", "submodules", "rebuild", "disk")
 _SIZE_UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 
-def _question(find: str, confidence: float, follow_metric: str | None, **values: Any) -> "Question":
-    from regress.bisect.subject import Question
+def _options_from(find: str, confidence: float, follow_metric: str | None, **values: Any) -> "BisectOptions":
+    from regress.bisect.measuring.symptom import BisectOptions
 
     if confidence < 0.5:
         raise click.BadParameter("give at least 50%", param_hint="--confidence")
     if follow_metric and values["signature"]:
         raise click.UsageError("a bisect follows one thing: give --signature or --metric, not both")
-    return Question(find_fix=find == "fix", confidence=confidence, metric=follow_metric, **values)
+    return BisectOptions(find_fix=find == "fix", confidence=confidence, metric=follow_metric, **values)
 
 
 def _bytes(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
@@ -42,7 +43,7 @@ def _bytes(context: click.Context, parameter: click.Parameter, text: str | None)
 
 
 def _in_checkout(context: click.Context, parameter: click.Parameter, path: str | None) -> str | None:
-    """A place that commits share holds only the latest build, and the search goes back to earlier ones."""
+    """A folder outside the checkout would hold only the latest build, and the search goes back to earlier ones."""
     if path and (os.path.isabs(path) or Path(os.path.normpath(path)).parts[:1] == ("..",)):
         raise click.BadParameter(
             "give a path inside the checkout, and have the build put each commit's compiler there; "
@@ -51,21 +52,25 @@ def _in_checkout(context: click.Context, parameter: click.Parameter, path: str |
     return path
 
 
-# Gives `question: Question`.
-_question_options = options.bundled(
-    "question",
-    _question,
+# Gives `options: BisectOptions`.
+_bisect_options = shared.bundled(
+    "options",
+    _options_from,
     click.option("--find", type=click.Choice(["break", "fix"]), default="break", help="Which way the case changed."),
     click.option("--confidence", type=RATE, default="95%", metavar="95%", help="How sure the answer must be."),
     click.option("--test", metavar="NAME", help="Follow this test inside the command."),
     click.option("--signature", metavar="TEXT", help="Follow only hits whose signature or output has this text."),
     click.option("--metric", "follow_metric", metavar="NAME", help="Follow this number, such as tflops or vgprs."),
-    click.option("--deterministic", is_flag=True, help="One attempt settles each point."),
+    click.option("--deterministic", is_flag=True, help="Run each point only once."),
 )
-_max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts in all.")
 
 
-def _suite_option(*, required: bool) -> options.Decorator:
+def _run_options(function: Any) -> Any:
+    max_runs = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts in all.")
+    return max_runs(shared.engine_options(shared.output_options(function)))
+
+
+def _suite_option(*, required: bool) -> shared.Decorator:
     return click.option("--suite", type=click.Path(path_type=Path), required=required, help="A suite, or a folder.")
 
 
@@ -73,7 +78,7 @@ def _suite_option(*, required: bool) -> options.Decorator:
 def command() -> None:
     """Find the commit, toolchain or compiler pass that changed a hit rate or a metric.
 
-    It is told no rates. It measures both ends, then spends builds and runs where they tell the most.
+    You need not know the rates. It measures both ends, and then chooses each build and run.
     """
 
 
@@ -83,7 +88,7 @@ def command() -> None:
 @click.option("--good", metavar="REV", required=True, help="A commit where the case is sound.")
 @click.option("--bad", metavar="REV", required=True, help="A commit where it hits, or hits more.")
 @_suite_option(required=False)
-@options.select_option
+@shared.select_option
 @click.option("--build", metavar="'COMMAND'", help="Run in each checkout first: it may compile or download.")
 @click.option("--compiler", callback=_in_checkout, metavar="PATH", help="The build's compiler. [default: look for one]")
 @click.option("--toolchain", metavar="T", help="For the kernels, where the build makes no compiler.")
@@ -95,15 +100,13 @@ def command() -> None:
 @click.option("--pin", "pins", metavar="FILE=DIR", multiple=True, help="FILE pins a commit of the clone DIR.")
 @click.option("--submodules/--no-submodules", default=True, help="Whether to fill in submodules before the build.")
 @click.option("--descend/--no-descend", default=True, help="Whether to go on into merges, submodules and pins.")
-@_question_options
+@_bisect_options
 @click.option("--name", help="The command's name in the database. [default: the command]")
 @click.option("--fail-on", metavar="REGEX", multiple=True, help="Output of the command that makes a hit.")
 @click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit.")
 @click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a commit untestable.")
-@_max_runs_option
-@options.engine_options
-@options.output_options
-def git_command(question: "Question", max_runs: int | None, settings: Settings, output: Output, **given: Any) -> None:
+@_run_options
+def git_command(options: "BisectOptions", settings: Settings, output: Output, **given: Any) -> None:
     """Search a git history, with a command or a suite as the test.
 
     Builds and tests run in a private checkout; yours is never touched. The build must leave all that it makes
@@ -112,34 +115,31 @@ def git_command(question: "Question", max_runs: int | None, settings: Settings, 
     """
     from msgspec.structs import replace
 
-    from regress.bisect.building import Recipe
-    from regress.bisect.commits import GitBisect, bisect_git
-    from regress.bisect.git import Repository, forget_callers_repository
+    from regress.bisect.git.builder import BuildOptions
+    from regress.bisect.git.commits import GitBisect, bisect_git
+    from regress.bisect.git.repository import Repository
     from regress.toolchains.resolve import resolve_toolchain
 
-    forget_callers_repository()
     repository = Repository.at(given["repo"])
     good, bad = (repository.resolve(given[end], f"--{end}") for end in ("good", "bad"))
-    metric, _, pattern = (question.metric or "").partition("=")
+    metric, _, pattern = (options.metric or "").partition("=")
     plan = GitBisect(
         repository,
         good,
         bad,
         _target(repository, bad, {metric: pattern} if pattern else {}, given),
-        Recipe(given["build"], given["compiler"], given["incremental"], given["build_timeout"], given["submodules"]),
+        BuildOptions(given["build"], timeout=given["build_timeout"], **{name: given[name] for name in _BUILD_OPTIONS}),
         resolve_toolchain(given["toolchain"]) if given["toolchain"] else NO_TOOLCHAIN,
         pins=dict(_pin(text) for text in given["pins"]),
         skipped=frozenset(commit for revisions in given["skip"] for commit in repository.commits_in(revisions)),
         descend=given["descend"],
-        rebuild=given["rebuild"],
-        disk=given["disk"],
     )
-    question = replace(question, metric=metric or None)
-    _deliver(lambda session: bisect_git(session, plan, question, max_runs), settings, output)
+    options = replace(options, metric=metric or None)
+    _deliver(bisect_git, settings, output, plan=plan, options=options, max_runs=given["max_runs"])
 
 
 def _target(repository: "Repository", bad: str, metrics: dict[str, str], given: dict[str, Any]) -> "Target":
-    from regress.bisect.targets import CommandTarget, SuiteTarget
+    from regress.bisect.git.targets import CommandTarget, SuiteTarget
     from regress.suite.adhoc import command_case
 
     keys = {key: given[key] for key in ("name", "fail_on", "pass_on", "skip_on") if given[key]}
@@ -156,7 +156,7 @@ def _target(repository: "Repository", bad: str, metrics: dict[str, str], given: 
 
 
 def _pin(text: str) -> tuple[str, "Repository"]:
-    from regress.bisect.git import Repository
+    from regress.bisect.git.repository import Repository
 
     file, _, folder = text.partition("=")
     if not (file and folder):
@@ -167,63 +167,38 @@ def _pin(text: str) -> tuple[str, "Repository"]:
 @command.command("toolchains")
 @click.argument("specs", metavar="T1 T2...", nargs=-1, required=True)
 @_suite_option(required=True)
-@options.select_option
-@_question_options
-@_max_runs_option
-@options.engine_options
-@options.output_options
-def toolchains_command(
-    specs: tuple[str, ...],
-    suite: Path,
-    select: str | None,
-    question: "Question",
-    max_runs: int | None,
-    settings: Settings,
-    output: Output,
-) -> None:
+@shared.select_option
+@_bisect_options
+@_run_options
+def toolchains_command(specs: tuple[str, ...], suite: Path, select: str | None, **common: Any) -> None:
     """Search releases or nightlies, given oldest first. Only those that it needs are downloaded."""
-    from regress.bisect.releases import bisect_toolchains
+    from regress.bisect.git.targets import selected_cases
+    from regress.bisect.toolchains import bisect_toolchains
 
-    cases = _cases(suite, select)
-    _deliver(lambda session: bisect_toolchains(session, cases, specs, question, max_runs), settings, output)
+    _deliver(partial(bisect_toolchains, cases=selected_cases(suite, select), specs=specs), **common)
 
 
 @command.command("passes")
 @_suite_option(required=True)
-@options.select_option
+@shared.select_option
 @click.option("--toolchain", metavar="T", help="The compiler whose passes are searched. [default: the newest]")
-@_question_options
-@_max_runs_option
-@options.engine_options
-@options.output_options
-def passes_command(
-    suite: Path,
-    select: str | None,
-    toolchain: str | None,
-    question: "Question",
-    max_runs: int | None,
-    settings: Settings,
-    output: Output,
-) -> None:
+@_bisect_options
+@_run_options
+def passes_command(suite: Path, select: str | None, toolchain: str | None, **common: Any) -> None:
     """Search -opt-bisect-limit for the pass, and the function, at which a kernel goes wrong."""
+    from regress.bisect.git.targets import selected_cases
     from regress.bisect.passes import bisect_passes
     from regress.toolchains.resolve import default_toolchain, resolve_toolchain
 
-    cases = _cases(suite, select)
+    cases = selected_cases(suite, select)
     compiler = resolve_toolchain(toolchain) if toolchain else default_toolchain(case.arch for case in cases)
-    _deliver(lambda session: bisect_passes(session, cases, compiler, question, max_runs), settings, output)
+    _deliver(partial(bisect_passes, cases=cases, toolchain=compiler), **common)
 
 
-def _cases(suite: Path, select: str | None) -> list[Case]:
-    from regress.bisect.targets import selected_cases
-
-    return selected_cases(suite, select)
-
-
-def _deliver(bisect: "Callable[[Session], Summary]", settings: Settings, output: Output) -> NoReturn:
+def _deliver(bisect: "Callable[..., BisectSummary]", settings: Settings, output: Output, **arguments: Any) -> NoReturn:
     from regress.reports.bisect import bisect_report
 
     with watched_session("bisect", settings) as session:
-        report = bisect_report(bisect(session))
+        report = bisect_report(bisect(session, **arguments))
         session.finish(report.data)
     output.deliver(report)

@@ -16,7 +16,7 @@ def command(attempt: int, db: Path | None, output: Output) -> None:
 
     It exits 1 on a hit. The replay is not stored, as it would bias the rates.
     """
-    from regress.bisect.revisiting import checkout_of
+    from regress.bisect.git.replay import checkout_of
     from regress.db.database import Database, database_path
     from regress.db.reading import stored_attempt
     from regress.engine.settings import Settings

@@ -11,7 +11,7 @@ import filelock
 import msgspec
 from sqlalchemy import Connection, LargeBinary, cast, exists, func, select, update
 
-from regress.bisect.workspace import bytes_under, remove_tree
+from regress.bisect.git.workspace import bytes_under, remove_tree
 from regress.cache import cache_folder
 from regress.db.database import Database
 from regress.db.schema import attempts, jobs, runs

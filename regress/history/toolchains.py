@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from regress.bisect.git import git_or_none
+from regress.bisect.git.repository import git_or_none
 from regress.errors import MachineError
 from regress.model import NO_TOOLCHAIN, Record, Toolchain
 from regress.toolchains.install import version_key

@@ -1,4 +1,4 @@
-"""A bisect's report: the answer, then the evidence for it at each level. As Markdown it is a bug report."""
+"""A bisect's report: the answer, the evidence for it, and the next command. As Markdown it is a bug report."""
 
 import re
 import shlex
@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 
 from regress.bisect.history import Label
-from regress.bisect.summary import Count, Level, Summary
+from regress.bisect.measuring.symptom import Threshold
+from regress.bisect.summary import BisectSummary, Count, Level, TestedPoint
 from regress.errors import ExitCode
-from regress.flaky.intervals import describe, percent, rate_of
+from regress.flaky.intervals import describe, rate_of
 from regress.isa.diff import listing_diff, plain_listing
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE
@@ -18,58 +19,52 @@ from regress.reports.text import counted, excerpt
 
 _NOUNS = {"git": "commit", "toolchains": "toolchain", "passes": "pass"}
 _STOPS = {
-    "budget": "The --budget ended first. The same command with --resume goes on.",
-    "max_runs": "The --max-runs were spent first. To go on, raise them and add --resume.",
-    "interrupted": "Interrupted. The same command with --resume goes on.",
-    "no_device": "No device is left to run on. The same command with --resume goes on.",
+    "budget": "The --budget ran out. To go on, add --resume to the same command.",
+    "max_runs": "The --max-runs ran out. To go on, raise it and add --resume.",
+    "interrupted": "Interrupted. To go on, add --resume to the same command.",
+    "no_device": "No device is left to run on. To go on, add --resume to the same command.",
 }
 _STOP_CODES = {"interrupted": ExitCode.INTERRUPTED, "no_device": ExitCode.BROKEN}
+_HIT_LINES = 4
 _LOG_LINES = 20
 _DIFF_LINES = 90
-_TABLE_ROWS = 16  # Those nearest the suspects.
-_SUREST = 0.999  # The model is not good for more digits than this.
+_TABLE_ROWS = 10  # The ends, and the points nearest to the suspects.
+_WIDTH = 80
 
 
-def bisect_report(summary: Summary) -> Report:
-    answered = summary.status in ("found", "range")
-    code = _STOP_CODES.get(summary.stopped, ExitCode.OK if answered else ExitCode.NO_ANSWER)
+def bisect_report(summary: BisectSummary) -> Report:
+    code = ExitCode.OK if summary.has_culprit else ExitCode.NO_ANSWER
     headline = _headline(summary)
     diff = listing_diff(*summary.isa) if summary.isa else ""
-    blocks = [headline, *_answer(summary), *_levels(summary), *_machine_code(summary, diff), *_closing(summary)]
-    name = summary.subject.name if summary.subject else summary.kind
-    check = Check("bisect", name, "passed" if answered else "error", headline.text)
-    return Report(_data(summary, diff), blocks, code, [check])
+    blocks = [headline, *_answer(summary), *_levels(summary), *_machine_code(summary, diff), *_next_steps(summary)]
+    name = summary.symptom.name if summary.symptom else summary.kind
+    check = Check("bisect", name, "passed" if summary.has_culprit else "error", headline.text)
+    return Report(_data(summary, diff), blocks, _STOP_CODES.get(summary.stopped or "", code), [check])
 
 
-def _data(summary: Summary, diff: str) -> dict[str, Any]:
-    subject = summary.subject
-    data = {
-        "status": summary.status,
-        "case": subject and subject.case,
-        "culprits": summary.culprits,
-        "probability": summary.probability,
-        "runs": summary.runs,
-        "builds": summary.builds,
-        "kind": summary.kind,
-        "run": summary.run,
-        "find": "fix" if summary.question.find_fix else "break",
+def _data(summary: BisectSummary, diff: str) -> dict[str, Any]:
+    symptom = summary.symptom
+    as_they_are = ("status", "culprits", "probability", "runs", "builds", "kind", "run", "simulated", "stopped")
+    details = ("levels", "decisive", "notes", "pins", "next_command")
+    data = {name: getattr(summary, name) for name in (*as_they_are, *details)} | {
+        "case": symptom and symptom.case,
+        "test": (symptom and symptom.test) or None,
+        "find": "fix" if summary.options.find_fix else "break",
         "headline": _headline(summary).text,
-        "test": (subject and subject.test) or None,
-        "signature": summary.question.signature,
-        "threshold": subject and subject.threshold,
-        "simulated": summary.simulated,
-        "stopped": summary.stopped or None,
-        "levels": summary.levels,
-        "decisive": summary.decisive,
-        "notes": summary.notes,
-        "pins": summary.pins,
-        "next_command": summary.next_command or None,
+        "signature": summary.options.signature,
+        "threshold": _threshold(summary),
+        "error": symptom and symptom.error,
         "isa": summary.isa and {"diff": diff},
+        **summary.origin.as_json(),
     }
     if summary.kind == "passes" and summary.isa:
         before, after = ("\n".join(plain_listing(listing)) for listing in summary.isa)
         data["isa"] = {"diff": diff, "before": before, "after": after}
     return dict(msgspec.to_builtins(data))
+
+
+def _threshold(summary: BisectSummary) -> Threshold | None:
+    return summary.symptom.threshold if summary.symptom else None
 
 
 def _short(name: str) -> str:
@@ -80,18 +75,18 @@ def _titled(label: Label) -> str:
     return f"{_short(label.name)}  {label.subject}".rstrip()
 
 
-def _chance(probability: float) -> str:
-    return f"over {percent(_SUREST)}" if probability > _SUREST else f"{probability:.1%}"
-
-
-def _headline(summary: Summary) -> Heading:
-    level, noun = summary.levels[summary.decisive], _NOUNS[summary.kind]
-    first = f"first {'fixed' if summary.question.find_fix else 'bad'} {noun}"
+def _headline(summary: BisectSummary) -> Heading:
+    level, noun, fix = summary.levels[summary.decisive], _NOUNS[summary.kind], summary.options.find_fix
+    culprit = f"first {'fixed' if fix else 'bad'} {noun}"
+    if threshold := _threshold(summary):
+        culprit = f"{noun} that {'lowers' if threshold.above == fix else 'raises'} {threshold.metric}"
+    elif summary.symptom and summary.symptom.error:
+        culprit = f"first {noun} that {'runs again' if fix else 'cannot run'}"
     if summary.status == "found":
-        lead = "The change comes with the loss of" if level.reverted else f"The {first} is"
+        lead = "The change comes with the loss of" if level.reverted else f"The {culprit} is"
         return Heading(f"{lead} {_short(level.suspects[0].name)}", "good")
     if summary.status == "range":
-        return Heading(f"The {first} is one of {len(summary.culprits):,} that cannot be told apart", "warning")
+        return Heading(f"The {culprit} is one of {len(summary.culprits):,} that cannot be told apart", "warning")
     if summary.status == "no_change":
         return Heading("No change between the two ends", "warning")
     if summary.culprits:
@@ -99,7 +94,7 @@ def _headline(summary: Summary) -> Heading:
     return Heading("No answer: the two ends could not both be measured", "bad")
 
 
-def _answer(summary: Summary) -> Iterator[Block]:
+def _answer(summary: BisectSummary) -> Iterator[Block]:
     level = summary.levels[summary.decisive]
     if summary.status == "found":
         yield Code("\n".join(filter(None, (level.suspects[0].name, level.suspects[0].subject))))
@@ -110,119 +105,113 @@ def _answer(summary: Summary) -> Iterator[Block]:
         yield Code("\n".join(names))
     if facts := list(_facts(summary, level)):
         yield Bullets(facts)
-    if summary.status in ("found", "range") and summary.subject and not summary.subject.threshold:
-        yield from _caveats(summary, level)
     if summary.status == "range":
         tried = sum(level.first <= each.point < level.last for each in level.tried)
-        untried = level.last - level.first - tried
-        rest = f"; {untried:,} more lie between those, or were skipped, and were not tried" if untried else ""
-        yield Text(f"{tried:,} of them could not be tested{rest}." if tried else f"{untried:,} of them were skipped.")
+        yield Text(f"Of those, {tried:,} could not be tested and {level.last - level.first - tried:,} were not tried.")
+    if summary.has_culprit and not _threshold(summary):
+        yield from _caveats(level, fix=summary.options.find_fix)
     if summary.status == "no_change":
         yield from map(Text, _advice(summary, level))
 
 
-def _caveats(summary: Summary, level: Level) -> Iterator[Text]:
-    fix = summary.question.find_fix
-    good_side = level.after if fix else level.before
-    before, after = level.signatures
+def _facts(summary: BisectSummary, level: Level) -> Iterator[str]:
+    if (symptom := summary.symptom) is None:
+        return
+    if summary.decisive:  # The commit may belong to another repository than the one that the user named.
+        outer = (each for each in summary.levels[1 : summary.decisive] if each.status == "found")
+        yield "Inside: " + "; ".join(each.title for each in (*outer, level))
+    lead = "Closest to a change" if symptom.alternatives > 1 and not level.suspects else "Followed"
+    yield f"{lead}: {symptom.name}" + (f", signature {symptom.signature!r}" if symptom.signature else "")
+    if summary.options.test:
+        yield "The test ran alone" if symptom.alone else "The test ran with the rest of its program"
+    if summary.compiler and summary.kind != "toolchains":
+        yield f"Compiler: {summary.compiler}; runner: {summary.runner}"
+    for name, count in (("Before", level.before), ("After", level.after)):
+        if symptom.threshold and count.runs:
+            yield f"{name}: {symptom.threshold.metric} {count.median:.6g} (median of {counted(count.runs, 'run')})"
+        elif count.runs:
+            rate = rate_of(count.hits, count.runs, fixed=False)
+            yield f"{name}: {_hits(count).text if symptom.deterministic else describe(rate)}"
+    if summary.example and not symptom.threshold:
+        yield "A hit: " + excerpt("\n".join(summary.example.message.strip().splitlines()[:_HIT_LINES]), _HIT_LINES)
+    if summary.status != "inconclusive":
+        yield "Confidence: " + ("over 99.9%" if summary.probability > 0.999 else f"{summary.probability:.1%}")
+
+
+def _caveats(level: Level, *, fix: bool) -> Iterator[Text]:
+    good_side, (before, after) = level.after if fix else level.before, level.signatures
     if good_side.hits and before.keys() & after.keys():
         where, change = ("after", "lowered") if fix else ("before", "raised")
         yield Text(f"The same failure also appears {where} it, so it only {change} the rate.", "warning")
     elif not fix and not good_side.hits and level.after.hits < level.after.runs:
-        yield Text("No run before it hit, but it may only have exposed an older fault.", "quiet")
+        yield Text("No run before it hit, but it may only have exposed an older bug.", "quiet")
 
 
-def _facts(summary: Summary, level: Level) -> Iterator[str]:
-    subject = summary.subject
-    if summary.decisive:  # The commit may belong to another repository than the one that the user named.
-        outer = (each for each in summary.levels[1 : summary.decisive] if each.status == "found")
-        yield "Inside: " + "; ".join(each.title for each in (*outer, level))
-    if subject:
-        lead = (
-            f"Nearest to a change, of {subject.rivals:,}" if subject.rivals > 1 and not level.suspects else "Followed"
-        )
-        yield f"{lead}: {subject.name}" + (f", signature {subject.signature!r}" if subject.signature else "")
-    if subject and subject.error:
-        yield f"A hit is an attempt that cannot run: {subject.error}"
-    if subject and summary.question.test:
-        yield "The test ran alone" if subject.alone else "The test ran in its whole program; alone it showed no change"
-    if subject and (threshold := subject.threshold):
-        yield f"A hit is {threshold.metric} {'above' if threshold.above else 'below'} {threshold.value:.6g}"
-    if summary.compiler and summary.kind != "toolchains":
-        yield f"Compiler: {summary.compiler}; runner: {summary.runner}"
-    for name, count in (("Before", level.before), ("After", level.after)):
-        if count.runs:
-            yield f"{name}: {_rate(count, exact=bool(subject and subject.deterministic))}"
-    if summary.example and not (subject and subject.threshold):
-        shown = f" (regress show {summary.example_attempt})" if summary.example_attempt else ""
-        yield "A hit: " + excerpt(summary.example.strip().partition("\n")[0], 1) + shown
-    if summary.probability:
-        yield f"Probability: {_chance(summary.probability)}"
-
-
-def _rate(count: Count, *, exact: bool) -> str:
-    rate = f"{count.hits}/{count.runs}" if exact else describe(rate_of(count.hits, count.runs, fixed=False))
-    return rate if count.median is None else f"median {count.median:.6g}; hits {rate}"
-
-
-def _advice(summary: Summary, level: Level) -> Iterator[str]:
-    fix = summary.question.find_fix
+def _advice(summary: BisectSummary, level: Level) -> Iterator[str]:
+    fix, (before, after) = summary.options.find_fix, level.signatures
     good, bad = (level.after, level.before) if fix else (level.before, level.after)
-    before, after = level.signatures
-    if good.hits * bad.runs > 2 * bad.hits * good.runs and good.hits > 0:
+    only_at_bad_end = before.keys() - after.keys() if fix else after.keys() - before.keys()
+    if good.hits * bad.runs > 2 * bad.hits * good.runs:
         yield f"If anything, it goes the other way: {'leave out' if fix else 'add'} --find fix to look for that."
-    elif (odd := before.keys() - after.keys() if fix else after.keys() - before.keys()) and before and after:
-        yield f"Both ends hit, but not alike. To follow one failure, add --signature {shlex.quote(min(odd))}."
-    elif not bad.hits and not (summary.subject and summary.subject.threshold):
+    elif only_at_bad_end and before and after:
+        yield f"The ends fail differently. To follow one failure, add --signature {shlex.quote(min(only_at_bad_end))}."
+    elif not bad.hits and not _threshold(summary):
         yield "It never hit. Check that the test uses what each end builds; `regress amplify` can raise a low rate."
 
 
-def _levels(summary: Summary) -> Iterator[Block]:
+def _levels(summary: BisectSummary) -> Iterator[Block]:
     for index, level in enumerate(summary.levels):
         if not level.tried:
             continue
         yield Heading(f"{'Inside ' if index else ''}{level.title}: {counted(level.size - 1, 'step')}")
-        yield from _table(summary, level)
-        if index != summary.decisive:
-            yield Text(_outcome(level))
+        yield _table(summary, level)
+        if len(level.tried) > _TABLE_ROWS:
+            yield Text(f"{len(level.tried) - _TABLE_ROWS} more were tried; --json lists them.", "quiet")
+        reasons = {each.untestable: _short(each.label.name) for each in reversed(level.tried) if each.untestable}
+        for reason, name in list(reasons.items())[-_TABLE_ROWS:]:
+            yield Text(f"{name} cannot be tested: {excerpt(reason, 1)}")
         if level.obstacle.strip():
             yield Code(excerpt(level.obstacle, _LOG_LINES))
-        for warning in level.warnings:
-            yield Text(warning, "warning")
+        if index != summary.decisive:
+            yield Text(_outcome(level))
+        yield from (Text(warning, "warning") for warning in level.warnings)
 
 
 def _outcome(level: Level) -> str:
     if level.status == "found":
         return f"The change is in {_titled(level.suspects[0])}"
     if level.status == "no_change":
-        return "Nothing changes along this line alone."
+        return "These commits alone change nothing."
     return "This search did not finish." if level.suspects else "Its two ends could not both be measured."
 
 
-def _table(summary: Summary, level: Level) -> Iterator[Block]:
-    ends = (0, level.size - 1)
-    nearest = sorted(level.tried, key=lambda each: (each.point not in ends, _distance(each.point, level)))
-    threshold = summary.subject and summary.subject.threshold
-    rows: list[tuple[str | Text, ...]] = []
-    for each in sorted(nearest[:_TABLE_ROWS], key=lambda each: each.point):
-        count = each.count
-        hits = Text(f"{count.hits}/{count.runs}", "bad" if count.hits else "good") if count.runs else Text("-")
-        value = ["-" if count.median is None else f"{count.median:.6g}"] if threshold else []
-        about = each.label.subject
-        if each.untestable:
-            about = f"{about} (cannot be tested: {each.untestable})".strip()
-        mark = "here" if level.status == "found" and each.point == level.first else ""
-        rows.append((f"{each.point:,}", _short(each.label.name), hits, *value, mark, excerpt(about, 1, 200)))
-    yield Table(("step", _NOUNS[summary.kind], "hits", *([threshold.metric] if threshold else []), "", ""), rows)
-    if len(nearest) > _TABLE_ROWS:
-        yield Text(f"{len(nearest) - _TABLE_ROWS} more were tried; --json lists them.", "quiet")
+def _table(summary: BisectSummary, level: Level) -> Table:
+    def rank(each: TestedPoint) -> tuple[bool, int]:
+        return 0 < each.point < level.size - 1, min(abs(each.point - level.first), abs(each.point - level.last))
+
+    threshold, shown = _threshold(summary), sorted(level.tried, key=rank)[:_TABLE_ROWS]
+    columns = ("step", _NOUNS[summary.kind], threshold.metric if threshold else "hits", "")
+    rows = []
+    for each in sorted(shown, key=lambda each: each.point):
+        result = _hits(each.count) if each.count.median is None else Text(f"{each.count.median:.6g}")
+        mark = "<--" if level.status == "found" and each.point == level.first else ""
+        rows.append(((f"{each.point:,}", _short(each.label.name), result.text, mark), result.tone, each.label.subject))
+    used = sum(max(map(len, column)) + 2 for column in zip(columns, *(cells for cells, _, _ in rows), strict=True))
+    room = max(_WIDTH - used, 20)
+    return Table(
+        (*columns, ""),
+        [
+            (step, name, Text(result, tone), mark, subject if len(subject) <= room else f"{subject[: room - 3]}...")
+            for (step, name, result, mark), tone, subject in rows
+        ],
+    )
 
 
-def _distance(point: int, level: Level) -> int:
-    return min(abs(point - level.first), abs(point - level.last))
+def _hits(count: Count) -> Text:
+    return Text(f"{count.hits}/{count.runs}", "bad" if count.hits else "good") if count.runs else Text("-")
 
 
-def _machine_code(summary: Summary, diff: str) -> Iterator[Block]:
+def _machine_code(summary: BisectSummary, diff: str) -> Iterator[Block]:
     if diff:
         yield Heading("The ISA just before and after")
         yield Code(excerpt(diff, _DIFF_LINES), "diff")
@@ -230,17 +219,19 @@ def _machine_code(summary: Summary, diff: str) -> Iterator[Block]:
         yield Text("The kernel's instructions are the same just before and after.", "warning")
 
 
-def _closing(summary: Summary) -> Iterator[Block]:
-    if summary.pins:
-        yield Table(("differs", "before", "after"), [(pin.name, pin.before, pin.after) for pin in summary.pins])
-    if summary.next_command:
-        yield Text("To go on to the commit, in a clone of that repository:")
-        yield Code(summary.next_command, "sh")
-    for note in summary.notes:
-        yield Text(note)
-    if summary.stopped:
-        yield Text(_STOPS[summary.stopped], "warning")
+def _next_steps(summary: BisectSummary) -> Iterator[Block]:
+    if pins := [(pin.name, _short(pin.before), _short(pin.after)) for pin in summary.pins]:
+        yield Table(("differs", "before", "after"), list(pins))
+    yield from map(Text, summary.notes)
     if summary.simulated:
         yield Text(SIMULATOR_NOTE, "quiet")
-    headline, spent = _headline(summary), f"{counted(summary.runs, 'run')}, {counted(summary.builds, 'build')}"
-    yield Text(f"{headline.text} ({spent}; stored as run {summary.run}).", headline.tone)
+    spent = f"{counted(summary.runs, 'run')} and {counted(summary.builds, 'build')}"
+    yield Text(f"{_headline(summary).text}.", _headline(summary).tone)
+    yield Text(f"Stored as run {summary.run}, with {spent}.", "quiet")
+    if summary.stopped:
+        yield Text(_STOPS[summary.stopped], "warning")
+    elif summary.example and summary.example.attempt and not _threshold(summary):
+        yield Text(f"To see a hit: regress show {summary.example.attempt}")
+    if summary.next_command:
+        yield Text("To find the commit, run this beside a clone of that repository:")
+        yield Code(summary.next_command, "sh")

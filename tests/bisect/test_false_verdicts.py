@@ -10,15 +10,16 @@ pytestmark = pytest.mark.usefixtures("private_cache")
 # Prints as googletest does, and obeys its filter.
 ORDER_DEPENDENT = """#!/bin/sh
 rate=0; test -e bug && rate=50
-echo "[==========] Running 2 tests from 1 test suite."
-case $GTEST_FILTER in *Victim*) ;; *)
+count=2; test "$GTEST_FILTER" = Gemm.Victim && count=1
+echo "[==========] Running $count tests from 1 test suite."
+if test $count = 2; then
   echo "[ RUN      ] Gemm.Polluter"; echo "[       OK ] Gemm.Polluter (0 ms)"
   echo $REGRESS_COMMIT >> "$WHOLE_RUNS"; test -e pollutes && rate=50
-esac
+fi
 echo "[ RUN      ] Gemm.Victim"
 if test $((REGRESS_SEED % 100)) -ge $rate; then echo "[       OK ] Gemm.Victim (0 ms)"
 else echo "[  FAILED  ] Gemm.Victim (0 ms)"; status=1; fi
-echo "[==========] 2 tests from 1 test suite ran. (0 ms total)"
+echo "[==========] $count tests from 1 test suite ran. (0 ms total)"
 exit $status
 """
 
@@ -38,6 +39,7 @@ def test_a_test_that_fails_only_after_another_is_followed_in_its_whole_program(b
 def test_a_test_that_fails_alone_runs_alone_between_the_ends(bisect, tmp_path, victim):
     repo = linear(tmp_path / "repo", 9, {0: {"t": ORDER_DEPENDENT}, 5: {"bug": ""}})
     assert bisect(*repo.ends("c0"), *victim).culprits == [repo.ids["c5"]]
+    assert set((tmp_path / "whole-runs").read_text().split()) == {repo.ids["c0"], repo.ids["c8"]}
 
 
 LOADS = """#!/bin/sh

@@ -9,6 +9,7 @@ import time
 import click
 import pytest
 
+from regress import api
 from regress.cli.main import cli
 from regress.errors import InputError
 from tests.bisect.repositories import FLAKY, SURE, Repo, fingerprint, linear
@@ -47,6 +48,15 @@ def test_a_flaky_culprit_is_found_and_the_users_repository_is_untouched(regress,
     assert found["builds"] == len(builds) == len(set(builds))
     assert found["runs"] == sum(each["count"]["runs"] for each in found["levels"][0]["tried"])
     assert fingerprint(flaky.folder) == before
+
+
+def test_the_python_api_leaves_the_callers_git_variables_alone(tmp_path, monkeypatch):
+    repo = linear(tmp_path / "repo", 3, {1: {"bug": ""}})
+    monkeypatch.setenv("GIT_DIR", str(repo.folder / ".git"))
+    environment, files, unset = dict(os.environ), fingerprint(repo.folder), 'test -z "$GIT_DIR"'
+    test = {"build": unset, "command": f"{unset} && test ! -e bug", "db": tmp_path / "history.db"}
+    assert api.bisect(repo.folder, good="main~2", bad="main", **test).data["culprits"] == [repo.ids["c1"]]
+    assert (os.environ, fingerprint(repo.folder)) == (environment, files)
 
 
 def test_builds_are_reused_by_a_later_bisect_unless_told_otherwise(bisect, flaky, log):
@@ -248,7 +258,7 @@ def test_a_suites_builds_count_towards_the_disk_and_a_kept_one_can_be_replayed(b
     options = ("--suite", "s.toml", "--toolchain", "plain", "--deterministic", "--disk", "3.5M", "-j", 1)
     report = bisect(*repo.ends("c0"), *options, as_json=False)
     assert len(list(private_cache.rglob("big"))) == 3
-    hit = report.partition("(regress show ")[2].partition(")")[0]
+    hit = report.partition("regress show ")[2].split()[0]
     assert cli.main(["replay", hit], standalone_mode=False) == 1
     assert "The result is the same" in capsys.readouterr().out
     with pytest.raises(InputError, match=f"checkout of {repo.ids['c0']} .* no longer kept"):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.stats import binom, entropy
 
-from regress.bisect.belief import LOG_HIT, Belief, rate_prior
-from regress.bisect.information import BATCHES, expected_bits
-from regress.bisect.search import Search
+from regress.bisect.search.information import BATCHES, expected_bits
+from regress.bisect.search.planner import Search
+from regress.bisect.search.posterior import LOG_HIT, Posterior, rate_prior
 
 COUNTS = {0: (0, 9), 2: (1, 6), 5: (2, 4), 7: (5, 8)}
 RATES = np.exp(LOG_HIT)
@@ -20,14 +20,14 @@ def play(search, culprit, rates=(0, 1), *, seed=0, broken=(), build_cost=100):
     random, tried = np.random.default_rng(seed), set()
     search.build_cost = build_cost
     while probe := search.next_probe():
-        assert probe.point not in search.closed
+        assert probe.point not in search.excluded
         tried.add(probe.point)
         if probe.point in broken:
-            search.closed.add(probe.point)
+            search.excluded.add(probe.point)
         else:
             hits = int(random.binomial(probe.runs, rates[probe.point >= culprit]))
             search.record(probe.point, hits, probe.runs)
-    return search.answer(), tried
+    return search.conclusion(), tried
 
 
 def joint_by_brute_force():
@@ -45,9 +45,9 @@ def joint_by_brute_force():
 
 def test_posterior_is_bayes_rule_over_every_commit():
     changed, steady = joint_by_brute_force()
-    belief = Belief(COUNTS, rate_prior())
-    assert [belief.mass(point, point) for point in range(1, 8)] == pytest.approx(changed.sum(axis=(1, 2))[1:])
-    assert belief.no_change == pytest.approx(steady.sum())
+    posterior = Posterior(COUNTS, rate_prior())
+    assert [posterior.mass(point, point) for point in range(1, 8)] == pytest.approx(changed.sum(axis=(1, 2))[1:])
+    assert posterior.no_change == pytest.approx(steady.sum())
 
 
 def test_expected_bits_are_the_mutual_information():
@@ -57,7 +57,7 @@ def test_expected_bits_are_the_mutual_information():
     joint = np.array([*rows, steady @ chances])
     bits = entropy(joint.sum(0), base=2) + entropy(joint.sum(1), base=2) - entropy(joint.ravel(), base=2)
     column = list(BATCHES).index(4)
-    assert expected_bits(Belief(COUNTS, rate_prior()), [4])[0, column] == pytest.approx(bits)
+    assert expected_bits(Posterior(COUNTS, rate_prior()), [4])[0, column] == pytest.approx(bits)
 
 
 @pytest.mark.parametrize("rates", [(0, 1), (0, 0.5), (0, 0.1), (0.05, 0.5), (0.02, 0.2)])
@@ -128,7 +128,7 @@ def test_a_search_cut_short_gives_the_suspects():
     search = Search(101)
     for point, hits in ((0, 0), (100, 20), (50, 20), (25, 0)):
         search.record(point, hits, 20)
-    answer = search.answer()
+    answer = search.conclusion()
     assert (answer.status, answer.first, answer.last) == ("inconclusive", 26, 50)
 
 

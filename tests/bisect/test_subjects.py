@@ -4,8 +4,8 @@ import shlex
 
 import pytest
 
-from regress.bisect.git import Repository
-from regress.bisect.targets import SuiteTarget
+from regress.bisect.git.repository import Repository
+from regress.bisect.git.targets import SuiteTarget
 from regress.errors import InputError, MachineError, RegressError
 from tests.bisect.repositories import FLAKY, linear
 
@@ -49,7 +49,7 @@ def test_an_inner_test_is_followed_though_the_program_always_fails(bisect, tmp_p
         bisect(*repo.ends("c0"), "--test", "Gemm.Lage", "--", "./tests")
 
 
-TWO_BUGS = "test -e other && { echo 'Error: out of memory'; exit 1; }; test ! -e bug || { echo 'Error: NaN'; exit 1; }"
+TWO_BUGS = "test -e other && { echo 'Error: bad stride'; exit 1; }; test ! -e bug || { echo 'Error: NaN'; exit 1; }"
 
 
 @pytest.mark.parametrize(("culprit", "suspects"), [(9, [9]), (5, [3, 4, 5, 6, 7])])

@@ -1,4 +1,4 @@
-"""What the counts say: a posterior over where the hit rate changed, and over both rates.
+"""The posterior over where the hit rate changed, and over the rates before and after.
 
 Points between two tested ones share a likelihood, so the work grows with the tested points and
 not with the length of the history.
@@ -19,9 +19,9 @@ LOG_HIT = -np.logaddexp(0, -LOG_ODDS)
 LOG_PASS = -np.logaddexp(0, LOG_ODDS)
 # A change at least about doubles the odds of a hit. Without a floor, "nothing changed" could never be shown.
 SMALLEST_CHANGE = 0.55
-# That the better side never hits. It is kept small: or else one stray hit would condemn a good commit.
+# The chance that the good side never hits. If it were large, one stray hit would make a good commit look bad.
 CHANCE_OF_NEVER = 0.05
-CHANCE_OF_ALWAYS = 0.1  # That the worse side always hits.
+CHANCE_OF_ALWAYS = 0.1  # The chance that the bad side always hits.
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class RatePrior:
     unchanged: Floats
 
     def given(self, before: Counts, after: Counts) -> "RatePrior":
-        """For a search inside a culprit, whose two rates have been measured already."""
+        """The prior for a search inside a culprit, whose two rates have been measured already."""
         likelihoods, _ = _scaled_likelihoods(np.array([before, after], dtype=float))
         changed = self.changed * np.outer(*likelihoods)
         changed /= changed.sum()
@@ -43,7 +43,7 @@ def rate_prior(*, fix: bool = False, deterministic: bool = False) -> RatePrior:
     if not deterministic:
         better, worse = _beta(0.45, 0.8) * (1 - CHANCE_OF_NEVER), _beta(0.75, 0.6) * (1 - CHANCE_OF_ALWAYS)
     better[0], worse[-1] = CHANCE_OF_NEVER, CHANCE_OF_ALWAYS
-    changed = np.outer(better, worse) * (LOG_ODDS[None, :] - LOG_ODDS[:, None] > SMALLEST_CHANGE)
+    changed = np.where(LOG_ODDS[None, :] - LOG_ODDS[:, None] > SMALLEST_CHANGE, np.outer(better, worse), 0)
     unchanged = better + worse
     return RatePrior((changed.T if fix else changed) / changed.sum(), unchanged / unchanged.sum())
 
@@ -55,7 +55,7 @@ def _beta(a: float, b: float) -> Floats:
 
 
 def _scaled_likelihoods(counts: Floats) -> tuple[Floats, Floats]:
-    """For each row of hits and runs, the likelihood of each rate over the greatest, and that one's log."""
+    """For each row of hits and runs: each rate's likelihood divided by the greatest, and the log of the greatest."""
     hits, runs = counts[:, :1], counts[:, 1:]
     logs = hits * LOG_HIT + (runs - hits) * LOG_PASS
     peaks = logs.max(axis=1)
@@ -63,11 +63,11 @@ def _scaled_likelihoods(counts: Floats) -> tuple[Floats, Floats]:
     return np.exp(np.maximum(logs - peaks[:, None], -300)), peaks
 
 
-class Belief:
+class Posterior:
     """Segment `s` holds the hypotheses that the first changed point is in `(edges[s], edges[s + 1]]`."""
 
     def __init__(self, counts: dict[int, Counts], prior: RatePrior) -> None:
-        """`counts` has both ends of the history, whether or not they have run. A change has even odds."""
+        """`counts` has both ends of the history, whether or not they have run. A change starts at even odds."""
         points = sorted(counts)
         self.edges = np.array(points)
         self.widths = np.diff(self.edges)
@@ -97,8 +97,11 @@ class Belief:
         self._cumulative = np.concatenate(([0], self.masses.cumsum()))
 
     def quantiles(self, fractions: Floats) -> Floats:
-        """The places that have those fractions of the chance of a change at or before them."""
+        """Quantiles of the culprit's place, given that there is a culprit."""
         return np.asarray(np.interp(fractions * self._cumulative[-1], self._cumulative, self.edges))
+
+    def median(self) -> float:
+        return float(self.quantiles(np.array([0.5]))[0])
 
     def mass(self, first: int, last: int) -> float:
         """The probability that the first changed point is one of `first` to `last`."""
@@ -110,7 +113,7 @@ class Belief:
         return int(self.edges[segment]) + 1, int(self.edges[segment + 1])
 
     def suspects(self, confidence: float) -> tuple[int, int]:
-        """The first and last point of the shortest run of segments that holds the change, if there is one."""
+        """The first and last point of the shortest stretch that holds the culprit, given that there is one."""
         total = self._cumulative[-1]
         stops = self._cumulative.searchsorted(self._cumulative + confidence * total)
         starts = np.flatnonzero(stops < len(self.edges))

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from regress.bisect.checkout import check_out
-from regress.bisect.git import Repository
+from regress.bisect.git.checkout import check_out
+from regress.bisect.git.repository import Repository, inherited_git_variables
+from regress.bisect.git.revisions import Revision
+from regress.bisect.git.workspace import Workspace
 from regress.bisect.history import StoppedError, UntestableError
-from regress.bisect.revisions import Revision
-from regress.bisect.workspace import Workspace
 from regress.cache import cache_folder
 from regress.engine.guarded import log_tail, run_guarded
 from regress.engine.project_builds import BUILDS_FOLDER
@@ -26,7 +26,7 @@ from regress.toolchains.install import compiler_under, read_install
 from regress.toolchains.resolve import identify
 
 UNTESTABLE_STATUS = 125  # As in `git bisect run`.
-# These find a compiled kernel by its source, and so would hand one commit's code to another.
+# These caches look a compiled kernel up by its source, so a shared one would give one commit's code to another.
 KERNEL_CACHES = (
     "TRITON_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
@@ -38,22 +38,23 @@ _INTERPRETER = re.compile(r"(.*/)?(sh|bash|zsh|python[\d.]*|\.)")
 _INSTALL_ROOTS = (".", "install", "build/install", "build/dist/rocm", "build", "*", "*/*")
 
 
-class Recipe(Record):
+class BuildOptions(Record):
     command: str | None = None
     compiler: str | None = None  # From the top of the checkout.
     incremental: bool = False
     timeout: float | None = None
     submodules: bool = True
+    rebuild: bool = False
+    disk: int | None = None  # In bytes.
 
 
 class Builder:
-    def __init__(self, repository: Repository, recipe: Recipe, toolchain: Toolchain, deadline: float) -> None:
-        """`toolchain` is the user's. The build is told of it, and a built compiler takes over its settings."""
-        self.recipe = recipe
-        self._repository, self._toolchain, self._deadline = repository, toolchain, deadline
+    def __init__(self, repository: Repository, options: BuildOptions, toolchain: Toolchain, deadline: float) -> None:
+        """`toolchain` is the user's. The build gets its variables, and a built compiler takes over its settings."""
+        self.options, self.toolchain, self._repository, self._deadline = options, toolchain, repository, deadline
         place = os.fsencode(repository.objects)
         self.digest = digest_of(
-            [place, recipe.command, recipe.submodules, _scripts_of(recipe.command), toolchain.digest]
+            [place, options.command, options.submodules, _scripts_of(options.command), toolchain.digest]
         )
         self.workspace = Workspace(cache_folder("bisect", self.digest[:16]))
 
@@ -65,25 +66,24 @@ class Builder:
             BUILDS_FOLDER: str(caches),
         }
 
-    def build(self, revision: Revision, like: str | None) -> None:
-        """`like` is the built checkout that an incremental build starts from."""
-        self.workspace.start(like if self.recipe.incremental else None)
-        check_out(self._repository, revision, self.workspace.checkout, submodules=self.recipe.submodules)
-        if self.recipe.command is not None:
-            self._run(self.recipe.command, revision)
+    def build(self, revision: Revision, nearest: str | None) -> None:
+        """`nearest` is the built checkout that an incremental build starts from."""
+        self.workspace.start(nearest if self.options.incremental else None)
+        check_out(self._repository, revision, self.workspace.checkout, submodules=self.options.submodules)
+        if self.options.command is not None:
+            self._run(self.options.command, revision)
         self.workspace.finish(revision.key)
 
     def _run(self, command: str, revision: Revision) -> None:
-        log, checkout, toolchain = self.workspace.log_of(revision.key), self.workspace.checkout, self._toolchain
-        told = {"REGRESS_CC": toolchain.compiler, "REGRESS_TOOLCHAIN_ROOT": toolchain.root, "PWD": str(checkout)}
-        env = {name: value for name, value in told.items() if value} | toolchain.env | self.environment(revision)
-        seconds = min(self.recipe.timeout or math.inf, self._deadline - time.monotonic())
+        log, checkout, toolchain = self.workspace.log_of(revision.key), self.workspace.checkout, self.toolchain
+        ours = {"REGRESS_CC": toolchain.compiler, "REGRESS_TOOLCHAIN_ROOT": toolchain.root, "PWD": str(checkout)}
+        env = {name: value for name, value in ours.items() if value} | toolchain.env | self.environment(revision)
+        seconds = min(self.options.timeout or math.inf, self._deadline - time.monotonic())
+        timeout, unset = None if math.isinf(seconds) else seconds, inherited_git_variables()
         try:
-            status = run_guarded(
-                command, cwd=checkout, env=env, log=log, timeout=None if math.isinf(seconds) else seconds
-            )
+            status = run_guarded(command, cwd=checkout, env=env, log=log, timeout=timeout, unset=unset)
         except subprocess.TimeoutExpired as error:
-            if seconds != self.recipe.timeout:
+            if seconds != self.options.timeout:
                 raise StoppedError("budget") from error
             raise UntestableError(f"the build took more than {seconds:g} s", log_tail(log)) from error
         if status:
@@ -94,14 +94,14 @@ class Builder:
     def compiler_of(self, revision: Revision) -> Toolchain | None:
         """The compiler in the active checkout, if there is one."""
         checkout = self.workspace.checkout
-        if self.recipe.compiler is None:
+        if self.options.compiler is None:
             roots = (root for pattern in _INSTALL_ROOTS for root in _folders(checkout, pattern))
             path = next(filter(compiler_under, roots), None)
-        elif not (path := checkout / self.recipe.compiler).exists():
-            raise InputError(f"--compiler {self.recipe.compiler}: the build left nothing there")
+        elif not (path := checkout / self.options.compiler).exists():
+            raise InputError(f"--compiler {self.options.compiler}: the build left nothing there")
         if path is None:
             return None
-        given = self._toolchain
+        given = self.toolchain
         built = identify(revision.moving_commit[:12], read_install(path, given.env), ToolchainEntry())
         return replace(
             built,
@@ -121,7 +121,7 @@ def _folders(checkout: Path, pattern: str) -> list[Path]:
 
 
 def _scripts_of(command: str | None) -> list[str]:
-    """Editing a script outside the repository that the build runs makes earlier builds stale."""
+    """The digests of the build's scripts outside the repository. Editing one makes earlier builds stale."""
     commands = filter(None, simple_commands(command or ""))
     programs = (word for first, *rest in commands for word in (rest[:1] if _INTERPRETER.fullmatch(first) else [first]))
     paths = (os.path.expanduser(os.path.expandvars(program)) for program in programs)

@@ -2,7 +2,7 @@
 
 Builds write their own path into what they make (RPATHs, CMake caches, ctest files). So every commit is built
 and tested at one path, `checkout`, and the others wait under `parked`: changing commit is two renames.
-A checkout counts as built once it holds a receipt. Whatever lacks one is thrown away.
+A checkout counts as built once it holds a stamp file. A checkout without one is thrown away.
 """
 
 import contextlib
@@ -20,11 +20,11 @@ from regress.engine.guarded import log_tail, run_guarded
 from regress.errors import MachineError
 from regress.model import Record
 
-_RECEIPT = ".git/regress-built"
-KEPT_AT_LEAST = 3  # The culprit, its parent and the point being tried: without them nothing can be confirmed.
+_STAMP = ".git/regress-built"
+KEPT_AT_LEAST = 3  # The search needs the culprit, its parent and the point that it is trying.
 
 
-class Receipt(Record):
+class BuildStamp(Record):
     key: str
     size: int | None = None  # In bytes.
 
@@ -39,7 +39,7 @@ class Workspace:
         self._lock = filelock.FileLock(folder.with_suffix(".lock"))
 
     @contextlib.contextmanager
-    def held(self, on_wait: Callable[[], None]) -> Iterator[None]:
+    def locked(self, on_wait: Callable[[], None]) -> Iterator[None]:
         try:
             self._lock.acquire(timeout=0)
         except filelock.Timeout:
@@ -61,7 +61,7 @@ class Workspace:
         return sum(map(self._size, self.built()))
 
     def caches_of(self, key: str) -> Path:
-        """Unlike the checkout's, this path differs for each commit."""
+        """The folder for a revision's kernel caches. Unlike the checkout's path, it differs for each revision."""
         return self.folder / "caches" / key
 
     @classmethod
@@ -80,21 +80,21 @@ class Workspace:
             (self._parked / key).rename(self.checkout)
             self._active = key
 
-    def start(self, like: str | None) -> None:
+    def start(self, copy_of: str | None) -> None:
         """Leaves `checkout` empty, or a copy of a built one with its files' times, for an incremental build."""
         self._park()
-        if like is None:
+        if copy_of is None:
             self.checkout.mkdir()
             return
         scratch = Path(tempfile.mkdtemp(dir=self._trash))
-        copy = ["cp", "-a", "--reflink=auto", str(self._parked / like), "copy"]
+        copy = ["cp", "-a", "--reflink=auto", str(self._parked / copy_of), "copy"]
         if run_guarded(copy, cwd=scratch, env={}, log=scratch / "log"):
             raise MachineError(f"cannot copy a build in {self.folder}: {log_tail(scratch / 'log').strip()}")
-        (scratch / "copy" / _RECEIPT).unlink()
+        (scratch / "copy" / _STAMP).unlink()
         (scratch / "copy").rename(self.checkout)
 
     def finish(self, key: str) -> None:
-        write_atomically(self.checkout / _RECEIPT, msgspec.json.encode(Receipt(key)))
+        write_atomically(self.checkout / _STAMP, msgspec.json.encode(BuildStamp(key)))
         self._active = key
 
     def drop(self, key: str) -> None:
@@ -117,7 +117,7 @@ class Workspace:
 
     def _keep_within(self, limit: int) -> int:
         """Drops the builds used longest ago, and returns the bytes left. A running bisect has its own limit."""
-        with contextlib.suppress(filelock.Timeout), self._lock.acquire(timeout=0), self.held(lambda: None):
+        with contextlib.suppress(filelock.Timeout), self._lock.acquire(timeout=0), self.locked(lambda: None):
             kept = 0
             for key in sorted(self.built(), key=lambda key: (self._parked / key).stat().st_mtime, reverse=True):
                 if kept + self._size(key) <= limit:
@@ -129,28 +129,28 @@ class Workspace:
 
     def _size(self, key: str) -> int:
         tree = self.checkout if key == self._active else self._parked / key
-        size = _receipt_in(tree).size
+        size = _stamp_in(tree).size
         if size is None:
             size = bytes_under(tree)
-            write_atomically(tree / _RECEIPT, msgspec.json.encode(Receipt(key, size)))
+            write_atomically(tree / _STAMP, msgspec.json.encode(BuildStamp(key, size)))
         return size + bytes_under(self.caches_of(key))
 
     def _park(self) -> None:
         self._active = None
-        if (self.checkout / _RECEIPT).exists():
-            self.checkout.rename(self._parked / _receipt_in(self.checkout).key)
+        if (self.checkout / _STAMP).exists():
+            self.checkout.rename(self._parked / _stamp_in(self.checkout).key)
         self._discard(self.checkout)
 
     def _discard(self, tree: Path) -> None:
-        """It is moved first, so that a kill never leaves half a tree where a whole one is expected."""
+        """The tree is moved before it is deleted, so that a kill never leaves half of it in place."""
         if tree.exists():
             tree.rename(tempfile.mkdtemp(dir=self._trash))
         for rubbish in self._trash.iterdir():
             remove_tree(rubbish)
 
 
-def _receipt_in(tree: Path) -> Receipt:
-    return msgspec.json.decode((tree / _RECEIPT).read_bytes(), type=Receipt)
+def _stamp_in(tree: Path) -> BuildStamp:
+    return msgspec.json.decode((tree / _STAMP).read_bytes(), type=BuildStamp)
 
 
 def bytes_under(tree: Path) -> int:

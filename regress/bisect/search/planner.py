@@ -1,4 +1,4 @@
-"""The search over an ordered history. Pure: counts and costs go in, probes and an answer come out.
+"""Chooses which point to run next and how often, and decides when the culprit is known.
 
 Points are numbered from 0, the end before the change. The culprit is the first changed point.
 """
@@ -7,20 +7,20 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from regress.bisect.belief import Belief, Counts, Floats, RatePrior, rate_prior
-from regress.bisect.gaps import Gaps
-from regress.bisect.information import BATCHES, expected_bits
+from regress.bisect.search.gaps import UntriedGaps
+from regress.bisect.search.information import BATCHES, expected_bits
+from regress.bisect.search.posterior import Counts, Floats, Posterior, RatePrior, rate_prior
 from regress.bisect.summary import Status
 from regress.model import Record
 
-# A posterior is right on average over all rates, and less often at the hardest. So a culprit is confirmed
-# against its parent until only this share of the allowed doubt is left, and the confidence holds at each.
+# A posterior is right on average over all rates, but less often at the hardest rates. For the confidence to hold
+# at every rate, the search goes on until the chance of a wrong answer is this fraction of what the user allows.
 CONFIRMED_DOUBT = 1 / 3
 ENDS_DOUBT = 0.2  # Nothing between the ends is built while "nothing changed" is likelier than this.
-CHOICE_DOUBT = 0.01  # Of following a case that did not change, where there are others that may have.
+CHOICE_DOUBT = 0.01  # The chance of following a case that did not change, where there are several cases.
 QUANTILES = np.array([0.2, 0.35, 0.42, 0.5, 0.58, 0.65, 0.8])  # The best split is off centre at low rates.
-REPLAN_AFTER = 0.25  # Of the best batch: an early hit often makes the rest needless.
-USELESS_BITS = 1e-6  # Less than this from the largest batch, and no run can tell the suspects apart.
+REPLAN_AFTER = 0.25  # Only this part of the best batch runs, as an early hit often makes the rest needless.
+USELESS_BITS = 1e-6  # If the largest batch gives less than this, no run can tell the suspects apart.
 
 
 class Probe(Record):
@@ -28,11 +28,15 @@ class Probe(Record):
     runs: int
 
 
-class Answer(Record):
+class Conclusion(Record):
     status: Status
     first: int  # The suspects, which are one point when the culprit is found.
     last: int
-    probability: float  # That the culprit is among them or, for `no_change`, that there is none.
+    probability: float  # That the culprit is among them or, for `no_change`, that there is no culprit.
+
+    @property
+    def has_culprit(self) -> bool:
+        return self.status in ("found", "range")
 
 
 class Search:
@@ -41,20 +45,20 @@ class Search:
         size: int,
         confidence: float = 0.95,
         prior: RatePrior | None = None,
-        rivals: int = 1,
-        landmark: int | None = None,
+        alternatives: int = 1,
+        merge_base: int = 0,
     ) -> None:
-        """The case is one of `rivals`, any of which could be followed. `landmark` is tried right after the ends."""
+        """`alternatives` is the number of symptoms from which this one is chosen."""
         self.ends = (0, size - 1)
         self.confidence = confidence
         self.counts: dict[int, Counts] = dict.fromkeys(self.ends, (0, 0))
-        self.closed: set[int] = set()  # Points that cannot run, or not any more.
+        self.excluded: set[int] = set()  # Points that cannot run.
         self.built: set[int] = set()  # Points that cost no build, though they have not run.
         self.build_cost = 1.0  # In runs.
         self._prior = prior or rate_prior()
-        self._rivals = rivals
-        self._landmark = landmark
-        self._belief: Belief | None = None
+        self._alternatives = alternatives
+        self._merge_base = merge_base
+        self._posterior: Posterior | None = None
         self._clean_end: int | None = None  # One hit at this end stops the search. See `good_side`.
 
     def good_side(self, *, fix: bool) -> "Search | None":
@@ -63,14 +67,14 @@ class Search:
         The rate may have risen in two steps. The new search looks for the first point that hits at all, so it
         stops as soon as the good end itself hits.
         """
-        answer = self.answer()
-        if answer.status not in ("found", "range"):
+        found = self.conclusion()
+        if not found.has_culprit:
             return None
         good_end = self.ends[1] if fix else self.ends[0]
-        first, last = (answer.last, good_end) if fix else (good_end, answer.first - 1)
+        first, last = (found.last, good_end) if fix else (good_end, found.first - 1)
         if not any(hits for point, (hits, _) in self.counts.items() if first <= point <= last and point != good_end):
             return None
-        side = Search(last + 1, self.confidence, rate_prior(fix=fix), rivals=2)
+        side = Search(last + 1, self.confidence, rate_prior(fix=fix), alternatives=2)
         side.ends, side._clean_end = (first, last), good_end
         side.counts = dict.fromkeys(side.ends, (0, 0))
         return side
@@ -82,19 +86,19 @@ class Search:
         if runs and self.covers(point):
             earlier_hits, earlier_runs = self.counts.get(point, (0, 0))
             self.counts[point] = (earlier_hits + hits, earlier_runs + runs)
-            self._belief = None
+            self._posterior = None
 
     @property
-    def belief(self) -> Belief:
-        if self._belief is None:
-            self._belief = Belief(self.counts, self._prior)
-        return self._belief
+    def posterior(self) -> Posterior:
+        if self._posterior is None:
+            self._posterior = Posterior(self.counts, self._prior)
+        return self._posterior
 
     @property
     def ends_differ(self) -> bool:
-        """Among many cases one differs by luck, so each must differ more surely."""
-        doubt = ENDS_DOUBT if self._rivals == 1 else CHOICE_DOUBT / self._rivals
-        return not (self.unmeasured_ends() or self._clean_end_has_hit()) and self.belief.no_change <= doubt
+        """Among many cases, one will differ by chance, so each needs stronger evidence."""
+        doubt = ENDS_DOUBT if self._alternatives == 1 else CHOICE_DOUBT / self._alternatives
+        return not (self.unmeasured_ends() or self._clean_end_has_hit()) and self.posterior.no_change <= doubt
 
     def _clean_end_has_hit(self) -> bool:
         return self._clean_end is not None and self.counts[self._clean_end][0] > 0
@@ -105,66 +109,69 @@ class Search:
         return before, _total(counts for point, counts in self.counts.items() if point >= last)
 
     def next_probe(self) -> Probe | None:
-        """None once the answer is settled, or no run could improve it."""
+        """None once the answer is confirmed, or no run could improve it."""
         if unmeasured := self.unmeasured_ends():
-            return None if self.closed.intersection(unmeasured) else Probe(unmeasured[0], 1)
+            return None if self.excluded.intersection(unmeasured) else Probe(unmeasured[0], 1)
         confirmed = 1 - (1 - self.confidence) * CONFIRMED_DOUBT
-        if self._clean_end_has_hit() or self.belief.no_change >= confirmed or self._settled(confirmed):
+        if self._clean_end_has_hit() or self.posterior.no_change >= confirmed or self._is_located(confirmed):
             return None
-        tested = [point for point in self.counts if point not in self.closed]
+        tested = [point for point in self.counts if point not in self.excluded]
         if not self.ends_differ and (probe := self._best_probe(tested, [])):
             return probe
-        if self._landmark is not None and self._is_untried(self._landmark):
-            return Probe(self._landmark, 1)
+        if self._is_untried(self._merge_base):  # Where the ends are on two branches, it tells which one changed.
+            return Probe(self._merge_base, 1)
         return self._best_probe(tested, self._untried_candidates())
 
-    def answer(self) -> Answer:
+    def conclusion(self) -> Conclusion:
         """What can be said now. It is `inconclusive` until the confidence is reached."""
-        belief = self.belief
+        posterior = self.posterior
         if not self.unmeasured_ends():
-            if belief.no_change >= self.confidence:
-                return Answer("no_change", 1, 0, belief.no_change)
-            if self._settled(self.confidence):
-                first, last = belief.likeliest_segment()
-                return Answer("found" if first == last else "range", first, last, belief.mass(first, last))
-        first, last = belief.suspects(self.confidence)
-        return Answer("inconclusive", first, last, belief.mass(first, last))
+            if posterior.no_change >= self.confidence:
+                return Conclusion("no_change", *self.suspects(), posterior.no_change)
+            if self._is_located(self.confidence):
+                first, last = posterior.likeliest_segment()
+                return Conclusion("found" if first == last else "range", first, last, posterior.mass(first, last))
+        first, last = posterior.suspects(self.confidence)
+        return Conclusion("inconclusive", first, last, posterior.mass(first, last))
+
+    def suspects(self) -> tuple[int, int]:
+        return self.posterior.suspects(self.confidence) if self.ends_differ else (self.ends[0] + 1, self.ends[1])
 
     def cost_left(self) -> float:
-        """A rough forecast, in runs: the bits still missing, at the price of a bit from a new point."""
-        middle = round(float(self.belief.quantiles(np.array([0.5]))[0]))
-        bits_per_cost = (expected_bits(self.belief, [middle]) / (self.build_cost + BATCHES)).max()
-        return self.belief.bits_left() / max(float(bits_per_cost), USELESS_BITS)
+        """A rough forecast in runs: the bits still missing, times the cost of a bit from a new point."""
+        middle = round(self.posterior.median())
+        bits_per_cost = (expected_bits(self.posterior, [middle]) / (self.build_cost + BATCHES)).max()
+        return self.posterior.bits_left() / max(float(bits_per_cost), USELESS_BITS)
 
     def unmeasured_ends(self) -> list[int]:
         return [end for end in self.ends if not self.counts[end][1]]
 
     def _is_untried(self, point: int) -> bool:
-        return self.covers(point) and point not in self.counts and point not in self.closed
+        return self.covers(point) and point not in self.counts and point not in self.excluded
 
-    def _gaps(self) -> Gaps:
-        return Gaps(self.belief.edges, list(filter(self.covers, self.closed)))
+    def _gaps(self) -> UntriedGaps:
+        return UntriedGaps(self.posterior.edges, list(filter(self.covers, self.excluded)))
 
-    def _settled(self, confidence: float) -> bool:
+    def _is_located(self, confidence: float) -> bool:
         """Whether the change lies between two tested points, with nothing left to try between them."""
-        if self.belief.masses.max() < confidence or not self.ends_differ:
+        if self.posterior.masses.max() < confidence or not self.ends_differ:
             return False
-        first, last = self.belief.likeliest_segment()
+        first, last = self.posterior.likeliest_segment()
         return not self._gaps().middles(first - 1, last)
 
     def _untried_candidates(self) -> list[int]:
-        places = self.belief.quantiles(QUANTILES)
+        places = self.posterior.quantiles(QUANTILES)
         candidates = {int(point) for point in np.concatenate((np.floor(places), np.ceil(places)))}
         if ready := sorted(filter(self._is_untried, self.built)):
             above = np.searchsorted(ready, places)
             candidates.update(ready[index] for index in np.clip([*above, *above - 1], 0, len(ready) - 1))
-        if self.closed:
+        if self.excluded:
             candidates.update(self._gaps().middles(*self.ends))
         return sorted(filter(self._is_untried, candidates))
 
     def _build_costs(self, untried: list[int]) -> Floats:
         """What it costs to get each point built, counting the tries that will fail."""
-        chances = self._gaps().chances(untried) if self.closed and untried else np.ones(len(untried))
+        chances = self._gaps().chances(untried) if self.excluded and untried else np.ones(len(untried))
         with np.errstate(divide="ignore"):
             costs = (self.build_cost + 1) / chances - 1
         return np.where([point in self.built for point in untried], 0, costs)
@@ -173,7 +180,7 @@ class Search:
         points = tested + untried
         if not points:
             return None
-        bits = expected_bits(self.belief, points)
+        bits = expected_bits(self.posterior, points)
         bits[bits[:, -1] < USELESS_BITS] = 0
         builds = np.concatenate((np.zeros(len(tested)), self._build_costs(untried)))
         worth = bits / (builds[:, None] + BATCHES)

@@ -1,20 +1,20 @@
-"""The one thing that a bisect follows, and how an attempt is read as a hit, a clean run or no evidence."""
+"""The symptom that a bisect follows, and how it reads an attempt: as a hit, a clean run, or no evidence."""
 
 import math
 from collections import defaultdict
-from statistics import median, stdev
+from collections.abc import Iterable, Iterator
+from statistics import median
 
 import msgspec
 
-from regress.flaky.signatures import signature_of
+from regress.flaky.signatures import signed
 from regress.model import COUNTED, HITS, Attempt, Outcome, Record, Result
 
 HIT_SHARE = "share of trials that hit"  # The metric of a program that counts "k of n" itself.
-CLEAR_GAP = 4.0  # Standard errors between the ends' medians, at which a threshold is safe to fix.
 
 
-class Question(Record):
-    """What the user asks. All of it must stay the same for a run to be resumed."""
+class BisectOptions(Record):
+    """The options that all kinds of bisect share. A run can be resumed only with the same ones."""
 
     find_fix: bool = False
     confidence: float = 0.95
@@ -25,23 +25,23 @@ class Question(Record):
 
 
 class Threshold(Record):
-    """Makes a hit rate of a number, so that outliers and drift weigh no more than any other run."""
+    """Turns a metric into hits, so that an outlier weighs no more than any other run."""
 
     metric: str
     value: float
-    above: bool  # Which side of it is a hit.
+    above: bool  # Whether the values above it are the hits, or those below.
 
 
-class Sighting:
+class AttemptResults:
     """An attempt's results, by inner test."""
 
     def __init__(self, attempt: Attempt, *, is_new: bool = True) -> None:
-        self.is_new = is_new  # As opposed to stored before a resume.
+        self.is_new = is_new  # False for an attempt that was stored before a resume.
         self.number = attempt.number
         self.device = attempt.device
-        self.results = attempt.results
+        self.results = tuple(map(signed, attempt.results))  # An error from planning has no signature yet.
         self.by_test: dict[str, list[Result]] = defaultdict(list)
-        for result in attempt.results:
+        for result in self.results:
             self.by_test[result.test].append(result)
         self.was_filtered = bool(attempt.tests)
         # A filter is only a request: not every test framework has one.
@@ -52,6 +52,13 @@ class Sighting:
         results = self.by_test.get(test, []) if test else self.results
         return [result for result in results if result.outcome in COUNTED]
 
+    def errors(self, test: str | None, text: str | None) -> Iterator[tuple[str, str]]:
+        """The test and the signature of each error that the code may have caused. `test` and `text` select them."""
+        for result in self.results:
+            is_selected = (not test or result.test in ("", test)) and _mentions(result, text)
+            if is_selected and result.outcome is Outcome.ERROR and not result.machine_fault:
+                yield test or result.test, result.signature
+
     def value(self, test: str, metric: str) -> float | None:
         counted = self.counted(test)
         if metric == HIT_SHARE:
@@ -61,13 +68,13 @@ class Sighting:
         return median(values) if values else None
 
 
-class Subject(Record):
+class Symptom(Record):
     case: str
     test: str = ""
     deterministic: bool = False
-    rivals: int = 1  # How many it was chosen from.
+    alternatives: int = msgspec.field(default=1, name="rivals")  # How many symptoms it was chosen from.
     signature: str | None = None
-    background: tuple[str, ...] = ()  # Other signatures that count as clean: the good end has nothing else.
+    background: tuple[str, ...] = ()  # Other signatures that count as clean, because the good end always has them.
     threshold: Threshold | None = None
     # By side. The first attempts at each end chose the threshold, so they are not evidence for it.
     pilot_runs: dict[str, int] = msgspec.field(default_factory=dict)
@@ -82,29 +89,29 @@ class Subject(Record):
     def test_filter(self) -> tuple[str, ...]:
         return (self.test,) if self.alone else ()
 
-    def applies_to(self, sighting: Sighting) -> bool:
+    def applies_to(self, attempt: AttemptResults) -> bool:
         """A test that runs alone and the same test in its whole program are different experiments."""
-        return sighting.ran_alone == self.alone
+        return attempt.ran_alone == self.alone
 
-    def hits_in(self, sighting: Sighting) -> list[Result]:
+    def hits_in(self, attempt: AttemptResults) -> list[Result]:
         if self.error:
-            results = (result for result in sighting.results if not self.test or result.test in ("", self.test))
-            return [result for result in results if error_signature(result) == self.error]
-        hits = [result for result in sighting.counted(self.test) if result.outcome in HITS]
-        return [hit for hit in hits if mentions(hit, self.signature)]
+            results = (result for result in attempt.results if not self.test or result.test in ("", self.test))
+            return [result for result in results if result.signature == self.error]
+        hits = [result for result in attempt.counted(self.test) if result.outcome in HITS]
+        return [hit for hit in hits if _mentions(hit, self.signature)]
 
-    def read(self, sighting: Sighting) -> bool | None:
-        """Whether the attempt hit. None is no evidence: another failure may have hidden the one followed."""
+    def read(self, attempt: AttemptResults) -> bool | None:
+        """Whether the attempt hit. None if it shows neither, as when another failure may have hidden this one."""
         if self.threshold:
-            value = sighting.value(self.test, self.threshold.metric)
+            value = attempt.value(self.test, self.threshold.metric)
             if value is None:
                 return None
             return value > self.threshold.value if self.threshold.above else value < self.threshold.value
-        if self.hits_in(sighting):
+        if self.hits_in(attempt):
             return True
-        if not self.test and any(map(self._ends_the_program, sighting.results)):
+        if not self.test and any(map(self._ends_the_program, attempt.results)):
             return None
-        return False if any(map(self._is_clean, sighting.counted(self.test))) else None
+        return False if any(map(self._is_clean, attempt.counted(self.test))) else None
 
     def _is_clean(self, result: Result) -> bool:
         if self.error and result.outcome is Outcome.FAIL:
@@ -112,46 +119,28 @@ class Subject(Record):
         return result.outcome is Outcome.PASS or (result.outcome in HITS and result.signature in self.background)
 
     def _ends_the_program(self, result: Result) -> bool:
-        """The inner tests that passed before it say nothing of the rest of the program."""
+        """After such a result, the inner tests that passed say nothing about the rest of the program."""
         if self._is_clean(result):
             return False
         return not result.test or result.machine_fault or result.outcome in (Outcome.CRASH, Outcome.TIMEOUT)
 
-    def excuse(self, sighting: Sighting) -> str:
-        """Why the attempt was no evidence."""
-        if not self.applies_to(sighting):
+    def why_no_evidence(self, attempt: AttemptResults) -> str:
+        if not self.applies_to(attempt):
             return f"the program does not run {self.test} alone"
-        results = sighting.by_test.get(self.test) or sighting.results
-        if troubles := [result for result in results if result.outcome is not Outcome.PASS]:
-            trouble = max(troubles, key=self._ends_the_program)
-            if trouble.outcome in HITS:
-                return f"hidden by another failure: {trouble.signature}"
-            first_line = trouble.message.strip().partition("\n")[0]
-            return f"{trouble.outcome}: {first_line}"
+        results = attempt.by_test.get(self.test) or attempt.results
+        if failures := [result for result in results if result.outcome is not Outcome.PASS]:
+            failure = max(failures, key=self._ends_the_program)
+            if failure.outcome in HITS:
+                return f"hidden by another failure: {failure.signature}"
+            first_line = failure.message.strip().partition("\n")[0]
+            return f"{failure.outcome}: {first_line}"
         return f"it gives no {self.threshold.metric}" if self.threshold else f"it has no test {self.test}"
 
 
-def error_signature(result: Result) -> str | None:
-    """Names an error that the code under test may have caused. The machine's own faults have no name."""
-    if result.outcome is not Outcome.ERROR or result.machine_fault:
-        return None
-    return result.signature or signature_of(result.outcome, result.message)
-
-
-def mentions(result: Result, text: str | None) -> bool:
+def _mentions(result: Result, text: str | None) -> bool:
     """Whether `--signature TEXT` selects the result. Without that option, every result is selected."""
     return text is None or any(text in part for part in (result.signature, result.message, result.log))
 
 
-def threshold_between(metric: str, good: list[float], bad: list[float], better: str | None) -> Threshold:
-    """Halfway between the medians. Unless the suite says which way is better, the bad end's side is a hit."""
-    above = better == "lower" if better else median(bad) >= median(good)
-    return Threshold(metric, (median(good) + median(bad)) / 2, above)
-
-
-def clearly_placed(good: list[float], bad: list[float]) -> bool:
-    """Whether more runs would hardly move the threshold, next to the gap that it lies in."""
-    if min(len(good), len(bad)) < 2:
-        return False
-    error = math.hypot(*(stdev(values) / math.sqrt(len(values)) for values in (good, bad)))
-    return abs(median(good) - median(bad)) >= CLEAR_GAP * error
+def values_of(attempts: Iterable[AttemptResults], test: str, metric: str) -> list[float]:
+    return [value for attempt in attempts if (value := attempt.value(test, metric)) is not None]

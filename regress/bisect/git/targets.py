@@ -1,4 +1,4 @@
-"""The test of a git bisect, as the cases of one private checkout."""
+"""Turns the test of a git bisect, a command or a suite, into cases that use the private checkout."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from regress.bisect.git import Repository, git_or_none
+from regress.bisect.git.repository import Repository, git_or_none
 from regress.errors import ExitCode, RegressError
 from regress.model import Case, Command
 from regress.suite.loading import load_cases
@@ -39,7 +39,7 @@ class CommandTarget:
 
 
 class SuiteTarget:
-    """A suite that the commit has is read from the commit. Any other stays as it is, but for what it tests."""
+    """A suite that the commit has is read from the commit. Any other suite takes only its sources from there."""
 
     def __init__(self, repository: Repository, suite: Path, select: str | None, bad: str) -> None:
         self._top, self._select = repository.folder.resolve(), select
@@ -57,25 +57,23 @@ class SuiteTarget:
     def cases_in(self, checkout: Path) -> list[Case]:
         if self._inner and (checkout / self._inner).exists():
             return load_cases([checkout / self._inner], self._select)
-        return [self._aimed_at(checkout, case) for case in self._cases or load_cases([self._suite], self._select)]
+        return [self._case_in(checkout, case) for case in self._cases or load_cases([self._suite], self._select)]
 
     def _inside(self, path: Path) -> Path | None:
         return path.relative_to(self._top) if path.is_relative_to(self._top) else None
 
-    def _moved(self, path: str, checkout: Path) -> str:
-        """The commit's own copy of a file in the repository. What only the user has, untracked, stays."""
+    def _path_in(self, path: str, checkout: Path) -> str:
+        """The path of the commit's own copy of a file. An untracked file of the user's keeps its path."""
         inner = self._inside(Path(path).resolve())
-        if inner is None or not (
-            inner in self._from_commits or (checkout / inner).exists() or self._was_tracked(inner)
-        ):
+        if inner is None:
+            return path
+        is_the_commits = inner in self._from_commits or (checkout / inner).exists()
+        if not (is_the_commits or git_or_none(self._top, "ls-files", "--", str(inner))):
             return path
         self._from_commits.add(inner)  # Where a later build lacks it, the user's own must not stand in.
         return str(checkout / inner)
 
-    def _was_tracked(self, inner: Path) -> bool:
-        return bool(git_or_none(self._top, "ls-files", "--", str(inner)))
-
-    def _aimed_at(self, checkout: Path, case: Case) -> Case:
+    def _case_in(self, checkout: Path, case: Case) -> Case:
         body = case.body
         if isinstance(body, Command):
             # Chosen once: where one commit's build lacks a program, the user's own must not stand in for it.
@@ -83,8 +81,8 @@ class SuiteTarget:
             return replace(case, body=replace(body, cwd=folder))
         kernel = replace(
             body.kernel,
-            path=self._moved(body.kernel.path, checkout),
-            folder=body.kernel.folder and self._moved(body.kernel.folder, checkout),
+            path=self._path_in(body.kernel.path, checkout),
+            folder=body.kernel.folder and self._path_in(body.kernel.folder, checkout),
         )
         kernel = replace(kernel, flags=tuple(self._flag(flag, kernel.folder, checkout) for flag in kernel.flags))
         return replace(case, body=replace(body, kernel=kernel))
@@ -93,13 +91,13 @@ class SuiteTarget:
         """A kernel of the user's may include the headers of the library that is being bisected."""
         option, path = ("-I", flag[2:]) if flag.startswith("-I") else ("", flag)
         place = os.path.join(folder or "", path)
-        if not path or not os.path.exists(place) or self._moved(place, checkout) == place:
+        if not path or not os.path.exists(place) or self._path_in(place, checkout) == place:
             return flag
-        return option + self._moved(place, checkout)
+        return option + self._path_in(place, checkout)
 
     def _folder_for(self, command: Command, checkout: Path) -> str:
         """The checkout, unless the command names a file that only the suite's folder has."""
-        folder = self._moved(command.cwd, checkout) if self._inside(Path(command.cwd).resolve()) else str(checkout)
+        folder = self._path_in(command.cwd, checkout) if self._inside(Path(command.cwd).resolve()) else str(checkout)
         words = re.findall(r"[^\s;&|<>()'\"]+", command.line) if isinstance(command.line, str) else command.line
-        own = (w for w in words if os.path.isfile(os.path.join(command.cwd, w)))
+        own = (word for word in words if os.path.isfile(os.path.join(command.cwd, word)))
         return command.cwd if any(not os.path.exists(os.path.join(folder, word)) for word in own) else folder

@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from functools import cached_property
+from collections.abc import Mapping
+from functools import cache, cached_property
 from pathlib import Path
 
 from regress.errors import InputError, MachineError
@@ -11,36 +12,45 @@ from regress.model import Record
 SUBMODULE_MODE = "160000"
 
 
-def forget_callers_repository() -> None:
-    """In a hook or an alias, git exports variables that would aim every checkout and build at the user's files."""
-    for name in git(Path("/"), "rev-parse", "--local-env-vars").split():
-        if not name.startswith("GIT_CONFIG"):
-            os.environ.pop(name, None)
+@cache
+def _repository_variables() -> list[str]:
+    listing = _run(Path("/"), ("rev-parse", "--local-env-vars"), env=os.environ).stdout
+    return [name for name in listing.decode().split() if not name.startswith("GIT_CONFIG")]
 
 
-def _run(folder: Path, arguments: tuple[str, ...], given: str = "") -> subprocess.CompletedProcess[bytes]:
+def inherited_git_variables() -> tuple[str, ...]:
+    """In a hook or an alias, git exports variables that would point every checkout and build at the user's files."""
+    return tuple(name for name in _repository_variables() if name in os.environ)
+
+
+def _run(
+    folder: Path, arguments: tuple[str, ...], stdin: str = "", env: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    if env is None:
+        env = {name: os.environ[name] for name in os.environ.keys() - _repository_variables()}
     # A submodule's git folder names a work tree, which may be gone.
     place = ("--git-dir=.", "--work-tree=.") if _is_git_folder(folder) else ()
+    command = ["git", "-C", str(folder), *place, *arguments]
     try:
-        return subprocess.run(["git", "-C", folder, *place, *arguments], input=given.encode(), capture_output=True)
+        return subprocess.run(command, input=stdin.encode(), env=env, capture_output=True)
     except FileNotFoundError as error:
         raise MachineError("git was not found; install it, or put it on PATH") from error
 
 
-def git(folder: Path, *arguments: str, given: str = "") -> str:
-    done = _run(folder, arguments, given)
+def git(folder: Path, *arguments: str, stdin: str = "") -> str:
+    done = _run(folder, arguments, stdin)
     if done.returncode:
         raise MachineError(f"git {arguments[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def git_or_none(folder: Path, *arguments: str) -> str | None:
-    """For a question to which failure means "no"."""
+    """For a command whose failure means "no"."""
     done = _run(folder, arguments)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
-class Change(Record):
+class FileChange(Record):
     path: str
     submodule: bool
     old: str  # The blob, or the submodule's commit.
@@ -73,29 +83,22 @@ class Repository:
         return git(self.folder, "rev-parse", "--is-shallow-repository") == "true"
 
     def find(self, revision: str) -> str | None:
-        question = ("rev-parse", "--verify", "--quiet", "--end-of-options")
-        found = git_or_none(self.folder, *question, revision)
-        return found and git_or_none(self.folder, *question, f"{found}^{{commit}}")
+        command = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+        found = git_or_none(self.folder, *command, revision)
+        return found and git_or_none(self.folder, *command, f"{found}^{{commit}}")
 
     def resolve(self, revision: str, option: str) -> str:
         if commit := self.find(revision):
             return commit
-        cure = self._deepen() if self.is_shallow else "check its spelling, or fetch it"
-        raise InputError(f"{option} {revision}: {self.folder} has no such revision; {cure}")
+        advice = self._shallow_advice() if self.is_shallow else "check its spelling, or fetch it"
+        raise InputError(f"{option} {revision}: {self.folder} has no such revision; {advice}")
 
-    def _deepen(self) -> str:
+    def _shallow_advice(self) -> str:
         return "it is a shallow clone, so run `git fetch --unshallow` there"
 
     def subjects(self, commits: list[str]) -> dict[str, str]:
-        question = (
-            "rev-list",
-            "--no-walk",
-            "--no-commit-header",
-            "--encoding=UTF-8",
-            "--format=%H %s",
-            "--stdin",
-        )
-        lines = os.fsencode(git(self.folder, *question, given="\n".join(commits))).decode(errors="replace")
+        command = ("rev-list", "--no-walk", "--no-commit-header", "--encoding=UTF-8", "--format=%H %s", "--stdin")
+        lines = os.fsencode(git(self.folder, *command, stdin="\n".join(commits))).decode(errors="replace")
         return {commit: subject for commit, _, subject in (line.partition(" ") for line in lines.split("\n"))}
 
     def parents(self, commit: str) -> list[str]:
@@ -108,13 +111,13 @@ class Repository:
         """The commits from `start` back to the merge base and on to `end`, and the place of that base."""
         base = self.merge_base(start, end)
         if base is None:
-            cure = self._deepen() if self.is_shallow else "give two commits of one history"
-            raise InputError(f"{start[:12]} and {end[:12]} have no common ancestor in {self.folder}; {cure}")
+            advice = self._shallow_advice() if self.is_shallow else "give two commits of one history"
+            raise InputError(f"{start[:12]} and {end[:12]} have no common ancestor in {self.folder}; {advice}")
         back = self._line(base, start)[::-1]
         return back + self._line(base, end)[1:], len(back) - 1
 
     def _line(self, ancestor: str, descendant: str) -> list[str]:
-        """Oldest first, by first parents wherever they lead to `ancestor`."""
+        """The commits from `ancestor` to `descendant`, by first parents wherever those lead to `ancestor`."""
         listing = git(self.folder, "rev-list", "--ancestry-path", "--parents", f"{ancestor}..{descendant}", "--")
         parents = {commit: others for commit, *others in map(str.split, listing.splitlines())}
         line = [descendant]
@@ -123,24 +126,23 @@ class Repository:
         return line[::-1]
 
     def commits_in(self, revisions: str) -> set[str]:
-        """Of one revision, or of a range `A..B`."""
+        """The commits of one revision, or of a range `A..B`."""
         start, dots, end = revisions.partition("..")
         if not dots:
             return {self.resolve(revisions, "--skip")}
         excluded, included = (self.resolve(revision or "HEAD", "--skip") for revision in (start, end))
         return set(git(self.folder, "rev-list", f"{excluded}..{included}", "--").split())
 
-    def changes(self, old: str, new: str) -> list[Change]:
+    def changes(self, old: str, new: str) -> list[FileChange]:
         fields = git(self.folder, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new).split("\0")
-        return [
-            Change(path, old_mode == f":{new_mode}" == f":{SUBMODULE_MODE}", old_id, new_id)
-            for (old_mode, new_mode, old_id, new_id, _), path in zip(
-                map(str.split, fields[:-1:2]), fields[1::2], strict=True
-            )
-        ]
+        changes = []
+        for header, path in zip(fields[:-1:2], fields[1::2], strict=True):
+            old_mode, new_mode, old_id, new_id, _ = header.removeprefix(":").split()
+            changes.append(FileChange(path, old_mode == new_mode == SUBMODULE_MODE, old_id, new_id))
+        return changes
 
     def text_of(self, name: str) -> str:
-        """A blob, or `commit:path`. Empty where there is none."""
+        """The text of a blob or of `commit:path`, which is empty if there is no such file."""
         return os.fsdecode(_run(self.folder, ("cat-file", "blob", name)).stdout)
 
     def settings(self, pattern: str, *source: str) -> list[tuple[str, str]]:
