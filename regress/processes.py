@@ -1,4 +1,4 @@
-"""Child processes, each in a process group of its own, so that ending one ends all that it started."""
+"""Starts child processes, and kills each of them together with everything that it started."""
 
 import errno
 import itertools
@@ -9,30 +9,25 @@ import shutil
 import signal
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 KILL_GRACE_SECONDS = 1.0  # Between SIGTERM and SIGKILL: lets a program flush its log.
-LINGER_SECONDS = 2.0  # For background processes to print their last lines after the child has exited.
-READING_SECONDS = 8.0  # The most that reading a child's output may add to its timeout. The engine allows 20.
 CHILD_ID = "REGRESS_CHILD"  # Descendants inherit this variable, which identifies those that change their group.
-DEATH_SECONDS = 3.0  # A process stuck in a GPU driver may never die, and must not hold us too.
-POLL_SECONDS = 0.001  # How often to look for a child's end, where the system has no pidfd.
-CAPTURE_BYTES = 32 * 1024  # Of the start of the output, and as much of its end.
-READ_BYTES = 64 * 1024  # What a pipe holds.
+DEATH_SECONDS = 3.0  # How long to wait after SIGKILL. A process stuck in a GPU driver may never die.
+POLL_SECONDS = 0.001  # How often to check whether a child has exited, where the system has no pidfd.
 _IDS_TRIED = 64  # Trying this many process ids one by one costs less than listing /proc.
 _LONGEST_POLL_SECONDS = 3600.0  # poll() takes milliseconds in 32 bits.
 
 _SIGNALS = tuple(int(number) for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
-_ALREADY_GONE = suppress(ProcessLookupError, PermissionError)
+_IGNORE_IF_GONE = suppress(ProcessLookupError, PermissionError)
 _NO_INPUT = (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)
 
-# Held from a spawn to its registration, and from a group's last signal to its leader's reaping. While the
-# leader is unreaped its id cannot be reused, so a signal never reaches someone else's process.
+# This lock makes one step of starting and recording a child, and one of killing and reaping it. A child's id
+# cannot be reused until it is reaped, so a signal to its group never reaches someone else's process.
 _lock = threading.RLock()
 _children: dict[int, str] = {}  # The value of CHILD_ID for each unreaped child.
 _closed = threading.Event()
@@ -41,42 +36,8 @@ _child_numbers = itertools.count()
 Environment = Mapping[str, str] | Mapping[bytes, bytes]
 
 
-class Ending(NamedTuple):
-    status: int  # The exit status, or minus the signal that ended the child.
-    timed_out: bool = False
-    output: str = ""  # Its start and its end.
-    cut_short: bool = False  # Whether a process was still printing when it had to be killed.
-    reading_seconds: float = 0.0  # Spent on its output, while the child may have waited for the pipe.
-
-
-class Capture:
-    """The start and the end of a stream, in bounded memory."""
-
-    def __init__(self) -> None:
-        self._head = b""
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
-        self._size = 0
-
-    def add(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if room := CAPTURE_BYTES - len(self._head):
-            self._head += chunk[:room]
-            chunk = chunk[room:]
-        self._tail.append(chunk)
-        self._tail_size += len(chunk)
-        while self._tail_size - len(self._tail[0]) >= CAPTURE_BYTES:
-            self._tail_size -= len(self._tail.popleft())
-
-    def text(self) -> str:
-        tail = b"".join(self._tail)[-CAPTURE_BYTES:]
-        left_out = self._size - len(self._head) - len(tail)
-        gap = f"\n[... {left_out:,} bytes left out ...]\n".encode() if left_out else b""
-        return (self._head + gap + tail).decode(errors="replace")
-
-
 class Child:
-    """A started process and its group. Its owner calls `end`, also after it has exited by itself."""
+    """A started process and its group. Its owner must call `end`, even if it has exited by itself."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -85,6 +46,7 @@ class Child:
             self.pidfd: int | None = os.pidfd_open(pid)  # Readable once the process has exited.
         except (AttributeError, OSError):
             self.pidfd = None
+        self.poll_seconds = POLL_SECONDS if self.pidfd is None else _LONGEST_POLL_SECONDS
 
     def exited(self) -> bool:
         return self._status is not None or _has_exited(self.pid)
@@ -98,7 +60,7 @@ class Child:
             poller = select.poll()
             if self.pidfd is not None:
                 poller.register(self.pidfd, select.POLLIN)
-            poller.poll(1000 * min(left, POLL_SECONDS if self.pidfd is None else _LONGEST_POLL_SECONDS))
+            poller.poll(1000 * min(left, self.poll_seconds))
         return True
 
     def signal_group(self, number: int) -> None:
@@ -106,8 +68,17 @@ class Child:
             if self._status is None:
                 _signal_group(self.pid, number)
 
+    def kill_all_but_filters(self) -> bool:
+        """Kills the descendants that do not read from a pipe, and says whether any others are left."""
+        descendants = _descendants(self.pid)
+        others = [pid for pid in descendants if not _reads_a_pipe(pid)]
+        for pid in others:
+            with _IGNORE_IF_GONE:
+                os.kill(pid, signal.SIGKILL)
+        return len(others) < len(descendants)
+
     def end(self, grace: float = 0.0) -> int:
-        """Kills what is left of the group, after SIGTERM if there is a grace, and gives `Ending.status`."""
+        """Kills what is left, `grace` seconds after a SIGTERM. Returns the exit status, or minus the signal."""
         if self._status is not None:
             return self._status
         if grace:
@@ -160,59 +131,25 @@ def start_child(
     with _lock:
         if _closed.is_set():
             raise OSError(errno.ESHUTDOWN, "this process is ending")
-        home = None if cwd is None or _is_current_folder(cwd) else os.open(".", os.O_PATH)
+        own_folder = None if cwd is None or _is_current_folder(cwd) else os.open(".", os.O_PATH)
         try:
-            if cwd is not None and home is not None:
+            if cwd is not None and own_folder is not None:
                 os.chdir(cwd)
             pid = os.posix_spawn(
-                program,
-                tuple(argv),
-                marked_env,
-                file_actions=actions,
-                setpgroup=0,
-                setsigdef=_SIGNALS,
-                setsigmask=(),
+                program, tuple(argv), marked_env, file_actions=actions, setpgroup=0, setsigdef=_SIGNALS, setsigmask=()
             )
             _children[pid] = child_id
         finally:
-            if home is not None:
-                os.fchdir(home)
-                os.close(home)
+            if own_folder is not None:
+                os.fchdir(own_folder)
+                os.close(own_folder)
     return Child(pid)
-
-
-def run_child(
-    argv: Sequence[str],
-    env: Environment,
-    timeout: float,
-    on_output: Callable[[bytes], None] | None = None,
-    *,
-    cwd: str | None = None,
-    program: str | None = None,
-) -> Ending:
-    """Runs a child to its end, with both its outputs on one pipe. Nothing of its group outlives the call."""
-    pump, deadline = _Pump(on_output), time.monotonic() + timeout
-    try:
-        child = start_child(argv, env, {1: pump.writer, 2: pump.writer}, cwd=cwd, program=program)
-        try:
-            timed_out = not pump.until_exit(child, timeout)
-            if timed_out:
-                child.signal_group(signal.SIGTERM)
-                if not pump.until_exit(child, KILL_GRACE_SECONDS):
-                    child.signal_group(signal.SIGKILL)
-            complete = pump.drain(child, 0.0 if timed_out else deadline - time.monotonic())
-        finally:
-            status = child.end()
-    finally:
-        pump.close()
-    return Ending(status, timed_out, pump.capture.text() if pump.capture else "", not complete, pump.reading_seconds)
 
 
 def kill_children() -> None:
     """Kills every child's group, for a watchdog thread that calls `os._exit` next.
 
-    It keeps the lock, so any other thread stops for good where it would start or end a child. None can
-    start another, nor report a killed child as a crash.
+    It never releases the lock, so that no other thread can start a new child, or report a killed one as a crash.
     """
     _lock.acquire()
     _closed.set()
@@ -223,87 +160,10 @@ def kill_children() -> None:
         time.sleep(POLL_SECONDS)
 
 
-class _Pump:
-    """Moves a child's output along while waiting for something.
-
-    It keeps its own writing end until the child has exited, so that a silent child wakes it only once.
-    """
-
-    def __init__(self, on_output: Callable[[bytes], None] | None) -> None:
-        self._reader, self.writer = self._unclosed = list(os.pipe())
-        self.capture: Capture | None = None
-        self.reading_seconds = 0.0
-        self._last_output = 0.0
-        self._on_output = on_output
-        self._poller = select.poll()
-        self._poller.register(self._reader, select.POLLIN)
-
-    def until_exit(self, child: Child, seconds: float) -> bool:
-        """Whether the child exited in time. Our own reading does not count towards that time."""
-        deadline = self._clock() + seconds
-        if child.pidfd is not None:
-            self._poller.register(child.pidfd, select.POLLIN)
-        longest = POLL_SECONDS if child.pidfd is None else _LONGEST_POLL_SECONDS
-        while seconds > 0 and not (child.pidfd is None and child.exited()):
-            for descriptor, _ in self._poller.poll(1000 * min(seconds, longest)):
-                if descriptor == child.pidfd:
-                    return True
-                self._read()
-            seconds = deadline - self._clock()
-        return child.exited()
-
-    def drain(self, child: Child, seconds: float) -> bool:
-        """Reads what comes after the child's exit, and says whether that was all of the output.
-
-        A filter such as `tee` or `ts` may take `seconds` to finish. Other processes are killed after a short wait,
-        because a server in the background would hold the pipe, and a filter's input, open for ever.
-        """
-        os.close(self._unclosed.pop())
-        if child.pidfd is not None:
-            self._poller.unregister(child.pidfd)
-        if self._until_closed(LINGER_SECONDS):
-            return True
-        was_quiet = time.monotonic() - self._last_output > LINGER_SECONDS / 2
-        left = _descendants(child.pid)
-        filters = [pid for pid in left if _reads_a_pipe(pid)]
-        for pid in set(left) - set(filters):
-            with _ALREADY_GONE:
-                os.kill(pid, signal.SIGKILL)
-        return self._until_closed(max(seconds - LINGER_SECONDS, KILL_GRACE_SECONDS)) if filters else was_quiet
-
-    def _until_closed(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while seconds > 0:
-            for _, events in self._poller.poll(1000 * min(seconds, _LONGEST_POLL_SECONDS)):
-                if not events & select.POLLIN:
-                    return True
-                self._read()
-            seconds = deadline - time.monotonic()
-        return False
-
-    def _clock(self) -> float:
-        return time.monotonic() - min(self.reading_seconds, READING_SECONDS)
-
-    def close(self) -> None:
-        for descriptor in self._unclosed:
-            os.close(descriptor)
-
-    def _read(self) -> None:
-        chunk = os.read(self._reader, READ_BYTES)
-        self.capture = self.capture or Capture()
-        self.capture.add(chunk)
-        started = time.monotonic()
-        if self._on_output:
-            self._on_output(chunk)
-        self._last_output = time.monotonic()
-        self.reading_seconds += self._last_output - started
-
-
 def _is_current_folder(folder: str) -> bool:
-    try:
+    with suppress(FileNotFoundError):
         return os.getcwd() == folder
-    except FileNotFoundError:
-        return False
+    return False
 
 
 def _has_exited(pid: int) -> bool:
@@ -314,10 +174,10 @@ def _signal_group(pid: int, number: int) -> None:
     """Signals the child's group, and the groups that its descendants made, as timeout(1) and ninja do."""
     groups = {pid}
     for descendant in _descendants(pid):
-        with _ALREADY_GONE:
+        with _IGNORE_IF_GONE:
             groups.add(os.getpgid(descendant))
     for group in groups - {os.getpgrp()}:
-        with _ALREADY_GONE:
+        with _IGNORE_IF_GONE:
             os.killpg(group, number)
 
 
@@ -325,13 +185,11 @@ def _descendants(child: int) -> list[int]:
     """The living processes that a child started. A daemon, which has a session of its own, is left alone."""
     session, mark, found = os.getsid(0), f"{CHILD_ID}={_children[child]}\0".encode(), []
     for pid in _possible_descendants(child):
-        try:
+        with suppress(OSError):  # The process has just exited, or belongs to another user.
             if os.getsid(pid) != session or pid == child or (group := os.getpgid(pid)) == os.getpgrp():
                 continue
             if group == child or mark in Path(f"/proc/{pid}/environ").read_bytes():
                 found.append(pid)
-        except OSError:  # It has just exited, or belongs to another user.
-            continue
     return found
 
 
@@ -345,10 +203,9 @@ def _possible_descendants(child: int) -> Iterable[int]:
 
 
 def _reads_a_pipe(pid: int) -> bool:
-    try:
+    with suppress(OSError):
         return Path(f"/proc/{pid}/fd/0").is_fifo()
-    except OSError:
-        return False
+    return False
 
 
 @cache

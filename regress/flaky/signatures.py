@@ -1,4 +1,4 @@
-"""One name for one bug: a hit's first line, less what changes from one attempt or build to the next."""
+"""A signature names a bug. It is a failure's first line without the parts that differ between attempts or builds."""
 
 import re
 import zlib
@@ -16,7 +16,7 @@ _ESCAPE_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _SOURCE = r"[\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|hip|inc|py|rs|ll|mlir|s|sh)"
 _ASSERTION = r"Assertion [`'].*' failed"
 
-# In order. A folder differs between two builds of one program, and so does the choice of registers.
+# These apply in order. Folders differ between two builds of one program, and so does the choice of registers.
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -24,14 +24,14 @@ _REWRITES = [
         (rf"(?<![\w.+/-])(?:[\w.+@=~-]*/)+(?={_SOURCE}\b)", ""),
         (r"(?<![\w.+/-])/(?:var/tmp|tmp|dev/shm)/[^\s:'\"`,)]*", "<tmp>"),
         (r"(?<![\w.+/-])/(?:[\w.+@=~-]+/)+", ""),
-        (rf":\d+(?=:.*{_ASSERTION})", ""),  # Its text names an assertion, wherever a commit moves it.
+        (rf":\d+(?=:.*{_ASSERTION})", ""),  # The assertion's text identifies it, and its line may move.
         (r"\b\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.,]*(?:Z|[+-]\d\d:?\d\d)?|\b\d\d:\d\d:\d\d[\d.]*", "<time>"),
         (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", "N"),
         (r"\b([vs])(?:\d+\b(?!\[)|\[\d+:\d+\])", r"\1N"),
     )
 ]
 
-# Numbers that say which fault it is.
+# These numbers are kept, because they say which fault it is.
 _KEPT = (
     rf"{_ASSERTION}|\b{_SOURCE}:\d+"
     r"|\b(?:signal|errno|(?:exit|error|return) (?:code|status)|exit(?:ed)?(?: with)?(?: code| status)?)"

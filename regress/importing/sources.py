@@ -17,7 +17,7 @@ REFUSALS_SHOWN = 20
 
 
 class SavedFile(Record):
-    """One past attempt."""
+    """A result file or a log, which stands for one past attempt."""
 
     path: Path
     digest: str
@@ -33,8 +33,8 @@ def read_sources(
     for path in paths:
         try:
             if not path.is_file() and path.exists():
-                cure = f"name the files in it, as in {path / '*.xml'}" if path.is_dir() else "save it first"
-                raise InputError(f"{path}: not a file; {cure}")
+                fix = f"name the files in it, as in {path / '*.xml'}" if path.is_dir() else "save it first"
+                raise InputError(f"{path}: not a file; {fix}")
             if not is_database(path):
                 files.append(_read_file(path, readers))
             elif path not in databases:

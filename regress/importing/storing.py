@@ -17,18 +17,7 @@ from regress.db.merge import FILE_NOTE, Merged, merge
 from regress.db.origin import Origin, find_origin
 from regress.engine.policy import StopReason
 from regress.importing.sources import SavedFile, read_sources
-from regress.model import (
-    IMPORT_RUNNER,
-    Attempt,
-    Case,
-    Command,
-    Device,
-    Job,
-    Record,
-    Request,
-    Toolchain,
-    digest_of,
-)
+from regress.model import IMPORT_RUNNER, Attempt, Case, Command, Device, Job, Record, Request, Toolchain, digest_of
 from regress.plugins.manager import output_readers
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 from regress.rates.summary import RunSummary, rows_of
@@ -37,13 +26,17 @@ from regress.toolchains.labels import label_toolchain
 KIND = "import"  # The run's kind, and the case's suite.
 _UNKNOWN_DEVICE = Device("imported")
 
-Place = tuple[int, int, int]  # Of a file's attempt: its run, its job and its number.
+
+class _StoredAttempt(Record):
+    run: int
+    job: int
+    number: int
 
 
 class ImportSummary(Record):
     new_files: list[str]
     known_files: list[str]  # Their content was imported before, or with another file of this import.
-    rates: RunSummary | None  # Of the distinct files, new or not.
+    rates: RunSummary | None  # These cover each distinct file, whether or not it is new.
     merged: list[Merged]
     origin: Origin
 
@@ -62,7 +55,7 @@ def import_paths(
                     merged.append(merge(source, connection, path))
             distinct = _first_of_each(files)
             job = _job(name or default_name([file.path for file in files]), toolchain)
-            known = _places(connection)
+            known = _stored_attempts(connection)
             new = [file for file in distinct if _note_key(file, job) not in known]
             _store(connection, job, new, origin)
             rates = _rates(connection, job, distinct, db) if files else None
@@ -72,7 +65,7 @@ def import_paths(
 
 
 def default_name(paths: Sequence[Path]) -> str:
-    """What the names start with, less a run's number or date: gemm-1.log and gemm-2.log give "gemm"."""
+    """What the names start with, without a run's number or date: gemm-1.log and gemm-2.log give "gemm"."""
     columns = zip(*(re.findall(r"\d+|[^\W\d_]+|.", _shown(Path(path.stem))) for path in paths), strict=False)
     common = "".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
     return re.sub(r"[-_. ][-_.\d ]*$", "", common) or "results"
@@ -99,12 +92,12 @@ def _note_key(file: SavedFile, job: Job) -> str:
     return FILE_NOTE + digest_of([file.digest, job.request.toolchain.digest])
 
 
-def _places(connection: Connection) -> dict[str, Place]:
+def _stored_attempts(connection: Connection) -> dict[str, _StoredAttempt]:
     notes, jobs = schema.notes, schema.jobs
     query = select(notes.c.key, notes.c.run_id, jobs.c.id, notes.c.value).where(
         notes.c.key.startswith(FILE_NOTE), jobs.c.run_id == notes.c.run_id
     )
-    return {key: (run, job, number) for key, run, job, number in connection.execute(query)}
+    return {key: _StoredAttempt(*columns) for key, *columns in connection.execute(query)}
 
 
 def _attempt(file: SavedFile, job: Job, number: int) -> Attempt:
@@ -124,12 +117,12 @@ def _store(connection: Connection, job: Job, files: list[SavedFile], origin: Ori
 
 
 def _rates(connection: Connection, job: Job, files: list[SavedFile], db: Path) -> RunSummary:
-    stored = _places(connection)
+    stored = _stored_attempts(connection)
     places = [stored[_note_key(file, job)] for file in files]
     rule = StoppingRule(repeat=len(files))
     policy = RepeatPolicy([job], rule)
     for number, file in enumerate(files):
         policy.observe(_attempt(file, job, number))
-    rows = rows_of(policy, lambda _, number, test: reading.attempt_id(connection, *places[number][1:], test))
+    rows = rows_of(policy, lambda _, n, test: reading.attempt_id(connection, places[n].job, places[n].number, test))
     readers = sorted(policy.evidence[0].readers)
-    return RunSummary(max(run for run, _, _ in places), 0, str(db), rule, StopReason.DONE, rows, readers)
+    return RunSummary(max(place.run for place in places), 0, str(db), rule, StopReason.DONE, rows, readers)

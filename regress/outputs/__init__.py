@@ -1,1 +1,1 @@
-"""What programs print or write, as outcomes and metrics."""
+"""Turns what programs print or write into outcomes and metrics."""

@@ -19,7 +19,7 @@ class OutputReader:
     """
 
     name: str
-    markers: tuple[Marker, ...] = ()  # `read_line` gets only the lines that hold one.
+    markers: tuple[Marker, ...] = ()  # `read_line` gets only the lines that contain a marker.
     per_test = False  # Whether each test of another framework, such as ctest, gets a copy of its own too.
 
     def read_line(self, line: str, reading: Reading) -> bool | None:
@@ -27,16 +27,16 @@ class OutputReader:
         return None
 
     def finish(self, reading: Reading) -> None:
-        """Called at the end of the output, if `read_line` was."""
+        """Called at the end of the output, if `read_line` was ever called."""
 
     def read_file(self, data: bytes, reading: Reading) -> bool:
         """Reads a result file, or returns False for another format. Raises `ValueError` for a damaged one."""
         return False
 
     def prepare(self, invocation: Invocation) -> Invocation:
-        """The command, with whatever makes it print what this reader needs."""
+        """Returns the command, changed so that it prints what this reader needs."""
         return invocation
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
-        """The command, set to run only those of the tests that this reader found in its output."""
+        """Returns the command, changed to run only these tests. This reader found them in earlier output."""
         return invocation

@@ -3,9 +3,9 @@
 from regress.outputs.assertions import AssertionReader
 from regress.outputs.base import OutputReader
 from regress.outputs.ctest import CtestReader
+from regress.outputs.fatal_errors import FatalErrorReader
 from regress.outputs.gtest import GtestReader
 from regress.outputs.junit import JunitReader
-from regress.outputs.last_words import LastWordsReader
 from regress.outputs.libraries import AiterReader, BenchReader, CkReader, TensileReader
 from regress.outputs.lit import LitReader
 from regress.outputs.pytest_text import PytestReader
@@ -28,6 +28,6 @@ def builtin_readers() -> list[OutputReader]:
         TensileReader(),
         RuntimeReader(),
         RocjitsuReader(),
-        LastWordsReader(),
+        FatalErrorReader(),
         AssertionReader(),
     ]

@@ -20,15 +20,11 @@ _MEANINGS = (  # By how ctest words a status, on the terminal and in its XML.
     (r"^Timeout", Outcome.TIMEOUT, "timed out"),
     (r"(?i)(Subprocess|Child) aborted", Outcome.CRASH, "killed by SIGABRT"),
     (r"(?i)^(Exception: )?SegFault", Outcome.CRASH, "killed by SIGSEGV"),
-    (
-        r"Exception|^(ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Subprocess|Bus error)",
-        Outcome.CRASH,
-        "killed by a signal",
-    ),
+    (r"Exception|^(ILLEGAL|NUMERICAL|INTERRUPT|OTHER_FAULT|Subprocess|Bus error)", Outcome.CRASH, "killed by a signal"),
 )
 
 
-def meaning_of_word(status: str) -> tuple[Outcome, str]:
+def outcome_of_word(status: str) -> tuple[Outcome, str]:
     """A plain failure has no message, so that the test's own output may supply one."""
     meanings = ((outcome, message) for pattern, outcome, message in _MEANINGS if re.search(pattern, status))
     return next(meanings, (Outcome.FAIL, ""))
@@ -40,8 +36,8 @@ class CtestReader(OutputReader):
 
     def __init__(self) -> None:
         self._testing = False
-        self._own_labels = 0  # On every line, as under `srun --label`.
-        self._names: dict[str, str] = {}  # By number.
+        self._own_labels = 0  # How many labels every line has, as under `srun --label`.
+        self._names: dict[str, str] = {}  # The name for each test number.
         self._running: set[str] = set()
 
     def read_line(self, line: str, reading: Reading) -> None:
@@ -57,7 +53,7 @@ class CtestReader(OutputReader):
             name = self._names.get(result[1], result[2])
             self._running.discard(result[1])
             reading.begin_tests()
-            reading.end_test(name, *meaning_of_word(result[3].strip(" *")))
+            reading.end_test(name, *outcome_of_word(result[3].strip(" *")))
             reading.revisit_test(name)  # With --output-on-failure, its output comes now.
         elif "No tests were found!!!" in line:
             reading.no_tests("ctest found no tests; check the folder and the filter")
@@ -90,5 +86,5 @@ def _labels(line: str) -> int:
 
 
 def _runs_tests(invocation: Invocation) -> bool:
-    """And passes no last arguments on to something else."""
+    """Whether the line ends in ctest, and ctest would take further arguments itself."""
     return invocation.last_program == "ctest" and not {"--", "--build-and-test"} & set(invocation.last_command)

@@ -1,4 +1,4 @@
-"""Result files and saved logs: which reader takes one, and what it says."""
+"""Reads result files and saved logs with whichever reader knows their format."""
 
 import copy
 import io
@@ -9,18 +9,18 @@ from pathlib import Path
 from regress.errors import InputError
 from regress.model import Result
 from regress.outputs.base import OutputReader, Reading
+from regress.outputs.capture import READ_BYTES, Capture, ChildExit
 from regress.outputs.conclusion import conclude
 from regress.outputs.formats import is_json, is_xml
-from regress.outputs.reading import Ledger
+from regress.outputs.reading import ParseState
 from regress.outputs.scanner import Scanner
-from regress.processes import READ_BYTES, Capture, Ending
 
 FILE_BYTES = 256 * 1024 * 1024  # A result file is parsed in memory. A million tests take less than this.
 OTHER_FORMAT_BYTES = 16 * 1024 * 1024  # A larger file that is neither XML nor JSON is taken for a log.
 KNOWN_FILES = "JUnit XML, googletest's JSON or lit's JSON"
 
 
-def read_result_file(path: Path, readers: Sequence[OutputReader]) -> Ledger | None:
+def read_result_file(path: Path, readers: Sequence[OutputReader]) -> ParseState | None:
     """What the file says, or None if no reader knows its format. Raises `InputError` for a damaged one."""
     try:
         if path.stat().st_size > FILE_BYTES:
@@ -29,11 +29,11 @@ def read_result_file(path: Path, readers: Sequence[OutputReader]) -> Ledger | No
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     for reader in readers:
-        ledger = Scanner(readers).ledger
+        state = Scanner(readers).state
         try:
-            if copy.deepcopy(reader).read_file(data, Reading(ledger, reader.name)):
-                ledger.recognised[reader.name] = None
-                return ledger
+            if copy.deepcopy(reader).read_file(data, Reading(state, reader.name)):
+                state.recognised[reader.name] = None
+                return state
         except ValueError as error:
             raise InputError(f"{path}: {error}") from error
     return None
@@ -48,9 +48,9 @@ def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]
                 raise InputError(f"{path}: the file is empty; the program may have died before it wrote it")
             is_structured = is_xml(opening) or is_json(opening)
             is_small = path.stat().st_size <= min(OTHER_FORMAT_BYTES, FILE_BYTES)
-            ledger = read_result_file(path, readers) if is_structured or is_small else None
-            if ledger is not None:
-                return conclude(ledger, Ending(0))
+            state = read_result_file(path, readers) if is_structured or is_small else None
+            if state is not None:
+                return conclude(state, ChildExit(0))
             if is_structured:
                 raise InputError(f"{path}: not a result file of a known kind ({KNOWN_FILES})")
             scanner, capture = Scanner(readers), Capture()
@@ -61,6 +61,6 @@ def read_saved_file(path: Path, readers: Sequence[OutputReader]) -> list[Result]
                     capture.add(text.encode())
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if not (ledger := scanner.finish()).recognised:
+    if not (state := scanner.finish()).recognised:
         raise InputError(f"{path}: no reader finds a result in it; give {KNOWN_FILES}, or a test program's log")
-    return conclude(ledger, Ending(0, output=capture.text()))
+    return conclude(state, ChildExit(0, output=capture.text()))

@@ -8,7 +8,7 @@ import msgspec
 
 Shape = TypeVar("Shape")
 
-# Half a character, as Python writes an undecodable byte, cannot be stored. The group holds what is to be kept.
+# Python writes an undecodable byte as a lone surrogate, which SQLite cannot store. Group 1 matches valid escapes.
 _LONE_SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 
 

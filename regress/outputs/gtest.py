@@ -10,8 +10,8 @@ from regress.model import Outcome
 from regress.outputs.base import Invocation, OutputReader, Reading
 from regress.outputs.formats import json_as
 
-FAILURE_LINES = 12  # Of an assertion's text, kept in the message.
-MINGLED = "several googletest programs printed at once; run them one at a time, or let only one of them print"
+FAILURE_LINES = 12  # How many lines of a failure go into its message.
+INTERLEAVED = "several googletest programs printed at once; run them one at a time, or let only one of them print"
 
 _EVENT = re.compile(r"\[( RUN      |       OK |  FAILED  |  SKIPPED | DISABLED )\] ([^\s,]+)")
 _TIMED = re.compile(r"\(\d+ ms\)\s*$")
@@ -28,7 +28,7 @@ _OUTCOMES = {"OK": Outcome.PASS, "FAILED": Outcome.FAIL, "SKIPPED": Outcome.SKIP
 
 
 def failure_message(text: str) -> str:
-    """For a place and then an assertion. The first line has no line number, which moves between commits."""
+    """`text` is a place and then an assertion. The first line omits the line number, which moves between commits."""
     place, _, assertion = text.strip().partition("\n")
     file = PurePath(place.rpartition(":")[0]).name
     first, _, rest = assertion.strip().partition("\n")
@@ -55,12 +55,12 @@ class GtestReader(OutputReader):
 
     def __init__(self) -> None:
         self._unfinished = False
-        self._unsummed = 0  # Runs that began, less those that reached their summary.
+        self._runs_without_summary = 0
         self._abandoned = False
         self._test = ""
         self._begun = 0
         self._only_failures_named = False
-        self._failure = ""  # The first since the last event.
+        self._failure = ""  # The first failure since a test began or ended.
         self._skip_reason = ""
         self._block: list[str] = []  # The lines so far of a failure, or of a reason to skip.
         self._block_kind = ""
@@ -77,7 +77,7 @@ class GtestReader(OutputReader):
             self._abandon_test(reading)
             reading.begin_tests()
             self._unfinished, self._begun = True, 0
-            self._unsummed += 1
+            self._runs_without_summary += 1
         elif ran := _RAN.search(line):
             self._read_summary(int(ran[1]), reading)
         elif self._only_failures_named and (passed := _PASSED.search(line)):
@@ -90,9 +90,9 @@ class GtestReader(OutputReader):
 
     def finish(self, reading: Reading) -> None:
         self._end_block(reading)
-        if self._abandoned and not self._unsummed and not self._test:  # So none of them died after all.
+        if self._abandoned and not self._runs_without_summary and not self._test:  # No program died after all.
             reading.fold_tests()
-            reading.report(Outcome.ERROR, MINGLED)
+            reading.report(Outcome.ERROR, INTERLEAVED)
         elif self._test and self._failure:
             reading.explain(self._take_failure())
         elif self._unfinished and not self._test:
@@ -116,7 +116,7 @@ class GtestReader(OutputReader):
         reading.no_tests("the googletest file holds no tests")
         for suite in document.testsuites:
             for test in suite.testsuite:
-                test.tell(suite.name, reading)
+                test.report(suite.name, reading)
         return True
 
     def _continues_block(self, line: str) -> bool:
@@ -144,7 +144,8 @@ class GtestReader(OutputReader):
             messages = {"OK": "", "FAILED": self._take_failure(), "SKIPPED": self._skip_reason}
             reading.end_test(name, _OUTCOMES[event], messages[event])
             self._skip_reason = ""
-            self._begun += event == "OK" and not self._test
+            if event == "OK" and not self._test:
+                self._begun += 1
             self._test = ""
 
     def _read_summary(self, ran: int, reading: Reading) -> None:
@@ -156,7 +157,7 @@ class GtestReader(OutputReader):
             reading.fold_tests()
         reading.end_tests()
         self._unfinished, self._begun = False, 0
-        self._unsummed -= 1
+        self._runs_without_summary -= 1
 
     def _abandon_test(self, reading: Reading) -> None:
         """In the output of a loop, the next run starts where the last one died."""
@@ -183,12 +184,12 @@ class _Skip(msgspec.Struct):
 
 class _Test(msgspec.Struct):
     name: str
-    status: str  # A mere list of tests has none.
+    status: str  # Required, so that the output of --gtest_list_tests is refused.
     result: str = ""
     failures: list[_Failure] = []
     skipped: list[_Skip] = []
 
-    def tell(self, suite: str, reading: Reading) -> None:
+    def report(self, suite: str, reading: Reading) -> None:
         name = f"{suite}.{self.name}"
         message = failure_message(self.failures[0].failure) if self.failures else ""
         if not self.name:

@@ -24,7 +24,7 @@ class Invocation(Record):
         return replace(self, env=self.env | variables)
 
     def with_arguments(self, *words: str) -> "Invocation":
-        """Adds to `last_command`."""
+        """Appends arguments to the last command of the line."""
         if isinstance(self.line, str):
             return replace(self, line=f"{self.line.rstrip()} {shlex.join(words)}")
         return replace(self, line=(*self.line, *words))
@@ -42,7 +42,7 @@ class Invocation(Record):
 
 
 def simple_commands(line: str) -> list[list[str]]:
-    """The words of each command in one line of shell, less the assignments before them."""
+    """The words of each command in one line of shell, without the assignments before them."""
     lexer = shlex.shlex(line, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     commands: list[list[str]] = [[]]

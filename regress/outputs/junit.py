@@ -29,14 +29,14 @@ class JunitReader(OutputReader):
         from defusedxml.ElementTree import ParseError
 
         try:
-            return _Walk(reading).read(data)
+            return _JunitParser(reading).read(data)
         except DefusedXmlException as error:
             raise ValueError("the XML declares entities, which no result file needs; it is not read") from error
         except (ParseError, LookupError) as error:
             raise ValueError(f"the XML is cut short or damaged ({error}); write the file again") from error
 
 
-class _Walk:
+class _JunitParser:
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._suites: list[str] = []
@@ -69,7 +69,7 @@ class _Walk:
 
     def _read_case(self, case: "Element") -> None:
         reading, name = self._reading, self._name_of(case)
-        outcome, message = self._meaning_of(case)
+        outcome, message = self._outcome_of(case)
         if case.get("name") == "" and outcome is Outcome.FAIL:
             self._report_assertions(case)
             reading.report(outcome, f"set-up or tear-down failed: {message}")
@@ -103,7 +103,7 @@ class _Walk:
             reading.revisit_test(None)
 
     def _name_of(self, case: "Element") -> str:
-        """As the framework itself prints it, so that a log and a file agree."""
+        """The test's name as its framework prints it, so that a log and a file agree."""
         suite, name, group = self._suites[-1], case.get("name", ""), case.get("classname", "")
         if not name:
             self._unnamed += 1
@@ -118,7 +118,7 @@ class _Walk:
         group = group or ("" if suite == "pytest" else suite)
         return name if group in ("", name) else f"{group}.{name}"
 
-    def _meaning_of(self, case: "Element") -> tuple[Outcome, str]:
+    def _outcome_of(self, case: "Element") -> tuple[Outcome, str]:
         status = case.get("status", "").lower()
         is_from_ctest = bool(status and case.get("name")) and case.get("classname") == case.get("name")
         if (error := case.find("error")) is not None:
@@ -126,8 +126,8 @@ class _Walk:
             return (Outcome.CRASH, WORKER_CRASH_MESSAGE) if crashed else (Outcome.ERROR, _message(error))
         if (failure := case.find("failure")) is not None:
             if is_from_ctest:
-                return ctest.meaning_of_word(failure.get("message", ""))
-            return self._meaning_of_failure(case, failure)
+                return ctest.outcome_of_word(failure.get("message", ""))
+            return self._outcome_of_failure(case, failure)
         if (skipped := case.find("skipped")) is not None:
             message = _message(skipped)
             if is_from_ctest and status == "notrun" and not message.startswith(("SKIP_", "Disabled")):
@@ -141,14 +141,14 @@ class _Walk:
             return Outcome.FAIL if status.startswith("fail") else Outcome.ERROR, f"its status is {status}"
         return Outcome.PASS, ""
 
-    def _meaning_of_failure(self, case: "Element", failure: "Element") -> tuple[Outcome, str]:
+    def _outcome_of_failure(self, case: "Element", failure: "Element") -> tuple[Outcome, str]:
         text = _text(failure)
         if WORKER_CRASH.search(text):
             return Outcome.CRASH, WORKER_CRASH_MESSAGE
         if self._is_from_lit and "Exit Code: " in text:
-            return lit.meaning_of_code("TIMEOUT" if "Reached timeout" in text else "FAIL", text)
+            return lit.outcome_of_code("TIMEOUT" if "Reached timeout" in text else "FAIL", text)
         if self._is_from_lit and text.startswith(("Test has no", "Exception during script")):
-            return lit.meaning_of_code("UNRESOLVED", text)
+            return lit.outcome_of_code("UNRESOLVED", text)
         if case.get("result") == "completed":
             return Outcome.FAIL, gtest.failure_message(text)
         explanation = re.search(r"^E {3,}(\S.*)", failure.get("message", ""), re.MULTILINE)

@@ -25,13 +25,8 @@ class CkReader(OutputReader):
 
     name = "ck"
     markers = (
-        "Incorrect results",
-        "max err: ",
-        "valid:",
-        "fication result is",
-        "Perf:",
-        "not support this problem",
-        "ound 0 instances",
+        *("Incorrect results", "max err: ", "valid:", "fication result is", "Perf:"),
+        *("not support this problem", "ound 0 instances"),
     )
 
     _WRONG = re.compile(
@@ -126,7 +121,7 @@ class TensileReader(OutputReader):
     def read_line(self, line: str, reading: Reading) -> None:
         if found := self._INCORRECT.search(line):
             wrong = found[1].strip("0")
-            reading.report(*(Outcome.FAIL, f"{self._MESSAGE}\n{found[0]}") if wrong else (Outcome.PASS, ""))
+            reading.report(Outcome.FAIL if wrong else Outcome.PASS, f"{self._MESSAGE}\n{found[0]}" if wrong else "")
         elif "problem-progress," in line:
             self._columns = line.split(",")
         elif self._columns:

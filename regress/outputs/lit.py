@@ -9,10 +9,10 @@ import msgspec
 
 from regress.model import Outcome
 from regress.outputs.base import Invocation, OutputReader, Reading
-from regress.outputs.endings import meaning_of_status
+from regress.outputs.exit_status import outcome_of_status
 from regress.outputs.formats import json_as
 
-OUTPUT_LINES = 400  # Of a failed test, searched for its exit code and its first error.
+OUTPUT_LINES = 400  # How many lines of a failed test are searched for its exit code and its first error.
 
 _FIXED_MEANINGS = {
     "PASS": (Outcome.PASS, ""),
@@ -27,7 +27,7 @@ _FIXED_MEANINGS = {
     "UNRESOLVED": (Outcome.ERROR, "lit could not run the test"),
 }
 _FAILURE_CODES = {"Failed": "FAIL", "Timed Out": "TIMEOUT"}  # By their labels in the totals.
-_UNREMARKABLE = {"PASS", "XFAIL", "UNSUPPORTED"}
+_EXPECTED_CODES = {"PASS", "XFAIL", "UNSUPPORTED"}
 _RESULT = re.compile(r"\b([A-Z]+): (\S.* :: .+) \(\d+ of (\d{1,9})(?:, (\d{1,9}) of \d+ attempts)?\)\s*$")
 _HEADER = re.compile(r"-- Testing: \d+ ")
 _PROGRESS_BAR = re.compile(r"Testing: +(0\.\.|$)")
@@ -37,13 +37,13 @@ _TOTAL = re.compile(r"  (Passed|Unsupported|Expectedly Failed|Failed|Timed Out|S
 _WHY_UNSUPPORTED = re.compile(r"Test (requires|does not support) .*")
 
 
-def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
+def outcome_of_code(code: str, output: str) -> tuple[Outcome, str]:
     if code == "UNSUPPORTED" and (reason := _WHY_UNSUPPORTED.search(output)):
         return Outcome.SKIP, reason[0]
     if code in _FIXED_MEANINGS:
         return _FIXED_MEANINGS[code]
     status = re.search(r"Exit Code: (-?\d{1,3})\b", output)
-    outcome, message = meaning_of_status(int(status[1])) if status else (Outcome.FAIL, "")
+    outcome, message = outcome_of_status(int(status[1])) if status else (Outcome.FAIL, "")
     if outcome is Outcome.PASS:
         return _FIXED_MEANINGS["XPASS"]
     if outcome is Outcome.FAIL and (error := _FIRST_ERROR.search(output)):
@@ -51,10 +51,15 @@ def meaning_of_code(code: str, output: str) -> tuple[Outcome, str]:
     return outcome, message
 
 
-def _tell(name: str, code: str, output: str, attempts: int, reading: Reading) -> None:
-    if code == "FLAKYPASS":
-        reading.count(attempts - 1, attempts)
-    reading.end_test(name, *meaning_of_code(code, output))
+class _TestResult(msgspec.Struct):
+    name: str
+    code: str
+    attempts: int = 2  # For a pass on a retry, where lit does not say how many it took.
+
+    def report(self, output: str, reading: Reading) -> None:
+        if self.code == "FLAKYPASS":
+            reading.count(self.attempts - 1, self.attempts)
+        reading.end_test(self.name, *outcome_of_code(self.code, output))
 
 
 class LitReader(OutputReader):
@@ -66,7 +71,7 @@ class LitReader(OutputReader):
         self._testing = False
         self._names_passes = False
         self._timed = False  # Under -q it prints no time, and names no pass.
-        self._test: tuple[str, str, int] | None = None  # Its output follows its result.
+        self._test: _TestResult | None = None  # lit prints a test's result first, and then its output.
         self._output: list[str] = []
         self._codes: Counter[str] = Counter()
         self._planned = 0
@@ -83,7 +88,7 @@ class LitReader(OutputReader):
             self._end_test(reading)
             reading.begin_tests()
             reading.begin_test(result[2])
-            self._testing, self._test = True, (result[2], result[1], int(result[4] or 2))
+            self._testing, self._test = True, _TestResult(result[2], result[1], int(result[4] or 2))
             self._codes[result[1]] += 1
             self._planned = int(result[3])
         elif "Total Discovered Tests" in line:
@@ -135,13 +140,12 @@ class LitReader(OutputReader):
             for name, value in test.metrics.items():
                 if isinstance(value, int | float) and abs(value) <= sys.float_info.max:
                     reading.metric(name, float(value))
-            _tell(test.name, test.code, test.output or "", 2, reading)
+            test.report(test.output or "", reading)
         return True
 
     def _end_test(self, reading: Reading) -> None:
         if self._test:
-            name, code, attempts = self._test
-            _tell(name, code, "\n".join(self._output), attempts, reading)
+            self._test.report("\n".join(self._output), reading)
         self._test, self._output = None, []
 
     def _end_testing(self, reading: Reading) -> None:
@@ -150,7 +154,7 @@ class LitReader(OutputReader):
         self._testing = False
 
     def _end_totals(self, reading: Reading) -> None:
-        names_all = self._codes.total() == self._planned or bool(_UNREMARKABLE & self._codes.keys())
+        names_all = self._codes.total() == self._planned or bool(_EXPECTED_CODES & self._codes.keys())
         if not (self._names_passes and self._timed and names_all):
             reading.fold_tests()
         self._in_totals = self._names_passes = False
@@ -166,9 +170,7 @@ class LitReader(OutputReader):
                 reading.report(Outcome.FAIL, "lit counted failures that it did not name")
 
 
-class _Test(msgspec.Struct):
-    name: str
-    code: str
+class _Test(_TestResult):
     output: str | None = None
     metrics: dict[str, object] = {}
 

@@ -12,7 +12,7 @@ from regress.patterns import UserPattern
 if TYPE_CHECKING:
     from regex import Match
 
-_SHOWN_CHARACTERS = 200  # Of the line around a match.
+_SHOWN_CHARACTERS = 200  # How much of a matching line goes into the message.
 
 
 class PatternReader(OutputReader):
@@ -57,7 +57,7 @@ class CountReader(OutputReader):
 
 
 def check_patterns(command: Command) -> None:
-    """One that needs a second line would never match, and would leave every attempt green."""
+    """Refuses a pattern that spans lines. It would never match, so every attempt would pass."""
     metrics = (metric.pattern for metric in command.metrics.values())
     for pattern in (*command.fail_on, *command.pass_on, *command.skip_on, *metrics, command.count or ""):
         tokens = re.findall(r"\[(?:\\.|[^\]])+\]|\\.|\n", pattern)
@@ -66,7 +66,6 @@ def check_patterns(command: Command) -> None:
 
 
 def _compile(pattern: str) -> UserPattern:
-    """As a marker it searches many lines at once."""
     return UserPattern(pattern, re.MULTILINE)
 
 

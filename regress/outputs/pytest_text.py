@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 
 from regress.model import Outcome
-from regress.outputs.account import MESSAGE_CHARACTERS
 from regress.outputs.base import Invocation, OutputReader, Reading
+from regress.outputs.record import MESSAGE_CHARACTERS
 
 WORKER_CRASH = re.compile(r"worker '\w+' crashed while running '(.+)'")
 WORKER_CRASH_MESSAGE = "the test killed its pytest worker"
@@ -36,18 +36,8 @@ _TITLE = re.compile(r"(?:^|\s)_+ (?:ERROR at \w+ of )?([^_\s].*?) _+$")
 _EXPLANATION = re.compile(r"(?:^|[:Z\]] )E {3,}(\S.*)")
 _LISTED = re.compile(rf"\b(?P<word>FAILED|ERROR) .*?(?P<id>{_NAME}(?:\[.*?\])?)(?: - (?P<why>.*))?$")
 _TOTALS = re.compile(r"(?:^|[=:Z\]] )((?:\d+ [a-z ]+, )*\d+ [a-z ]+|no tests ran) in \d+\.\d\ds")
-_KINDS = {
-    "passed",
-    "failed",
-    "skipped",
-    "xfailed",
-    "xpassed",
-    "error",
-    "errors",
-    "deselected",
-    "no tests ran",
-}
-_REFUSAL = re.compile(
+_KINDS = {"passed", "failed", "skipped", "xfailed", "xpassed", "error", "errors", "deselected", "no tests ran"}
+_STARTUP_ERROR = re.compile(
     r"(ERROR: (file or directory not found|not found: .*::|usage: .*\[file_or_dir\])"
     r"|INTERNALERROR>|ImportError while loading conftest).*"
 )
@@ -62,20 +52,20 @@ class PytestReader(OutputReader):
     per_test = True
 
     def __init__(self) -> None:
-        self._session: _Session | None = None
+        self._session: _PytestSession | None = None
 
     def read_line(self, line: str, reading: Reading) -> bool:
-        if refusal := _REFUSAL.search(line):
+        if refusal := _STARTUP_ERROR.search(line):
             reading.report(Outcome.ERROR, f"pytest could not run: {refusal[0]}")
         elif counts := _counts(line):
-            (self._session or _Session(reading)).end(counts, reading)
+            (self._session or _PytestSession(reading)).end(counts, reading)
             self._session = None
         elif "= test session starts =" in line:
             if self._session:
                 self._session.abandon(reading)
-            self._session = _Session(reading, has_header=True)
+            self._session = _PytestSession(reading, has_header=True)
         elif self._session or _opens_quiet_session(line):
-            self._session = self._session or _Session(reading)
+            self._session = self._session or _PytestSession(reading)
             self._session.read_line(line, reading)
         return self._session is not None
 
@@ -90,37 +80,37 @@ class PytestReader(OutputReader):
         return _with_options(invocation, "-o verbosity_test_cases=2")
 
     def narrow(self, invocation: Invocation, tests: Sequence[str]) -> Invocation:
-        """-k matches parts of names, so it may keep more tests. One on the command line overrides it."""
+        """-k matches parts of names, so it may keep more tests. A -k on the command line overrides this one."""
         if "-k" in invocation.env.get("PYTEST_ADDOPTS", ""):
             return invocation
         words = dict.fromkeys(map(_keyword, tests))
         return _with_options(invocation, f"-k {shlex.quote(' or '.join(words))}")
 
 
-class _Session:
+class _PytestSession:
     def __init__(self, reading: Reading, has_header: bool = False) -> None:
         reading.begin_tests()
         self._has_header = has_header
         self._parallel = False
-        self._section = ""  # Of the report that follows the tests.
+        self._section = ""  # The current section of the report that follows the tests.
         self._running = ""
-        self._word = ""  # Under -s a test can print such a word itself, so the last one counts.
-        self._reason = ""  # For a skip.
+        self._verdict = ""  # Under -s a test can print a word such as PASSED itself, so the last one counts.
+        self._reason = ""  # Why the running test was skipped.
         self._reason_goes_on = False
-        self._words: dict[str, str] = {}  # Of the tests that have ended.
+        self._verdicts: dict[str, str] = {}  # For each test that has ended.
         self._titles: dict[str, list[str]] = {}  # The tests that went wrong, by their reports' titles.
-        self._subject = ""
+        self._reported_test = ""
         self._first_failure = ""
         self._first_explanation = ""
         self._worker_crashed = False
 
     def read_line(self, line: str, reading: Reading) -> None:
         if section := _SECTION.search(line):
-            self._settle(reading)
-            if section[1] == "FAILURES":  # They follow the errors, and matter more.
+            self._end_running_test(reading)
+            if section[1] == "FAILURES":  # Failures come after errors, and matter more.
                 self._first_explanation = ""
             self._section = section[1]
-            self._turn_to("", reading)
+            self._revisit("", reading)
         elif self._section:
             self._read_report(line.rstrip(), reading)
         elif "bringing up nodes" in line or re.search(r"\d+ workers? \[\d+ items?\]", line):
@@ -131,17 +121,17 @@ class _Session:
         elif ".py::" in line and (ended := _FROM_WORKER.search(line) or _WHOLE.search(line)):
             self._begin(ended["id"], ended["word"], reading)
             self._reason = ended.groupdict().get("reason") or ""
-            self._settle(reading)
+            self._end_running_test(reading)
         elif ".py::" in line and not self._parallel and (begun := _BEGUN.search(line)):
             ended = _ENDED.search(line, begun.end()) or _OPEN_REASON.search(line)
             self._begin(begun["id"], ended["word"] if ended else "", reading)
             if ended:
                 self._reason, self._reason_goes_on = ended["reason"] or "", ended.re is _OPEN_REASON
         elif self._running and (ended := _ENDED.search(line)):
-            self._word, self._reason = ended["word"], ended["reason"] or ""
+            self._verdict, self._reason = ended["word"], ended["reason"] or ""
 
     def end(self, counts: dict[str, int], reading: Reading) -> None:
-        self._settle(reading)
+        self._end_running_test(reading)
         reading.end_tests()
         errors = counts.get("error", 0) + counts.get("errors", 0)
         if counts.get("passed") or counts.get("xpassed"):
@@ -150,7 +140,7 @@ class _Session:
             reading.unsupported("every test was skipped, or expected to fail")
         elif not counts.get("failed") and not errors:
             reading.no_tests("pytest ran no tests; check the paths and the filter")
-        if not self._words:
+        if not self._verdicts:
             reading.evidence("tests", counts)
         if self._titles:
             return
@@ -161,48 +151,48 @@ class _Session:
             reading.report(Outcome.ERROR, f"pytest could not collect or set up its tests: {why}")
 
     def abandon(self, reading: Reading) -> None:
-        if self._running and not self._word:
+        if self._running and not self._verdict:
             reading.end_test(self._running, Outcome.CRASH, "the program ended in the middle of a test")
             self._running = ""
         self.cut_short(reading)
 
     def cut_short(self, reading: Reading) -> None:
-        if self._word:
-            self._settle(reading)
+        if self._verdict:
+            self._end_running_test(reading)
         if not self._running:
             reading.end_tests()
             if self._has_header:
                 reading.cut_short("pytest's output ends before its summary")
 
     def _begin(self, test: str, word: str, reading: Reading) -> None:
-        if test != self._running or self._word:
-            self._settle(reading)
-        if word == "ERROR" and test in self._words:  # In the tear-down of a test that has just ended.
+        if test != self._running or self._verdict:
+            self._end_running_test(reading)
+        if word == "ERROR" and test in self._verdicts:  # In the tear-down of a test that has just ended.
             self._amend(test, word, reading)
             return
         if test != self._running:
             reading.begin_test(test)
-        self._running, self._word = test, word
+        self._running, self._verdict = test, word
 
-    def _settle(self, reading: Reading) -> None:
+    def _end_running_test(self, reading: Reading) -> None:
         if test := self._running:
-            outcome, message = _MEANINGS.get(self._word, (Outcome.ERROR, "pytest gave no result for the test"))
-            if self._word == "SKIPPED" and self._reason:
+            outcome, message = _MEANINGS.get(self._verdict, (Outcome.ERROR, "pytest gave no result for the test"))
+            if self._verdict == "SKIPPED" and self._reason:
                 message = self._reason
             reading.end_test(test, outcome, message)
-            self._record(test, self._word)
-        self._running = self._word = self._reason = ""
+            self._record(test, self._verdict)
+        self._running = self._verdict = self._reason = ""
         self._reason_goes_on = False
 
     def _amend(self, test: str, word: str, reading: Reading) -> None:
-        if self._words[test] not in ("FAILED", "ERROR"):
+        if self._verdicts[test] not in ("FAILED", "ERROR"):
             self._record(test, word)
             reading.revisit_test(test)
             reading.report(*_MEANINGS[word])
             reading.revisit_test(None)
 
     def _record(self, test: str, word: str) -> None:
-        self._words[test] = word
+        self._verdicts[test] = word
         if word in ("FAILED", "ERROR", "RERUN"):
             name, bracket, params = test.partition(".py::")[2].partition("[")
             self._titles.setdefault(name.replace("::", ".") + bracket + params, []).append(test)
@@ -210,29 +200,29 @@ class _Session:
     def _read_report(self, line: str, reading: Reading) -> None:
         if title := _TITLE.search(line):
             tests = self._titles.get(title[1], [""])
-            self._turn_to(tests.pop(0) if len(tests) > 1 else tests[0], reading)
+            self._revisit(tests.pop(0) if len(tests) > 1 else tests[0], reading)
         elif crash := WORKER_CRASH.search(line):
             self._worker_crashed, self._first_explanation = True, WORKER_CRASH_MESSAGE
-            if crash[1] in self._words:
-                self._turn_to(crash[1], reading)
+            if crash[1] in self._verdicts:
+                self._revisit(crash[1], reading)
                 reading.report(Outcome.CRASH, WORKER_CRASH_MESSAGE)
         elif explanation := _EXPLANATION.search(line):
             self._explain(explanation[1], reading)
         elif listed := _LISTED.search(line):
             self._first_failure = self._first_failure or listed["id"]
-            if listed["id"] in self._words:
+            if listed["id"] in self._verdicts:
                 self._amend(listed["id"], listed["word"], reading)
-            self._turn_to(listed["id"], reading)
+            self._revisit(listed["id"], reading)
             self._explain(listed["why"] or "", reading)
-            self._turn_to("", reading)
+            self._revisit("", reading)
 
-    def _turn_to(self, test: str, reading: Reading) -> None:
-        self._subject = test
+    def _revisit(self, test: str, reading: Reading) -> None:
+        self._reported_test = test
         reading.revisit_test(test)
 
     def _explain(self, text: str, reading: Reading) -> None:
         self._first_explanation = self._first_explanation or text
-        word = self._words.get(self._subject, "")
+        word = self._verdicts.get(self._reported_test, "")
         if word == "ERROR" or (word == "FAILED" and self._section != "ERRORS"):
             reading.report(_MEANINGS[word][0], text)
 
@@ -251,7 +241,7 @@ def _counts(line: str) -> dict[str, int]:
 
 
 def _keyword(test: str) -> str:
-    """The test's name, less its params where -k cannot spell them."""
+    """The test's name for -k, without its parameters if -k cannot express them."""
     path, bracket, params = test.partition("[")
     name = path.rpartition("::")[2]
     return name + bracket + params if re.fullmatch(r"[\w:+\-.\[\]/]*", params) else name

@@ -10,7 +10,7 @@ from regress.model import Outcome
 from regress.outputs.base import OutputReader, Reading
 from regress.outputs.prefixes import LINE_START
 
-REPORT_LINES = 40  # Kept in the message.
+REPORT_LINES = 40  # How many lines of a report go into its message.
 
 _HEADER = re.compile(r"(?:^|\s)(RACE|HAZARD) (\w+=.*)")
 _OWN_FAILURE = re.compile(rf"{LINE_START}(rocjitsu: .*)")
@@ -58,7 +58,7 @@ def _name_of(kind: str, header: str) -> str:
 
 
 def asks_for_race_detector(launcher: Sequence[str], cwd: str) -> bool:
-    """Whether the launcher's configuration turns it on. Raises `InputError` if no report would be seen."""
+    """Whether the launcher's configuration turns the detector on. Raises `InputError` if its reports are hidden."""
     if "--config" not in launcher[:-1] or not any(Path(w).name in ("rocjitsu", "mirage") for w in launcher):
         return False
     path = Path(cwd, launcher[launcher.index("--config") + 1])

@@ -1,4 +1,4 @@
-"""Hands the marked lines of a stream to the readers, in bounded memory."""
+"""Passes each reader the lines of a stream that contain its markers, in bounded memory."""
 
 import codecs
 import copy
@@ -7,24 +7,27 @@ import re
 import string
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
 from typing import TypeVar, cast
 
-from regress.outputs.account import Account
 from regress.outputs.base import Marker, OutputReader
 from regress.outputs.prefixes import LINE_START
-from regress.outputs.reading import Ledger, Reading
+from regress.outputs.reading import ParseState, Reading
+from regress.outputs.record import TestRecord
 from regress.patterns import UserPattern
 
 LINE_CHARACTERS = 8 * 1024  # A longer line is read in pieces of this size, each around a marker.
-_LEAD_CHARACTERS = 1024  # Of such a piece, before its marker.
+_LEAD_CHARACTERS = 1024  # How much of such a piece comes before its marker.
 
 _LETTERS = string.ascii_letters + "[]=:,*%"
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# By ctest, or by a shell under `set -x`. It may hold the very words of a failure, as in a grep for them.
+# A command that ctest or `set -x` echoes. It may contain the words of a failure, as a grep for them does.
 _QUOTED_COMMAND = re.compile(rf"{LINE_START}(?:Test command: |\++ [ef]?grep )")
 
 Reader = TypeVar("Reader", bound=OutputReader)
-CopyKey = tuple[int, Account | None]  # A reader's index and, for one that is `per_test`, the test.
+Span = tuple[int, int]  # The start and the end of a line.
+CopyKey = tuple[int, TestRecord | None]  # A reader's index and, for one that is `per_test`, the test.
 
 
 class Scanner:
@@ -32,15 +35,15 @@ class Scanner:
         self,
         readers: Sequence[OutputReader],
         metric_owners: dict[str, str] | None = None,
-        ledger: Ledger | None = None,
+        state: ParseState | None = None,
     ) -> None:
-        self.ledger = ledger or Ledger(self._scan_apart, metric_owners or {})
+        self.state = state or ParseState(self._scan_stored_output, metric_owners or {})
         self._readers = readers
         self._copies: dict[CopyKey, tuple[OutputReader, Reading]] = {}
         self._following: set[CopyKey] = set()  # The copies that asked for the next line.
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         self._pending = ""
-        self._searched = 0  # How much of the pending text is only there as the lead of a long line.
+        self._searched = 0  # The pending text up to here was searched already, and is kept as context in a long line.
 
     def feed(self, chunk: bytes) -> None:
         self.feed_text(self._decoder.decode(chunk))
@@ -49,7 +52,7 @@ class Scanner:
         text = self._pending + new
         if "\x1b" in text:
             text = _COLOUR.sub("", text)
-        if "\r" in text:  # A progress bar's lines end in it. A last one may be half of a CRLF, and waits.
+        if "\r" in text:  # A progress bar ends its lines with CR. A final CR is kept, as it may be half of a CRLF.
             text = text.replace("\r\n", "\n")
             text = text[:-1].replace("\r", "\n") + text[-1]
         end = text.rfind("\n") + 1
@@ -63,24 +66,24 @@ class Scanner:
         else:
             self._pending = text
 
-    def finish(self, exit_status: int | None = None) -> Ledger:
+    def finish(self, exit_status: int | None = None) -> ParseState:
         if self._pending:
             self.feed_text("\n")
-        self._leave({test for _, test in self._copies if test})
-        self.ledger.line, self.ledger.exit_status = "", exit_status
+        self._finish_copies_for({test for _, test in self._copies if test})
+        self.state.line, self.state.exit_status = "", exit_status
         for _, (reader, reading) in sorted(self._copies.items()):
             reader.finish(reading)
-        return self.ledger
+        return self.state
 
-    def state_of(self, reader: Reader) -> Reader:
-        """That reader, as this output has left it."""
+    def copy_of(self, reader: Reader) -> Reader:
+        """The copy of the reader that has read this output."""
         copies = self._copies.get((self._readers.index(reader), None))
         return cast(Reader, copies[0]) if copies else reader
 
-    def _scan_apart(self, output: str) -> None:
-        scanner = Scanner(self._readers, ledger=self.ledger)
+    def _scan_stored_output(self, output: str) -> None:
+        scanner = Scanner(self._readers, state=self.state)
         scanner.feed_text(output)
-        scanner.finish(exit_status=0)  # The file has its own word on how the test ended.
+        scanner.finish(exit_status=0)  # The result file itself says how the test ended.
 
     def _read(self, text: str, end: int) -> None:
         """Reads the lines that have a marker between what is already searched and `end`."""
@@ -92,69 +95,74 @@ class Scanner:
             for marker in reader.markers
             if not isinstance(marker, str) or (absent.isdisjoint(marker) and marker in text)
         ]
-        marked = heapq.merge(*found)
         position = self._searched
-        upcoming = next(marked, None)
-        while upcoming or (self._following and position < end):
-            follows = self._following and position < end and not (upcoming and upcoming[0] <= position)
-            start, stop = _line_around(text, position) if follows or not upcoming else upcoming[:2]
-            indexes = set()
-            while upcoming and upcoming[:2] == (start, stop):
-                indexes.add(upcoming[2])
-                upcoming = next(marked, None)
-            self.ledger.keep_log(text[position : stop + 1])
-            self._dispatch(text[start:stop], indexes)
+        for (start, stop), marks in groupby(heapq.merge(*found), key=itemgetter(0)):
+            position = self._follow(text, position, min(start, end))
+            self.state.keep_log(text[position : stop + 1])
+            self._dispatch(text[start:stop], {index for _, index in marks})
             position = max(position, stop + 1)
-        self.ledger.keep_log(text[position:end])
+        self.state.keep_log(text[self._follow(text, position, end) : end])
+
+    def _follow(self, text: str, position: int, end: int) -> int:
+        """Reads unmarked lines for as long as a reader asks for the next line. Returns where it stopped."""
+        while self._following and position < end:
+            start, stop = _line_around(text, position)
+            self.state.keep_log(text[position : stop + 1])
+            self._dispatch(text[start:stop], set())
+            position = stop + 1
+        return position
 
     def _dispatch(self, line: str, marked: set[int]) -> None:
         if ("grep " in line or "Test command: " in line) and _QUOTED_COMMAND.search(line):
             return
-        ledger = self.ledger
-        ledger.line = line
+        state = self.state
+        state.line = line
         for index in sorted(marked.union(index for index, _ in self._following)):
             reader = self._readers[index]
-            key = index, ledger.outer_test(reader.name) if reader.per_test else None
+            key = index, state.outer_test(reader.name) if reader.per_test else None
             if index not in marked and key not in self._following:
                 continue
             if key not in self._copies:
-                self._copies[key] = copy.deepcopy(reader), Reading(ledger, reader.name)
+                self._copies[key] = copy.deepcopy(reader), Reading(state, reader.name)
             reader, reading = self._copies[key]
             self._following.discard(key)
             if reader.read_line(line, reading):
                 self._following.add(key)
-        self._leave({t for _, t in self._copies if t and t is not ledger.current and t.test not in ledger.running})
+        self._finish_copies_for(
+            {t for _, t in self._copies if t and t is not state.current and t.test not in state.running}
+        )
 
-    def _leave(self, tests: set[Account]) -> None:
-        """Finishes those tests' own copies, so that what one test left open is never charged to the next."""
+    def _finish_copies_for(self, tests: set[TestRecord]) -> None:
+        """Finishes those tests' own copies, so that nothing which one test left open affects the next."""
         if not tests:
             return
-        ledger, current, framework = self.ledger, self.ledger.current, self.ledger.framework
+        state, current, framework = self.state, self.state.current, self.state.framework
         for key in [key for key in self._copies if key[1] in tests]:
             reader, reading = self._copies.pop(key)
             self._following.discard(key)
-            test = cast(Account, key[1])
-            ledger.line, ledger.current, ledger.exit_status = "", test, int(test.went_wrong)
-            ledger.framework = ledger.found_by.get(test.test, framework)
+            test = cast(TestRecord, key[1])
+            state.line, state.current, state.exit_status = "", test, int(test.went_wrong)
+            state.framework = state.reader_of.get(test.test, framework)
             reader.finish(reading)
-        ledger.current, ledger.framework, ledger.exit_status = current, framework, None
+        state.current, state.framework, state.exit_status = current, framework, None
 
 
-def _marked_lines(text: str, marker: Marker, start: int, end: int, index: int) -> Iterator[tuple[int, int, int]]:
-    """A piece of a long line stops short of the marker's neighbours, so that each is read once."""
+def _marked_lines(text: str, marker: Marker, start: int, end: int, index: int) -> Iterator[tuple[Span, int]]:
+    """Yields each line with the marker. A piece of a long line stops before the next match, so each is read once."""
     pattern = _literal(marker) if isinstance(marker, str) else marker
     search = pattern.search_lines if isinstance(pattern, UserPattern) else pattern.search
     match = search(text, 0)
     previous_end = 0
     while match and match.start() < end:
         first, last = _line_around(text, match.start())
-        if text[last : last + 1] == "\n" and (text[first - 1] == "\n" if first else not start):
+        starts_a_line = text[first - 1] == "\n" if first else not start
+        if starts_a_line and text[last : last + 1] == "\n":
             following = search(text, last + 1)
         else:
             following = search(text, max(match.end(), match.start() + 1))
             first, last = max(first, previous_end), min(last, following.start() if following else last)
         if match.start() >= start:
-            yield first, last, index
+            yield (first, last), index
         previous_end = match.end()
         match = following
 
@@ -164,7 +172,7 @@ def _literal(marker: str) -> re.Pattern[str]:
     return re.compile(re.escape(marker))
 
 
-def _line_around(text: str, position: int) -> tuple[int, int]:
+def _line_around(text: str, position: int) -> Span:
     earliest = max(0, position - LINE_CHARACTERS)
     start = text.rfind("\n", earliest, position) + 1 or earliest
     stop = text.find("\n", position, position + LINE_CHARACTERS)

@@ -1,4 +1,4 @@
-"""What pytest loads at every start: options, a marker, and nothing of regress until one of them is used."""
+"""pytest loads this at every start, so it imports the rest of regress only when an option or the marker is used."""
 
 import contextlib
 

@@ -14,16 +14,7 @@ from regress.engine.local import this_host
 from regress.engine.seeds import seed_of
 from regress.flaky.intervals import describe, rate_of
 from regress.flaky.signatures import signed
-from regress.model import (
-    Attempt,
-    Case,
-    Command,
-    Job,
-    Outcome,
-    Request,
-    Result,
-    Tally,
-)
+from regress.model import Attempt, Case, Command, Job, Outcome, Request, Result, Tally
 from regress.outputs.assertions import AssertionReader
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
@@ -36,13 +27,13 @@ _LOG_LINES = 200
 
 
 def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
-    """pytest hears of the test once: of its first failure, or else its first xfail, pass or skip."""
+    """pytest gets one report: that of the first failure, or else of the first xfail, pass or skip."""
     session, job = session_of(item.config), _job(item.config, item.nodeid)
     session.register([job])
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     count, tally = _count(item), Tally()
     shown: list[pytest.TestReport] = []
-    shown_gravity: tuple[int, ...] = ()
+    shown_severity: tuple[int, ...] = ()
     for number in range(count):
         seed, started = seed_of(session.seed, job.key, number), time.monotonic()
         # Naming its own parent as what comes next keeps the fixtures of wider scope alive.
@@ -51,8 +42,8 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         result = _result([*(report for report in subtests if report.failed), *reports])
         session.store([Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))])
         tally.add(result)
-        if (gravity := (any(report.failed for report in reports), result.hits, result.runs)) > shown_gravity:
-            shown, shown_gravity = reports, gravity
+        if (severity := (any(report.failed for report in reports), result.hits, result.runs)) > shown_severity:
+            shown, shown_severity = reports, severity
     line = one_line(f"{job.request.case.id}: {tally.verdict}, {describe(rate_of(tally.hits, tally.runs, fixed=True))}")
     for report in shown:
         report.user_properties.append((PROPERTY, line))
@@ -61,7 +52,7 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
 
 
 def record_crash(config: pytest.Config, run_uuid: str, nodeid: str, report: pytest.TestReport) -> None:
-    """Charges a dead worker to the test, if it was one of those being repeated."""
+    """Stores a dead worker as a crash of the test, if that test was being repeated."""
     with Database(database_of(config)) as database, database.reading() as connection:
         run = reading.run_with_uuid(connection, run_uuid)
         jobs = reading.jobs_of(connection, run[0]) if run else {}
@@ -71,19 +62,8 @@ def record_crash(config: pytest.Config, run_uuid: str, nodeid: str, report: pyte
         session = session_of(config, run_uuid)
         result = Result(Outcome.CRASH, message="the pytest worker died", signature="crash: the pytest worker died")
         session.register([job])
-        session.store(
-            [
-                Attempt(
-                    job.key,
-                    done,
-                    seed_of(session.seed, job.key, done),
-                    this_host(),
-                    time.time(),
-                    0,
-                    (result,),
-                )
-            ]
-        )
+        seed = seed_of(session.seed, job.key, done)
+        session.store([Attempt(job.key, done, seed, this_host(), time.time(), 0, (result,))])
         report.user_properties.append((PROPERTY, one_line(f"{job.request.case.id}: crashed in attempt {done + 1}")))
 
 
@@ -97,7 +77,7 @@ def _count(item: pytest.Item) -> int:
 
 
 class _Subtests:
-    """Their reports go straight to pytest, and their failures leave the test's own report a pass."""
+    """Collects the reports of subtests. They go straight to pytest, and the test's own report passes regardless."""
 
     def __init__(self) -> None:
         self.reports: list[pytest.TestReport] = []

@@ -19,7 +19,7 @@ def database_of(config: pytest.Config) -> Path:
 
 
 def session_of(config: pytest.Config, run_uuid: str | None = None) -> Session:
-    """It has one slot, so that each worker holds one GPU at a time."""
+    """The session has one slot, so that each xdist worker holds one GPU at a time."""
     if _SESSION not in config.stash:
         settings = Settings(db=database_of(config), slots=1, runner=config.option.regress_runner)
         try:

@@ -1,4 +1,4 @@
-"""`xfail`: which hits a suite has said that it knows of."""
+"""Decides which hits a suite's `xfail` entries excuse."""
 
 from fnmatch import fnmatchcase
 from functools import lru_cache
@@ -19,7 +19,7 @@ def known_failures(case: Case, toolchain: Toolchain) -> list[KnownFailure]:
     return [
         known
         for known in case.xfail
-        if not known.toolchains or any(_names(each, toolchain) for each in known.toolchains)
+        if not known.toolchains or any(_matches(each, toolchain) for each in known.toolchains)
     ]
 
 
@@ -32,6 +32,6 @@ def excuses(known: KnownFailure, hit: Result) -> bool:
     return not is_literal(known.signature) and any(map(_compiled(known.signature).search, texts))
 
 
-def _names(pattern: str, toolchain: Toolchain) -> bool:
-    """`llvm@22` is any 22, whatever it was called on the command line."""
+def _matches(pattern: str, toolchain: Toolchain) -> bool:
+    """`llvm@22` matches any LLVM 22, whatever it was called on the command line."""
     return fnmatchcase(toolchain.name, pattern) or f"llvm@{toolchain.version}.".startswith(f"{pattern}.")

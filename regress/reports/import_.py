@@ -19,7 +19,7 @@ def import_report(summary: ImportSummary) -> Report:
     if summary.new_files:
         blocks.append(Text(f"Imported {counted(len(summary.new_files), 'file')}."))
     if known := summary.known_files:
-        names = ", ".join(known[:_FILES_NAMED] + ["..."] * (len(known) > _FILES_NAMED))
+        names = ", ".join(known[:_FILES_NAMED]) + (", ..." if len(known) > _FILES_NAMED else "")
         blocks.append(Text(f"Counted once, as the same content is stored already: {names}", "warning"))
     data = {"imported": summary.new_files, "already_imported": known, "merged": summary.merged}
     return replace(report, data=report.data | data | summary.origin.as_json(), blocks=[*blocks, *report.blocks])

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from regress import patterns, processes
+from regress import patterns
 from regress.errors import InputError
 from regress.model import Metric, Needs, Outcome, Toolchain
 from regress.outputs.base import OutputReader
@@ -62,7 +62,7 @@ def test_a_hip_program_that_fails_for_want_of_a_gpu_is_no_hit(reproducer, tmp_pa
 
 
 def test_output_that_was_cut_short_is_no_pass(reproducer, monkeypatch):
-    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.4)
+    monkeypatch.setattr("regress.outputs.capture.LINGER_SECONDS", 0.4)
     result = reproducer("echo '[ RUN      ] A.b'; yes &").only()
     assert (result.outcome, "cut short" in result.message) == ("error", True)
 

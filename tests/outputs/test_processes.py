@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from regress import processes
-from regress.processes import CAPTURE_BYTES, Capture, run_child, start_child
+from regress.outputs.capture import CAPTURE_BYTES, Capture, run_child
+from regress.processes import start_child
 
 
 def shell(line, timeout=60, **keys):
@@ -31,7 +32,7 @@ def all_die(pids):
 
 @pytest.fixture(autouse=True)
 def short_linger(monkeypatch):
-    monkeypatch.setattr(processes, "LINGER_SECONDS", 0.4)
+    monkeypatch.setattr("regress.outputs.capture.LINGER_SECONDS", 0.4)
 
 
 @pytest.fixture(params=["pidfd", "polling"])
@@ -135,6 +136,7 @@ def test_a_capture_keeps_the_start_and_the_end():
 WATCHDOG = """
 import os, threading, time
 from regress import processes
+from regress.outputs.capture import run_child
 
 spawn, spawned = os.posix_spawn, threading.Event()
 
@@ -154,7 +156,7 @@ def watch():
 os.posix_spawn = slow_spawn
 threading.Thread(target=watch).start()
 while True:
-    print(processes.run_child(["sleep", "600"], os.environ, 600), flush=True)
+    print(run_child(["sleep", "600"], os.environ, 600), flush=True)
 """
 
 

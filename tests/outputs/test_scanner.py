@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from regress.outputs.builtin import builtin_readers
+from regress.outputs.capture import ChildExit
 from regress.outputs.conclusion import conclude
 from regress.outputs.patterns import CountReader
 from regress.outputs.scanner import LINE_CHARACTERS, Scanner
-from regress.processes import Ending
 
 LOG = (
     "\ufeff\x1b[0;32m[ RUN      ] \x1b[mGemm.Größe\r\nk.cpp:3: Failure\r\nValue of: équal\r\n"
@@ -19,7 +19,7 @@ def read(chunks, readers=None):
     scanner = Scanner(readers or builtin_readers())
     for chunk in chunks:
         scanner.feed(chunk)
-    return conclude(scanner.finish(0), Ending(0))
+    return conclude(scanner.finish(0), ChildExit(0))
 
 
 @settings(derandomize=True, deadline=None, database=None)

@@ -4,11 +4,13 @@ import os
 import re
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
-from regress.outputs.endings import exit_status
+from regress.outputs.capture import ChildExit, run_child
+from regress.outputs.exit_status import exit_status
 from regress.outputs.runtime import NO_GPU
-from regress.processes import Ending, find_program, run_child
+from regress.processes import find_program
 
 GPU_DRIVERS = ("/dev/kfd", "/dev/dxg")  # Linux's and WSL's.
 VMSTAT = Path("/proc/vmstat")
@@ -24,13 +26,13 @@ class OutsideKills:
     def __init__(self) -> None:
         self._oom_kills = _oom_kills()
 
-    def cause_of(self, ending: Ending, under_timeout: bool) -> str | None:
+    def cause_of(self, ending: ChildExit) -> str | None:
         number = 0 if ending.timed_out else exit_status(ending) - 128
         if number == signal.SIGKILL:
             before, self._oom_kills = self._oom_kills, _oom_kills()
             if self._oom_kills > before:
                 return "the machine ran out of memory, and Linux killed the program"
-        if number == signal.SIGTERM and not under_timeout:
+        if number == signal.SIGTERM and not ending.under_timeout:
             return "the program got a SIGTERM from outside, as from a scheduler or a shutdown"
         return None
 
@@ -56,16 +58,12 @@ def missing_gpu(programs: list[str], cwd: str, env: dict[str, str]) -> str | Non
 
 
 def _is_elf(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(4) == b"\x7fELF"
-    except OSError:
-        return False
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF"
+    return False
 
 
 def _oom_kills() -> int:
-    try:
-        found = re.search(r"^oom_kill (\d+)", VMSTAT.read_text(), re.MULTILINE)
-    except OSError:
-        return 0
-    return int(found[1]) if found else 0
+    with suppress(OSError):
+        return sum(map(int, re.findall(r"^oom_kill (\d+)", VMSTAT.read_text(), re.MULTILINE)))
+    return 0

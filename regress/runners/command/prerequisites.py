@@ -7,14 +7,15 @@ from string import Template
 
 from regress.errors import InputError
 from regress.model import Command, Needs
+from regress.outputs.capture import run_child
 from regress.outputs.invocation import simple_commands
-from regress.processes import find_program, run_child
+from regress.processes import find_program
 
 SHELL = "/bin/sh"
-_SHELL_SECONDS = 30.0  # For a question that runs nothing, on a busy machine.
+_SHELL_SECONDS = 30.0  # Enough for a syntax check on a busy machine.
 _PLAIN_WORD = re.compile(r"[^$`*?\[\]{}<>~!\\=]+")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)#[^\n]*""", re.DOTALL)
-# What web pages and word processors make of a space, a quote or an option's dashes.
+# Web pages and word processors turn spaces, quotes and the dashes of options into these characters.
 _TYPESET = re.compile("[\u00a0\u202f\u200b\u201c\u201d]|(?<!\\S)[\u2018\u2013\u2014]")
 
 
@@ -32,7 +33,7 @@ def unmet_needs(needs: Needs, cwd: str, env: dict[str, str]) -> str | None:
 
 
 def check_command(command: Command, launcher: tuple[str, ...], env: dict[str, str]) -> None:
-    """Raises `InputError` for a command that cannot start. What a build step may yet make is left alone."""
+    """Raises `InputError` for a command that cannot start. It allows for programs that a build step will make."""
     if not os.path.isdir(command.cwd):
         raise InputError(f"the folder {command.cwd} does not exist")
     if not (command.line.strip() if isinstance(command.line, str) else command.line):
@@ -58,8 +59,8 @@ def _check_program(role: str, name: str, cwd: str, env: dict[str, str]) -> None:
         raise InputError(f"the {role} {path} is not executable; run chmod +x on it")
     if "/" in name:
         raise InputError(f"the {role} {name} was not found in {cwd}; build it, or correct the path")
-    cure = f"write ./{name} for the one in {cwd}" if os.path.isfile(path) else "install it, or give its path"
-    raise InputError(f"the {role} {name!r} was not found on PATH; {cure}")
+    fix = f"write ./{name} for the one in {cwd}" if os.path.isfile(path) else "install it, or give its path"
+    raise InputError(f"the {role} {name!r} was not found on PATH; {fix}")
 
 
 def _check_typesetting(line: str) -> None:
@@ -92,7 +93,7 @@ def _first_word(line: str, env: dict[str, str]) -> str | None:
 
 
 def _shell_knows(word: str, cwd: str, env: dict[str, str]) -> bool:
-    """As a program, a builtin or a keyword."""
+    """Whether the word is a program, a builtin or a keyword."""
     if find_program(word, env.get("PATH"), cwd):
         return True
     return run_child([SHELL, "-c", 'command -v -- "$0"', word], env, _SHELL_SECONDS).status == 0

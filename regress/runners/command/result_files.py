@@ -12,7 +12,7 @@ from string import Template
 from regress.cache import cache_folder
 from regress.model import digest_of
 
-PRIVATE = "REGRESS_RESULTS"  # The variable that names a folder of the attempt's own.
+RESULTS_FOLDER = "REGRESS_RESULTS"  # The variable that names a folder of the attempt's own.
 
 
 class ResultFiles:
@@ -31,24 +31,24 @@ class ResultFiles:
 
 
 @contextmanager
-def result_files(results: str, cwd: str, env: dict[str, str], patience: float) -> Iterator[ResultFiles]:
-    """A private folder where `results` asks for one. Else attempts take turns, or raise TimeoutError."""
-    if PRIVATE in results:
+def result_files(results: str, cwd: str, env: dict[str, str], timeout: float) -> Iterator[ResultFiles]:
+    """Makes a private folder if `results` names one. Otherwise locks the shared path, or raises `TimeoutError`."""
+    if RESULTS_FOLDER in results:
         with tempfile.TemporaryDirectory(prefix="regress-results-", ignore_cleanup_errors=True) as folder:
-            yield ResultFiles(_pattern(results, cwd, env | {PRIVATE: folder}), {PRIVATE: folder})
+            yield ResultFiles(_pattern(results, cwd, env | {RESULTS_FOLDER: folder}), {RESULTS_FOLDER: folder})
         return
     pattern = _pattern(results, cwd, env)
-    with nullcontext() if "REGRESS_SEED" in results else _turn_at(pattern, patience):
+    with nullcontext() if "REGRESS_SEED" in results else _lock_for(pattern, timeout):
         yield ResultFiles(pattern, {})
 
 
-def _turn_at(pattern: str, patience: float) -> AbstractContextManager[object]:
-    """The queue keeps an attempt that has just had its turn from taking the next one too."""
+def _lock_for(pattern: str, timeout: float) -> AbstractContextManager[object]:
+    """Waiters queue on a second lock, so that the worker that has just released this one cannot retake it first."""
     from filelock import FileLock
 
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     lock = cache_folder("locks") / f"results-{digest_of(os.fsencode(os.path.realpath(pattern)))}"
-    with FileLock(lock.with_suffix(".queue"), timeout=patience):
+    with FileLock(lock.with_suffix(".queue"), timeout=timeout):
         return FileLock(lock).acquire(timeout=max(0, deadline - time.monotonic()))
 
 

@@ -13,25 +13,26 @@ from typing import cast
 from regress.errors import InputError, suggestion
 from regress.model import Case, Command, Outcome, Request, Result, Toolchain, Turn
 from regress.outputs.base import Invocation, OutputReader
+from regress.outputs.capture import READING_SECONDS, ChildExit, run_child
 from regress.outputs.conclusion import conclude
-from regress.outputs.endings import exit_status
+from regress.outputs.exit_status import exit_status
 from regress.outputs.files import read_result_file
 from regress.outputs.invocation import simple_commands
 from regress.outputs.patterns import CountReader, PatternReader, check_patterns
-from regress.outputs.reading import Ledger
+from regress.outputs.reading import ParseState
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.scanner import Scanner
 from regress.patterns import SlowPatternError
-from regress.processes import READING_SECONDS, Ending, find_program, run_child
+from regress.processes import find_program
 from regress.runners.base import Runner
 from regress.runners.command.machine import OutsideKills, missing_gpu
 from regress.runners.command.prerequisites import SHELL, check_command, unmet_needs
-from regress.runners.command.result_files import PRIVATE, ResultFiles, result_files
+from regress.runners.command.result_files import RESULTS_FOLDER, ResultFiles, result_files
 
-SKIP_STATUS = "REGRESS_SKIP_STATUS"  # Set for a case by `bisect git`: the status of an untestable commit.
-TURN_SECONDS = 10.0  # Beyond the timeout, to wait for a shared result file. The engine allows twice that.
-PLANS_KEPT = 256  # Each holds a copy of the environment.
-FILTER_CHARACTERS = 60_000  # Of the names in a narrowed run. Linux refuses an argument of 128 KiB.
+SKIP_STATUS = "REGRESS_SKIP_STATUS"  # `bisect git` sets it to the exit status that marks an untestable commit.
+LOCK_WAIT_SECONDS = 10.0  # Added to the timeout while waiting for a shared result file. The engine allows 20.
+COMMANDS_KEPT = 256  # Each holds a copy of the environment.
+FILTER_CHARACTERS = 60_000  # The limit on a test filter's length. Linux refuses an argument of 128 KiB.
 
 _PASSED = Result(Outcome.PASS)
 
@@ -42,8 +43,8 @@ class CommandRunner(Runner):
     def __init__(self, readers: Sequence[OutputReader] | None = None) -> None:
         """With no `readers`, it takes those of all plugins when it first needs them."""
         self._readers = readers
-        self._plans: dict[int, _Plan] = {}
-        self._found_by: dict[str, dict[str, str]] = {}  # For each case, the reader that found each of its tests.
+        self._prepared: dict[int, _PreparedCommand] = {}
+        self._reader_of: dict[str, dict[str, str]] = {}  # For each case, the reader that found each of its tests.
 
     def accepts(self, case: Case) -> bool:
         return isinstance(case.body, Command)
@@ -66,20 +67,22 @@ class CommandRunner(Runner):
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
-        plan = self._plans.get(id(request))  # A plan keeps its request alive, so the id is not reused.
-        if plan is None:
-            plan = self._plan_for(request)
-        return plan.run(turn)
+        prepared = self._prepared.get(id(request))  # The entry keeps its request alive, so the id is unique.
+        if prepared is None:
+            prepared = self._prepared_for(request)
+        return prepared.run(turn)
 
-    def _plan_for(self, request: Request) -> "_Plan":
-        for plan in self._plans.values():
-            if plan.request == request:
-                return plan
-        if len(self._plans) >= PLANS_KEPT:
-            del self._plans[next(iter(self._plans))]
+    def _prepared_for(self, request: Request) -> "_PreparedCommand":
+        for prepared in self._prepared.values():
+            if prepared.request == request:
+                return prepared
+        if len(self._prepared) >= COMMANDS_KEPT:
+            del self._prepared[next(iter(self._prepared))]
         readers = self._readers_for(cast(Command, request.case.body))
-        plan = self._plans[id(request)] = _Plan(request, readers, self._found_by.setdefault(request.case.id, {}))
-        return plan
+        prepared = self._prepared[id(request)] = _PreparedCommand(
+            request, readers, self._reader_of.setdefault(request.case.id, {})
+        )
+        return prepared
 
     def _readers_for(self, command: Command) -> list[OutputReader]:
         if self._readers is None:
@@ -93,8 +96,8 @@ class CommandRunner(Runner):
         return [reader for name, reader in known.items() if command.readers is None or name in command.readers]
 
 
-class _Start:
-    """An invocation in the form that the system takes."""
+class _SpawnArguments:
+    """An invocation, as the arguments of `posix_spawn`."""
 
     def __init__(self, invocation: Invocation, launcher: tuple[str, ...], cwd: str) -> None:
         line = invocation.line
@@ -103,10 +106,10 @@ class _Start:
         self.program = find_program(self.argv[0], invocation.env.get("PATH"), cwd)
 
 
-class _Plan:
-    """All that is the same for every attempt of a request, worked out once."""
+class _PreparedCommand:
+    """Runs the attempts of one request. What they have in common is worked out once."""
 
-    def __init__(self, request: Request, readers: list[OutputReader], found_by: dict[str, str]) -> None:
+    def __init__(self, request: Request, readers: list[OutputReader], reader_of: dict[str, str]) -> None:
         self.request = request
         self._command = command = cast(Command, request.case.body)
         self._patterns = PatternReader(command)
@@ -115,12 +118,12 @@ class _Plan:
         self._invocation = Invocation(command.line, inherited | request.env | {"PWD": command.cwd})
         for reader in readers:
             self._invocation = reader.prepare(self._invocation)
-        self._start = _Start(self._invocation, request.toolchain.launcher, command.cwd)
+        self._start = _SpawnArguments(self._invocation, request.toolchain.launcher, command.cwd)
         self._detects_races = asks_for_race_detector(request.toolchain.launcher, command.cwd)
         self._silence_passes = not (command.pass_on or command.count or command.results or self._detects_races)
         self._under_timeout = bool(re.search(r"(^|[\s;&|(/])timeout\s+[-\d$\"]", " ".join(self._start.argv)))
         self._outside_kills = OutsideKills()
-        self._found_by = found_by
+        self._reader_of = reader_of
         self._filter_works = True
         self._scanner: Scanner | None = None
 
@@ -152,10 +155,10 @@ class _Plan:
         words = [word for words in commands for word in words if word is words[0] or "/" in word]
         return missing_gpu([Template(word).safe_substitute(env) for word in words], self._command.cwd, env)
 
-    def _attempt_with_files(self, start: _Start, results: str, seed: int) -> list[Result]:
-        """A wait for a shared path that leaves the attempt too little time must not pass for a hang."""
+    def _attempt_with_files(self, start: _SpawnArguments, results: str, seed: int) -> list[Result]:
+        """If waiting for a shared result file leaves the attempt too little time, that is an error and no hang."""
         timeout = self.request.case.timeout
-        deadline = time.monotonic() + timeout + TURN_SECONDS
+        deadline = time.monotonic() + timeout + LOCK_WAIT_SECONDS
         env = self._invocation.env | {"REGRESS_SEED": str(seed)}
         with suppress(TimeoutError), result_files(results, self._command.cwd, env, timeout) as files:
             start.env.update({name.encode(): os.fsencode(value) for name, value in files.variables.items()})
@@ -163,44 +166,49 @@ class _Plan:
             found = self._attempt(start, allowed, files)
             if allowed == timeout or time.monotonic() < deadline:
                 return found
-        message = f"other attempts kept {results} busy; have the command write under ${PRIVATE}, or use -j 1"
+        message = f"other attempts kept {results} busy; have the command write under ${RESULTS_FOLDER}, or use -j 1"
         return [Result(Outcome.ERROR, message=message)]
 
-    def _narrowed(self, tests: tuple[str, ...]) -> _Start:
-        """Only the reader that found these tests may filter: another framework would run none."""
+    def _narrowed(self, tests: tuple[str, ...]) -> _SpawnArguments:
+        """Only the reader that found these tests may add a filter. Another framework's would select nothing."""
         if self._command.pass_on or self._command.count:  # A test left out may be the one that prints the line.
             return self._start
         # The tests after a crash have never been seen, and are most likely the same framework's.
-        finders = {self._found_by[test] for test in tests if test in self._found_by} or set(self._found_by.values())
+        finders = {self._reader_of[test] for test in tests if test in self._reader_of} or set(self._reader_of.values())
         for reader in self._readers:
             if finders == {reader.name} and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
                 invocation = reader.narrow(self._invocation, tests)
-                return _Start(invocation, self.request.toolchain.launcher, self._command.cwd)
+                return _SpawnArguments(invocation, self.request.toolchain.launcher, self._command.cwd)
         return self._start
 
-    def _attempt(self, start: _Start, timeout: float, files: ResultFiles | None) -> list[Result]:
+    def _attempt(self, start: _SpawnArguments, timeout: float, files: ResultFiles | None) -> list[Result]:
         self._scanner = None
         cwd = self._command.cwd
         try:
             ending = run_child(start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
         except OSError as error:
             return [_not_started(start.argv[0], error)]
+        ending = ending._replace(under_timeout=self._under_timeout)
         if no_verdict := self._without_verdict(ending):
             return [no_verdict]
-        if self._scanner is None and self._silence_passes and ending == Ending(0):
+        if (
+            self._scanner is None
+            and self._silence_passes
+            and not (ending.status or ending.timed_out or ending.cut_short)
+        ):
             return [_PASSED]
         if str(ending.status) == self.request.env.get(SKIP_STATUS) and not ending.timed_out:
             message, evidence = f"exit {ending.status}: cannot be tested", {"exit_status": ending.status}
             return [Result(Outcome.SKIP, message=message, log=ending.output, evidence=evidence)]
         scanner = self._scanner or self._new_scanner()
-        ledger = scanner.finish(exit_status(ending))
-        self._found_by.update(ledger.found_by)
-        written = self._read_files(files, ledger, ending) if files else []
-        return conclude(ledger, ending, written=written, lacks=self._lacks(scanner), under_timeout=self._under_timeout)
+        state = scanner.finish(exit_status(ending))
+        self._reader_of.update(state.reader_of)
+        written = self._read_files(files, state, ending) if files else []
+        return conclude(state, ending, written=written, if_passing=self._missing_output(scanner))
 
-    def _without_verdict(self, ending: Ending) -> Result | None:
+    def _without_verdict(self, ending: ChildExit) -> Result | None:
         """An `error`, if the way in which the attempt ended says nothing about the program."""
-        if ending.status and (cause := self._outside_kills.cause_of(ending, self._under_timeout)):
+        if ending.status and (cause := self._outside_kills.cause_of(ending)):
             return Result(Outcome.ERROR, message=cause, log=ending.output, machine_fault=True)
         has_patterns = self._patterns.markers or self._command.count
         if ending.timed_out and has_patterns and ending.reading_seconds > READING_SECONDS:
@@ -216,17 +224,17 @@ class _Plan:
     def _new_scanner(self) -> Scanner:
         return Scanner(self._readers, self._patterns.metric_owners)
 
-    def _lacks(self, scanner: Scanner) -> Result | None:
-        if self._command.pass_on and (missing := scanner.state_of(self._patterns).missing):
+    def _missing_output(self, scanner: Scanner) -> Result | None:
+        if self._command.pass_on and (missing := scanner.copy_of(self._patterns).missing):
             return Result(Outcome.FAIL, message=f"no line matches pass_on {missing[0].pattern!r}")
-        if self._command.count and CountReader.name not in scanner.ledger.recognised:
+        if self._command.count and CountReader.name not in scanner.state.recognised:
             return Result(Outcome.ERROR, message=f"no line matches count {self._command.count!r}")
-        if self._detects_races and RocjitsuReader.name not in scanner.ledger.recognised:
+        if self._detects_races and RocjitsuReader.name not in scanner.state.recognised:
             return Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return None
 
-    def _read_files(self, files: ResultFiles, ledger: Ledger, ending: Ending) -> list[Result]:
-        """A command that ends badly may well leave no file, or half of one, and its ending then says more."""
+    def _read_files(self, files: ResultFiles, state: ParseState, ending: ChildExit) -> list[Result]:
+        """A missing or damaged file is an error, unless the command failed, which says more."""
         results = []
         try:
             if not (paths := files.fresh()):
@@ -234,15 +242,15 @@ class _Plan:
             for path in paths:
                 if (written := read_result_file(path, self._readers)) is None:
                     raise InputError(f"{path}: no reader knows the format of this result file")
-                ledger.recognised.update(written.recognised)
-                ledger.nothing_ran = ledger.nothing_ran or written.nothing_ran
+                state.recognised.update(written.recognised)
+                state.nothing_ran = state.nothing_ran or written.nothing_ran
                 for source in written.case.assertions:
-                    ledger.case.note_assertion(source)
+                    state.case.note_assertion(source)
                 results += written.test_results()
                 results += [written.case.result()] if written.case.went_wrong else []
         except InputError as error:
-            ledger.case.evidence["result_file"] = str(error)
-            excused = ending.status or ending.timed_out or ledger.case.skipped or ledger.case.went_wrong
+            state.case.evidence["result_file"] = str(error)
+            excused = ending.status or ending.timed_out or state.case.skipped or state.case.went_wrong
             return [] if excused else [Result(Outcome.ERROR, message=str(error))]
         return results
 

@@ -12,13 +12,13 @@ from regress.cache import read_blob
 from regress.errors import MachineError
 from regress.isa.code_object import read_code_object
 from regress.model import Device, Outcome, Request, Result
+from regress.outputs.capture import ChildExit
 from regress.outputs.conclusion import conclude
-from regress.outputs.endings import exit_status
-from regress.outputs.last_words import LastWordsReader
+from regress.outputs.exit_status import exit_status
+from regress.outputs.fatal_errors import FatalErrorReader
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
-from regress.processes import Ending
 from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, setup_of
 from regress.runners.hip.messages import Done, Failed, LaunchKernel, LoadKernel, Reply
 from regress.runners.hip.process import START_SECONDS, HipProcess
@@ -29,7 +29,7 @@ from regress.targets import runs_on
 KEPT_LAUNCHES = 8  # Kernels that stay loaded, so that alternating cases are not loaded for each attempt.
 KEPT_BYTES = 256 << 20  # The limit on their buffers, not counting the current launch's.
 
-_READERS = (RuntimeReader(), RocjitsuReader(), LastWordsReader())
+_READERS = (RuntimeReader(), RocjitsuReader(), FatalErrorReader())
 # The exit statuses that a kernel's fault can cause. Any other comes from a job scheduler or a lack of memory.
 _CRASH_STATUSES = {128 + sig for sig in (signal.SIGABRT, signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
 _MACHINE_FAILURE = re.compile(
@@ -100,14 +100,14 @@ class GpuClient:
         # An emulator reports some things only once for a process, and others only as it ends.
         ending = self._process.close() if isolate or self._emulated or not isinstance(reply, Done) else None
         result = self._result_of(reply, workload, request.case.timeout)
-        killed_from_outside = result.outcome is Outcome.ERROR and isinstance(reply, Ending)
-        if not killed_from_outside and (self._scanner is not None or isinstance(reply, Ending)):
+        killed_from_outside = result.outcome is Outcome.ERROR and isinstance(reply, ChildExit)
+        if not killed_from_outside and (self._scanner is not None or isinstance(reply, ChildExit)):
             result = self._with_output(result, reply, ending)
         if self._detects_races and result.outcome is Outcome.PASS and "race_detector" not in result.evidence:
             result = Result(Outcome.ERROR, message="rocjitsu's race detector saw no kernel dispatch")
         return replace(result, device=self._device)
 
-    def _load(self, key: str, artifact: str, workload: Workload) -> Reply | Ending | None:
+    def _load(self, key: str, artifact: str, workload: Workload) -> Reply | ChildExit | None:
         """Loads the kernel unless it is loaded already. Returns the reply if that failed."""
         earlier = self._loaded.pop(key, None)
         if earlier != workload:
@@ -125,31 +125,31 @@ class GpuClient:
             del self._loaded[dropped[-1]]
         return tuple(dropped)
 
-    def _result_of(self, reply: Reply | Ending, workload: Workload, timeout: float) -> Result:
+    def _result_of(self, reply: Reply | ChildExit, workload: Workload, timeout: float) -> Result:
         match reply:
             case Done():
                 expected = {each.name: each.expected for each in workload.buffers if each.expected is not None}
                 result = judge(workload, expected | reply.outputs)
                 return result if self._emulated else replace(result, metrics={"kernel_ms": reply.milliseconds})
-            case Ending(timed_out=True):
+            case ChildExit(timed_out=True):
                 return Result(Outcome.TIMEOUT, message=f"the kernel did not end within {timeout:g} s")
-            case Ending() if exit_status(reply) in _CRASH_STATUSES:
+            case ChildExit() if exit_status(reply) in _CRASH_STATUSES:
                 return Result(Outcome.CRASH, message="the process ended in the middle of a launch")
             case Failed() if reply.status in _KERNEL_FAULTS:
                 outcome, name = _KERNEL_FAULTS[reply.status]
                 return Result(outcome, message=f"{name}\n{reply}")
         return self._error_result(reply, "gave no result")
 
-    def _not_launched(self, reply: Reply | Ending, key: str) -> Result:
+    def _not_launched(self, reply: Reply | ChildExit, key: str) -> Result:
         """If a fresh runtime fails or crashes as it loads a code object, the code object is to blame."""
         result = self._error_result(reply, "was not launched")
         if self._has_launched or key in self._loaded or _MACHINE_FAILURE.search(f"{result.message}\n{result.log}"):
             return result
         loader_failed = isinstance(reply, Failed) and reply.call.startswith("hipModule")
-        loader_crashed = isinstance(reply, Ending) and not reply.timed_out and exit_status(reply) in _CRASH_STATUSES
+        loader_crashed = isinstance(reply, ChildExit) and not reply.timed_out and exit_status(reply) in _CRASH_STATUSES
         return replace(result, machine_fault=False) if loader_failed or loader_crashed else result
 
-    def _error_result(self, reply: Reply | Ending, what: str) -> Result:
+    def _error_result(self, reply: Reply | ChildExit, what: str) -> Result:
         refused = isinstance(reply, Failed) and reply.status in _REJECTIONS
         message = f"the kernel {what}: {self._process.problem_in(reply)}"
         return Result(Outcome.ERROR, message=message, log=self._process.take_output(), machine_fault=not refused)
@@ -159,13 +159,13 @@ class GpuClient:
             self._scanner = self._scanner or Scanner(_READERS)
             self._scanner.feed(chunk)
 
-    def _with_output(self, result: Result, reply: Reply | Ending, ending: Ending | None) -> Result:
+    def _with_output(self, result: Result, reply: Reply | ChildExit, ending: ChildExit | None) -> Result:
         """The runtime's or the emulator's output may name a fault better than the status does, or reveal another."""
         scanner, self._scanner = self._scanner or Scanner(_READERS), None
         log = result.log + self._process.take_output()
-        ledger = scanner.finish(exit_status(ending) if ending else 0)
-        killed = isinstance(reply, Ending) and reply.status < 0 and not reply.timed_out
-        printed = conclude(ledger, ending._replace(output=log) if ending and killed else Ending(0))[0]
+        state = scanner.finish(exit_status(ending) if ending else 0)
+        killed = isinstance(reply, ChildExit) and reply.status < 0 and not reply.timed_out
+        printed = conclude(state, ending._replace(output=log) if ending and killed else ChildExit(0))[0]
         if printed.outcome is Outcome.FAIL and result.outcome in (Outcome.PASS, Outcome.FAIL):
             message = f"{printed.message}\n{result.message}".strip()
             result = replace(result, outcome=Outcome.FAIL, message=message, signature="")

@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 
 from regress.errors import MachineError
-from regress.outputs.endings import meaning_of
-from regress.processes import KILL_GRACE_SECONDS, READ_BYTES, Capture, Ending, start_child
+from regress.outputs.capture import READ_BYTES, Capture, ChildExit
+from regress.outputs.exit_status import outcome_of
+from regress.processes import KILL_GRACE_SECONDS, start_child
 from regress.runners.hip import messages
 from regress.runners.hip.messages import Call, DescribeGpus, Failed, GpuDescription, Reply, Started
 
@@ -29,7 +30,7 @@ class HipProcess:
         self._launcher = launcher
         self._capture = Capture()
         self._incoming = bytearray()
-        self._ending: Ending | None = None
+        self._ending: ChildExit | None = None
         their_input, self._input = os.pipe()
         self._replies, their_output = os.pipe()
         self._log, their_errors = os.pipe()
@@ -58,19 +59,19 @@ class HipProcess:
         under = f" under {self._launcher[0]}" if self._launcher else ""
         raise MachineError(f"the HIP runtime did not start{under}: {self.problem_in(reply)}")
 
-    def problem_in(self, reply: Reply | Ending) -> str | None:
+    def problem_in(self, reply: Reply | ChildExit) -> str | None:
         """Describes a failed call, or the child's unexpected exit."""
-        if not isinstance(reply, Ending):
+        if not isinstance(reply, ChildExit):
             return str(reply) if isinstance(reply, Failed) else None
         last = self._capture.text().rstrip().rpartition("\n")[2]
-        return "; ".join(filter(None, [meaning_of(reply)[1] or "it ended early", last]))
+        return "; ".join(filter(None, [outcome_of(reply)[1] or "it ended early", last]))
 
     def take_output(self) -> str:
         """What the child has printed since the last call."""
         text, self._capture = self._capture.text(), Capture()
         return text
 
-    def send(self, message: Call, seconds: float, start_seconds: float | None = None) -> Reply | Ending:
+    def send(self, message: Call, seconds: float, start_seconds: float | None = None) -> Reply | ChildExit:
         """Ends a child that takes more than `start_seconds` to send `Started`, or `seconds` more to reply."""
         deadline, late = time.monotonic() + (start_seconds or seconds), False
         unsent, self.started = memoryview(messages.frame(message)), False
@@ -88,7 +89,7 @@ class HipProcess:
                 return self._end(timed_out=False)
         return reply
 
-    def close(self) -> Ending:
+    def close(self) -> ChildExit:
         """Gives the child time to exit by itself, and reads the rest of its output."""
         return self._end(timed_out=False)
 
@@ -136,7 +137,7 @@ class HipProcess:
         if self.on_output:
             self.on_output(chunk)
 
-    def _end(self, timed_out: bool) -> Ending:
+    def _end(self, timed_out: bool) -> ChildExit:
         if self._ending is None:
             self._close(self._input)
             if timed_out:
@@ -147,7 +148,7 @@ class HipProcess:
             self._child.wait(deadline - time.monotonic())
             self._record_output(bytes(self._incoming))
             self._close(*self._open)
-            self._ending = Ending(self._child.end(), timed_out)
+            self._ending = ChildExit(self._child.end(), timed_out)
         return self._ending
 
     def _close(self, *descriptors: int) -> None:

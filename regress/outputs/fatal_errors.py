@@ -24,7 +24,7 @@ _SIGNALS = {"Segmentation fault": "SIGSEGV", "Aborted": "SIGABRT", "Bus error": 
 _SIGNAL_AT_LAST = re.compile(rf"(?:{LINE_START}(?=[^:]*$)|: line \d+: +\d+ )({'|'.join(_SIGNALS)})(?: +\(core|  |$)")
 
 
-class LastWordsReader(OutputReader):
+class FatalErrorReader(OutputReader):
     name = "last-words"
     markers = (
         *("Assertion ", "Fatal Python error", "LLVM ERROR", "UNREACHABLE", "Sanitizer: ", "what():", "Error: "),
@@ -35,7 +35,7 @@ class LastWordsReader(OutputReader):
     def __init__(self) -> None:
         self._fatal = ""
         self._missing = ""
-        self._last = ""  # A telling line that no other has followed yet.
+        self._last = ""  # The last line so far, if it reports a signal or a missing program.
 
     def read_line(self, line: str, reading: Reading) -> bool:
         if line.strip():

@@ -1,4 +1,4 @@
-"""All that the output said of one run of a test, or of the case outside its tests."""
+"""What the output said about one run of a test, or about the case outside its tests."""
 
 from typing import Any
 
@@ -6,39 +6,40 @@ from msgspec.structs import replace
 
 from regress.flaky.signatures import signature_of, without_values
 from regress.model import COUNTED, HITS, Outcome, Result
-from regress.processes import Capture
+from regress.outputs.capture import Capture
 
 MESSAGE_CHARACTERS = 2000  # The log has the rest.
 ASSERTIONS_KEPT = 4  # A signature names the first few distinct assertions that failed.
 
 # An error outranks a hit, because a kernel that never ran also leaves wrong values behind.
-_GRAVITY = (Outcome.PASS, Outcome.SKIP, Outcome.FAIL, Outcome.TIMEOUT, Outcome.CRASH, Outcome.ERROR)
+_SEVERITY = (Outcome.PASS, Outcome.SKIP, Outcome.FAIL, Outcome.TIMEOUT, Outcome.CRASH, Outcome.ERROR)
 
 
-class Account:
+class TestRecord:
     def __init__(self, test: str = "") -> None:
         self.test = test
         self.outcome: Outcome | None = None
         self.message = ""
         self.machine_fault = False
-        self.unsupported = ""  # Makes a skip, unless something ran.
+        self.unsupported = ""  # A reason to skip, which counts only if nothing ran.
         self.ran = False
-        self.explanation = ""  # Names the fault, if a status or a signal shows that there was one.
-        self.assertions: list[str] = []  # The source text of those that failed.
+        self.explanation = ""  # A line that names the fault. It is used only if the test goes wrong.
+        self.assertions: list[str] = []  # The source text of the assertions that failed.
         self.shortage = ""  # A lack of memory or disk space. It is the cause, if the test goes wrong.
         self.inner_skip_reason = ""
         self.k_of_n: tuple[int, int] | None = None
         self.metrics: dict[str, float] = {}
         self.evidence: dict[str, Any] = {}
         self.log: Capture | None = None
-        self.inner_tests: dict[str, Outcome | None] = {}  # Of a framework inside this test. None: not ended.
+        self.inner_running: list[str] = []  # The unfinished tests of a framework that runs inside this test.
+        self.inner_outcomes: set[Outcome] = set()
 
     def note(self, outcome: Outcome, message: str = "", machine_fault: bool = False) -> None:
-        """The gravest outcome stands, with its first message, unless a later one adds a reason to that."""
+        """Keeps the most severe outcome and its first message, unless a later message adds a reason to the first."""
         headline = self.message.partition("\n")[0]
         says_more = bool(message) and (not headline or message.startswith(f"{headline}: "))
-        old = (self.machine_fault, _GRAVITY.index(self.outcome or Outcome.PASS), False)
-        if self.outcome is None or (machine_fault, _GRAVITY.index(outcome), says_more) > old:
+        old = (self.machine_fault, _SEVERITY.index(self.outcome or Outcome.PASS), False)
+        if self.outcome is None or (machine_fault, _SEVERITY.index(outcome), says_more) > old:
             self.outcome, self.machine_fault = outcome, machine_fault
             self.message = message.strip()[:MESSAGE_CHARACTERS]
 
@@ -47,12 +48,11 @@ class Account:
         if source and source not in self.assertions and len(self.assertions) < ASSERTIONS_KEPT:
             self.assertions.append(source)
 
-    def note_ending(self, outcome: Outcome, message: str) -> None:
-        """An outer framework goes by the exit status, which is 0 also after an early exit or only skips."""
-        unended = [name for name, ending in self.inner_tests.items() if ending is None]
-        if outcome is Outcome.PASS and unended:
-            outcome, message = Outcome.CRASH, f"exited with status 0 during {unended[-1]}"
-        elif outcome is Outcome.PASS and set(self.inner_tests.values()) == {Outcome.SKIP}:
+    def note_verdict(self, outcome: Outcome, message: str) -> None:
+        """ctest passes any program that exits 0, even one that exited in the middle of a test or skipped them all."""
+        if outcome is Outcome.PASS and self.inner_running:
+            outcome, message = Outcome.CRASH, f"exited with status 0 during {self.inner_running[-1]}"
+        elif outcome is Outcome.PASS and self.inner_outcomes == {Outcome.SKIP}:
             outcome, message = Outcome.SKIP, self.inner_skip_reason or "every test inside it was skipped"
         self.note(outcome, message)
 
@@ -101,8 +101,9 @@ class Account:
         if not self.k_of_n or not self.k_of_n[1] or outcome not in COUNTED:
             return None
         hits, trials = self.k_of_n
-        uncounted_hit = outcome in HITS and (outcome is not Outcome.FAIL or not hits)
-        return hits + uncounted_hit, trials + uncounted_hit
+        if outcome in HITS and (outcome is not Outcome.FAIL or not hits):  # The program did not count this hit.
+            return hits + 1, trials + 1
+        return hits, trials
 
 
 def combined(first: Result, second: Result) -> Result:
