@@ -50,7 +50,7 @@ def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
     if toolchain.root and Path(toolchain.root, "include/hip/hip_runtime.h").is_file():
         return [*hip, *_rocm_flags(Path(toolchain.root))]
     # If clang finds any ROCm, as through $ROCM_PATH, it wraps the C++ headers in ones that need ROCm's own.
-    no_rocm = ["-nogpulib", "-nogpuinc", "-nohipwrapperinc"]
+    no_rocm = ["--start-no-unused-arguments", "-nohipwrapperinc", "--end-no-unused-arguments", "-nogpulib", "-nogpuinc"]
     return [*hip, *no_rocm, "-isystem", str(HEADERS), "-include", "hip/hip_runtime.h"]
 
 

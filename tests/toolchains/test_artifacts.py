@@ -150,6 +150,8 @@ def test_a_rocm_path_without_a_compiler_does_not_break_our_own_headers(tmp_path,
     monkeypatch.setenv("ROCM_PATH", str(rocm_headers))
     (tmp_path / "k.hip").write_text("#include <new>\n__global__ void k(int* out) { *out = 2; }")
     assert build_artifact(Kernel(str(tmp_path / "k.hip")), "gfx1250", llvm(22)).log == ""
+    monkeypatch.delenv("ROCM_PATH")
+    assert build_artifact(Kernel(str(tmp_path / "k.hip"), ("-Werror",)), "gfx1250", llvm(22)).log == ""
 
 
 def test_the_core_wheels_device_libraries_are_found(tmp_path, llvm, rocm_headers):
