@@ -152,6 +152,7 @@ class _SuiteFile:
             env=_environment(defaults.env | table.env),
             xfail=_known_failures(table, params, param_values),
             deterministic=table.deterministic or table.check is not None,
+            races=bool(self.top.races if table.races is None else table.races),
             file_digests=dict(self.files.read),
             **{key: value for key, value in settings.items() if value is not None},
         )
@@ -167,7 +168,7 @@ def _check_kind(table: dict[str, Any]) -> None:
     elif "kernel" not in table:
         raise InputError("it has neither a `kernel` nor a `command`; give one")
     elif "check" in table:
-        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS
+        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS | {"races"}
     else:
         kind, other_keys = "kernel", COMMAND_KEYS
     if misplaced := sorted(other_keys & table.keys()):

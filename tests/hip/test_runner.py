@@ -234,3 +234,9 @@ def test_a_code_object_that_does_not_load_is_not_the_machines_fault(gpu_host, pl
     for status, machine_fault in [("200", False), ("999", False), ("abort", False), ("2", True)]:
         (result,) = run(replace(job, request=replace(job.request, env=job.request.env | {"STAND_IN_LOAD": status})))
         assert (result.outcome, result.machine_fault) == (Outcome.ERROR, machine_fault), status
+
+
+def test_a_launch_is_never_made_without_its_cluster(gpu_host, plan):
+    job = plan(env=gpu_host().env, launch={"grid": (2, 1, 1), "cluster": (2, 1, 1)})
+    assert job.settled.outcome is Outcome.ERROR
+    assert "cannot set a launch's cluster" in job.settled.message

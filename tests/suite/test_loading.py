@@ -64,6 +64,11 @@ def test_a_copied_signature_need_not_be_a_regular_expression(load):
     assert case.xfail[0].signature == signature
 
 
+def test_a_case_can_switch_off_the_suites_races(load):
+    cases = load("races = true\n" + LAUNCH + COMMAND.replace('"c"', '"d"') + "races = false")
+    assert [case.races for case in cases] == [True, False]
+
+
 def test_xfail_applies_to_the_params_that_it_names(load):
     cases = load(COMMAND + 'params = { n = [1, 2, 3] }\nxfail = [{ reason = "r", params = { n = [1, 3] } }]')
     assert [bool(case.xfail) for case in cases] == [True, False, True]

@@ -76,6 +76,9 @@ class HipRunner(Runner):
             )
         if not found.of(arch):
             return Result(Outcome.SKIP, message=_wrong_gpu(arch, found))
+        if cast(Launch, request.case.body).cluster not in (None, (1, 1, 1)):
+            advice = "compile the kernel with cluster_dims and remove `cluster`, or use `--runner sim`"
+            return Result(Outcome.ERROR, message=f"the hip runner cannot set a launch's cluster; {advice}")
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
