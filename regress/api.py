@@ -182,7 +182,7 @@ def _check(counts: dict[str, int | None], rates: dict[str, float | None]) -> Non
 
 def _session(kind: str, options: Options) -> "Session":
     from regress.engine.session import Session
-    from regress.engine.settings import LATEST_RUN, Settings
+    from regress.engine.settings import Resume, Settings
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}; {suggestion(min(unknown), Options.__annotations__)}")
@@ -195,4 +195,5 @@ def _session(kind: str, options: Options) -> "Session":
     if (seed := values.get("seed")) is not None and not (isinstance(seed, int) and 0 <= seed < 2**63):
         raise InputError(f"seed is an integer from 0 to 2**63 - 1, not {seed!r}")
     values["timeout"] = float(values["timeout"]) if values.get("timeout") else None  # As the command line gives it.
-    return Session(kind, Settings(slots=slots, resume=LATEST_RUN if resume is True else resume or None, **values))
+    which = Resume(None if resume is True else resume) if resume else None
+    return Session(kind, Settings(slots=slots, resume=which, **values))

@@ -44,18 +44,18 @@ _PRECEDENCE = (
 
 
 def gravest(codes: Iterable[ExitCode]) -> ExitCode:
-    """The code that wins where several apply. With none, nothing ran."""
+    """The code that wins where several apply. No codes at all means that nothing ran."""
     return min(codes, key=_PRECEDENCE.index, default=ExitCode.NO_ANSWER)
 
 
 class RegressError(Exception):
-    """The message gives the place, the fault and the cure."""
+    """The message gives the place, the fault and what to do about it."""
 
     exit_code = ExitCode.BROKEN
 
 
 class InputError(RegressError):
-    """Bad usage or a bad file: the user can mend it."""
+    """Bad usage or a bad file: the user can fix it."""
 
     exit_code = ExitCode.BAD_INPUT
 

@@ -5,28 +5,30 @@ from typing import NamedTuple
 
 import click
 
-from regress.engine.settings import LATEST_RUN
+from regress.cli.values import LATEST
 
 
 class Part(NamedTuple):
-    """An option with its values, or arguments, whose `name` is None."""
+    """An option with its values. For positional arguments, `name` is None."""
 
     name: str | None
     words: list[str]
 
 
 def find_command(root: click.Group, words: list[str]) -> tuple[list[str], click.Command]:
-    """The leading words that name a command. A group named alone is read as its first command would be."""
+    """Returns the leading words that name a command, and that command. A group named alone stands for its first."""
     command: click.Command = root
     depth = 0
     while isinstance(command, click.Group):
         context = click.Context(command)
         names = command.list_commands(context)
-        if is_named := depth < len(words) and words[depth] in names:
+        name = names[0]
+        if depth < len(words) and words[depth] in names:
+            name = words[depth]
             depth += 1
-        if not is_named and command is root:
+        elif command is root:
             break
-        command = command.get_command(context, words[depth - 1] if is_named else names[0]) or click.Command(None)
+        command = command.get_command(context, name) or click.Command(None)
     return words[:depth], command
 
 
@@ -46,8 +48,8 @@ def split_options(command: click.Command, words: list[str]) -> Iterator[Part]:
         elif word != flag:
             yield Part(option.name, [word] if option.is_flag else [flag, attached])
         elif option.name == "resume":
-            is_numbered = bool(rest) and (rest[0].isdigit() or rest[0] == LATEST_RUN)
-            yield Part("resume", [flag, rest.pop(0) if is_numbered else LATEST_RUN])
+            is_numbered = bool(rest) and (rest[0].isdigit() or rest[0] == LATEST)
+            yield Part("resume", [flag, rest.pop(0) if is_numbered else LATEST])
         else:
             count = 0 if option.is_flag else option.nargs
             yield Part(option.name if len(rest) >= count else None, [flag, *rest[:count]])

@@ -20,13 +20,13 @@ _COMMANDS = {
     "Measure": {
         "repeat": "How often does this command fail? No suite is needed.",
         "run": "Run suites of kernels and commands, and give their hit rates.",
-        "amplify": "Find the params that hit soonest.",
+        "amplify": "Find the params that reproduce a failure soonest.",
         "check": "Look for hazards in machine code, with no GPU.",
     },
     "Decide": {
         "compare": "Does one command fail more often than another?",
         "gate": "Accept or reject a new toolchain.",
-        "bisect": "Find the commit, toolchain or compiler pass that did it.",
+        "bisect": "Find the commit, toolchain or compiler pass that caused a change.",
     },
     "Look back": {
         "history": "List the stored hit rates.",
@@ -82,9 +82,9 @@ def main() -> NoReturn:
     words = sys.argv[1:]
     try:
         if any(word.startswith("--resume") for word in words):
-            from regress.cli.resuming import completed
+            from regress.cli.resuming import complete_command_line
 
-            words = completed(cli, words)
+            words = complete_command_line(cli, words)
         sys.exit(cli.main(list(words), prog_name="regress", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -1,4 +1,4 @@
-"""Options that several commands share. A group's decorator hands the command one record in place of its options."""
+"""Options that several commands share. A group of options reaches its command as one record."""
 
 import functools
 from collections.abc import Callable
@@ -7,12 +7,13 @@ from typing import Any
 
 import click
 
-from regress.cli.values import COUNT, DURATION, RATE
+from regress.cli.values import COUNT, DURATION, LATEST, RATE, parse_resume
+from regress.engine.settings import Settings
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
 
-MAX_SLOTS = 1024  # Each is a process.
+MAX_SLOTS = 1024  # Each slot is a process.
 
 
 def _require_database(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
@@ -36,14 +37,14 @@ commit_option = click.option(
     metavar="REV",
     help="The project's commit, to store with the run. [default: HEAD of the suite's or this folder's repository]",
 )
-select_option = click.option("-k", "select", metavar="EXPR", help="Only these cases, as in 'gemm and not drain=1'.")
+select_option = click.option("-k", "select", metavar="EXPR", help="Select cases, as in 'gemm and not drain=1'.")
 suites_argument = click.argument("suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path())
 toolchains_option = click.option(
     "--toolchain",
     "toolchains",
     metavar="T",
     multiple=True,
-    help="A name from regress.toml, a path, or llvm@22. Several give a matrix.",
+    help="A name from regress.toml, a path, or llvm@22. Repeat it to run on several.",
 )
 
 
@@ -57,7 +58,8 @@ def bundled(name: str, make: Function, *options: Decorator) -> Decorator:
             return function(*args, **{name: bundle}, **values)
 
         earlier = list(getattr(function, "__click_params__", []))
-        vars(with_bundle)["__click_params__"] = parameters = list(earlier)
+        parameters = list(earlier)  # Each option's decorator appends to this list.
+        vars(with_bundle)["__click_params__"] = parameters
         for option in reversed(options):
             option(with_bundle)
         keys = [parameter.name for parameter in parameters[len(earlier) :]]
@@ -66,10 +68,8 @@ def bundled(name: str, make: Function, *options: Decorator) -> Decorator:
     return decorate
 
 
-def _settings(**values: Any) -> Any:
-    from regress.engine.settings import Settings
-
-    return Settings(**values)
+def _settings(resume: str | None, **values: Any) -> Settings:
+    return Settings(resume=None if resume is None else parse_resume(resume), **values)
 
 
 def _output(**values: Any) -> Any:
@@ -82,7 +82,8 @@ def _command_keys(metrics: tuple[str, ...], **values: Any) -> dict[str, Any]:
     if malformed := [metric for metric in metrics if "=" not in metric]:
         raise click.BadParameter(rf"write {malformed[0]!r} as in 'tflops=([\d.]+) TFlops'", param_hint="--metric")
     named = {"metrics": dict(metric.split("=", 1) for metric in metrics)}
-    return {key: value for key, value in (values | named).items() if value or (key == "gpu" and value is False)}
+    keys = {key: value for key, value in (values | named).items() if value}
+    return keys if values["gpu"] else keys | {"gpu": False}
 
 
 def _rule(**values: Any) -> Any:
@@ -95,17 +96,27 @@ def _rule(**values: Any) -> Any:
 engine_options = bundled(
     "settings",
     _settings,
-    click.option("--runner", metavar="R", help="sim, hip, or a plugin's. [default: a matching GPU, or else sim]"),
-    click.option("-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="Attempts at once."),
-    click.option("--timeout", type=DURATION, metavar="SECONDS", help="For each attempt, in place of the suite's."),
+    click.option(
+        "--runner",
+        metavar="R",
+        help="What runs the kernels: sim, hip, or a plugin's runner. [default: a matching GPU, or else sim]",
+    ),
+    click.option(
+        "-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="How many attempts run at once."
+    ),
+    click.option(
+        "--timeout", type=DURATION, metavar="SECONDS", help="The time limit of each attempt, in place of the suite's."
+    ),
     click.option("--budget", type=DURATION, metavar="30m", help="Start no attempt after this long."),
-    click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Fixes the seeds of the attempts."),
+    click.option(
+        "--seed", type=click.IntRange(0, 2**63 - 1), metavar="S", help="Derive each attempt's seed from this one."
+    ),
     click.option(
         "--resume",
         is_flag=False,
-        flag_value="latest",
+        flag_value=LATEST,
         metavar="[RUN]",
-        help="Go on with a run; alone, with its stored command.",
+        help="Continue a stopped run. With no other arguments, its stored command line is used.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     commit_option,
@@ -117,7 +128,12 @@ output_options = bundled(
     "output",
     _output,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-    click.option("--format", "format_name", metavar="NAME", help="terminal, json, markdown, junit, or a plugin's."),
+    click.option(
+        "--format",
+        "format_name",
+        metavar="NAME",
+        help="Print this format: terminal, json, markdown, junit, or a plugin's.",
+    ),
     click.option("--markdown", type=click.Path(dir_okay=False, allow_dash=True), help="Also write Markdown here."),
     click.option("--junit", type=click.Path(dir_okay=False, allow_dash=True), help="Also write JUnit XML here."),
 )
@@ -127,13 +143,21 @@ command_options = bundled(
     "command_keys",
     _command_keys,
     click.option("--name", help="The case's name in the database. [default: the command]"),
-    click.option("--fail-on", metavar="REGEX", multiple=True, help="Output that makes a hit."),
-    click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit."),
-    click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a skip."),
-    click.option("--metric", "metrics", metavar="NAME=REGEX", multiple=True, help="A number in the output."),
-    click.option("--count", metavar="REGEX", help="Hits counted inside the program: groups named k and n."),
-    click.option("--reader", "readers", metavar="NAME", multiple=True, help="Only these output readers."),
-    click.option("--results", metavar="FILE", help="A result file that the command writes."),
+    click.option("--fail-on", metavar="REGEX", multiple=True, help="Count an attempt as a hit if its output matches."),
+    click.option(
+        "--pass-on", metavar="REGEX", multiple=True, help="Count an attempt as a hit unless its output matches."
+    ),
+    click.option(
+        "--skip-on", metavar="REGEX", multiple=True, help="Count an attempt as skipped if its output matches."
+    ),
+    click.option("--metric", "metrics", metavar="NAME=REGEX", multiple=True, help="Record a number from the output."),
+    click.option(
+        "--count",
+        metavar="REGEX",
+        help="Read the program's own count of k hits in n trials, from groups named k and n.",
+    ),
+    click.option("--reader", "readers", metavar="NAME", multiple=True, help="Use only these output readers."),
+    click.option("--results", metavar="FILE", help="Read the results from this file, which the command writes."),
     click.option("--gpu/--no-gpu", default=True, help="Whether an attempt takes one of the host's GPUs to itself."),
 )
 
@@ -143,6 +167,8 @@ stopping_options = bundled(
     _rule,
     click.option("-n", "--repeat", type=COUNT, metavar="N", help="Attempts for each case. [default: 20]"),
     click.option("--until-hits", type=COUNT, metavar="K", help="Stop a case at its K-th hit."),
-    click.option("--rule-out", type=RATE, metavar="1%", help="Run until this rate is excluded, or it hits."),
+    click.option(
+        "--rule-out", type=RATE, metavar="1%", help="Run until the first hit, or until this hit rate is ruled out."
+    ),
 )
 max_runs_option = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts for each case.")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Output:
-    """Checks its formats and files at once: a typo must not come to light after an overnight run."""
+    """Checks its formats and files before the run, so that a typo does not come to light after a night's work."""
 
     def __init__(self, as_json: bool, format_name: str | None, markdown: str | None, junit: str | None) -> None:
         self._reporters = reporters()

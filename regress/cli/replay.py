@@ -12,7 +12,7 @@ from regress.cli.values import COUNT
 @options.existing_db_option
 @options.output_options
 def command(attempt: int, db: Path | None, output: Output) -> None:
-    """Run one attempt again, with the same seed, artifact and inputs. A simulator hit comes back bit for bit.
+    """Run one attempt again, with the same seed, artifact and inputs. On the simulator, the result is the same.
 
     It exits 1 on a hit. The replay is not stored, as it would bias the rates.
     """

@@ -1,4 +1,4 @@
-"""`--resume` typed alone: the rest of the command line is the stored run's."""
+"""Completes a command line that has only `--resume`, from the command line of the stored run."""
 
 import os
 import shlex
@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from regress.cli.command_line import Part, find_command, split_options
+from regress.cli.values import parse_resume
 from regress.db.database import Database, database_path
 from regress.engine.resuming import resumable_runs
 from regress.errors import InputError
@@ -17,8 +18,8 @@ _FORMATS = ("as_json", "format_name")
 _MAY_CHANGE = {"resume", "slots", "budget", "max_runs", "scheduler", *_FILES, *_FORMATS}
 
 
-def completed(root: click.Group, words: list[str]) -> list[str]:
-    """The command line to run. Where that is a stored one, the working folder becomes its own."""
+def complete_command_line(root: click.Group, words: list[str]) -> list[str]:
+    """Returns the command line to run. If that is a stored one, this also changes to the folder where it started."""
     path, command = find_command(root, words)
     typed = list(split_options(command, words[len(path) :]))
     values = {part.name: part.words[-1] for part in typed}
@@ -33,9 +34,9 @@ def completed(root: click.Group, words: list[str]) -> list[str]:
     click.echo(one_line(f"Run {number} was started in {folder} as: regress {shlex.join(stored)}"), err=True)
     if folder != os.getcwd():
         typed = [_absolute(part) for part in typed]
-        _enter(folder, number)
+        _change_folder(folder, number)
     path, command = find_command(root, stored)
-    replaced = {*values, "db", *_FORMATS}  # What is printed is for whoever asks now.
+    replaced = {*values, "db", *_FORMATS}  # The stored run's choice of what to print is not repeated.
     kept = [
         part
         for part in split_options(command, stored[len(path) :])
@@ -46,7 +47,7 @@ def completed(root: click.Group, words: list[str]) -> list[str]:
 
 def _stored_command(path: Path, command: list[str], resume: str) -> tuple[int, list[str], str]:
     with Database(path) as database, database.reading() as connection:
-        runs = resumable_runs(connection, command[0], resume)
+        runs = resumable_runs(connection, command[0], parse_resume(resume))
     for run in runs:
         if run.argv[: len(command)] == command:
             return run.id, run.argv, run.cwd
@@ -60,7 +61,7 @@ def _absolute(part: Part) -> Part:
     return Part(part.name, [part.words[0], os.path.abspath(part.words[-1])]) if is_file else part
 
 
-def _enter(folder: str, run: int) -> None:
+def _change_folder(folder: str, run: int) -> None:
     try:
         os.chdir(folder)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The types of option values: rates, durations and patterns."""
+"""The types of option values: rates, durations, counts and runs to resume."""
 
 import math
 import re
@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from regress.engine.settings import Resume
 from regress.errors import InputError
 
+LATEST = "latest"  # The word for the latest run, after --resume.
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _SPAN = r"(\d+\.?\d*|\.\d+) *(ms|min|s|m|h|d) *"
 
@@ -25,17 +27,24 @@ class _Rate(click.ParamType[float]):
 
 
 class _Duration(click.ParamType[float]):
-    """In seconds, from 90, 30m or 1h30m."""
+    """Converts 90, 30m or 1h30m to seconds."""
 
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip().lower()
-        text += "s" if re.fullmatch(r"[\d.]+", text) else ""
+        if re.fullmatch(r"[\d.]+", text):
+            text += "s"
         seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_SPAN, text))
         if not (re.fullmatch(f"(?:{_SPAN})+", text) and 0 < seconds < math.inf):
             self.fail(f"{value!r} is not a length of time: write 90s, 30m or 2h", param, ctx)
         return seconds
+
+
+def parse_resume(text: str) -> Resume:
+    if text != LATEST and not re.fullmatch("[0-9]{1,18}", text):
+        raise InputError(f"--resume: {text!r} is not the number of a run; `regress history` lists the runs")
+    return Resume(None if text == LATEST else int(text))
 
 
 RATE = _Rate()

@@ -18,9 +18,9 @@ from regress.db.integrity import first_damage
 from regress.db.schema import APPLICATION_ID, REVISION
 from regress.errors import InputError, MachineError, RegressError
 
-BUSY_SECONDS = 120  # Outlasts another process's merge or prune.
+BUSY_SECONDS = 120  # How long to wait for a lock: longer than another process's merge or prune.
 _MIGRATIONS = Path(__file__).parent / "migrations"
-_ANOTHER = "name another with --db"
+_ADVICE = "name another with --db"
 _DEFAULT = Path(".regress/history.db")
 
 
@@ -77,7 +77,7 @@ class Database:
             )
             self._connection = self._engine.connect()
         try:
-            self._make_current()
+            self._configure_and_migrate()
             if is_copy:  # A write would be lost with the copy.
                 self.outside_transaction("PRAGMA query_only = ON")
         except BaseException:
@@ -131,14 +131,14 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        """One snapshot, which no writer blocks or changes."""
+        """A transaction that sees one snapshot, which no writer blocks or changes."""
         with self._clear_errors(), self._connection.begin():
             self._connection.exec_driver_sql("BEGIN")
             yield self._connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
-        """One transaction. It takes the write lock first, as a later upgrade could fail without waiting."""
+        """A transaction that takes the write lock first, since taking it later could fail without waiting."""
         with self._clear_errors(), self._connection.begin():
             self._connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield self._connection
@@ -153,7 +153,7 @@ class Database:
             if damage := first_damage(connection):
                 raise self._damaged(damage)
 
-    def _make_current(self) -> None:
+    def _configure_and_migrate(self) -> None:
         with self.reading() as connection:
             revision = self._revision(connection)
         # In WAL mode this survives any crash of ours, and a power cut loses only the last commits.
@@ -167,7 +167,7 @@ class Database:
         if owner == APPLICATION_ID:
             return str(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar_one())
         if owner or connection.exec_driver_sql("SELECT count(*) FROM sqlite_master").scalar():
-            raise InputError(f"{self.path} is another program's database, and was left as it is; {_ANOTHER}")
+            raise InputError(f"{self.path} is another program's database, and was left as it is; {_ADVICE}")
         return None
 
     def _migrate(self, revision: str | None) -> None:
@@ -181,7 +181,7 @@ class Database:
         if revision is not None and revision not in known:
             raise InputError(
                 f"{self.path} was written by a newer regress (schema {revision}; this one knows {REVISION}), "
-                f"and was left as it is; upgrade regress, or {_ANOTHER}"
+                f"and was left as it is; upgrade regress, or {_ADVICE}"
             )
         self._use_wal()
         with self.writing() as connection:
@@ -190,7 +190,7 @@ class Database:
             connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
 
     def _use_wal(self) -> None:
-        """SQLite does not wait for a rival here, as it does everywhere else."""
+        """Retries, because for this pragma SQLite does not wait for another process's lock."""
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
@@ -213,14 +213,14 @@ class Database:
         except OSError as error:
             if error.filename is None or Path(error.filename) not in (self.path, *self.path.parents):
                 raise
-            raise MachineError(f"the database {self.path} cannot be made: {error.strerror}; {_ANOTHER}") from error
+            raise MachineError(f"the database {self.path} cannot be made: {error.strerror}; {_ADVICE}") from error
 
     def _not_ours(self) -> InputError:
-        return InputError(f"{self.path} is not a regress database, and was left as it is; {_ANOTHER}")
+        return InputError(f"{self.path} is not a regress database, and was left as it is; {_ADVICE}")
 
     def _damaged(self, error: object) -> InputError:
         return InputError(
-            f"{self.path} is cut short or damaged ({error}); copy it again, try sqlite3's .recover on it, or {_ANOTHER}"
+            f"{self.path} is cut short or damaged ({error}); copy it again, try sqlite3's .recover on it, or {_ADVICE}"
         )
 
     def _explanation(self, error: BaseException | None) -> RegressError:
@@ -232,15 +232,15 @@ class Database:
             case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
                 return MachineError(
                     f"the database {self.path} cannot be written ({error}): is the disk full? "
-                    "What was stored is safe; free some space, then go on with --resume"
+                    "What was stored is safe; free some space, then continue with --resume"
                 )
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
                 return MachineError(
                     f"the database {self.path} cannot be opened ({error}): it or its folder may be read-only; "
-                    f"make both writable, or {_ANOTHER}"
+                    f"make both writable, or {_ADVICE}"
                 )
             case sqlite3.SQLITE_BUSY:
-                return _BusyError(f"another process keeps the database {self.path} locked; try again, or {_ANOTHER}")
+                return _BusyError(f"another process keeps the database {self.path} locked; try again, or {_ADVICE}")
         return MachineError(f"the database {self.path} failed: {error}")
 
 

@@ -12,16 +12,16 @@ from regress.db.database import Database
 from regress.errors import InputError
 from regress.model import Record
 
-FILE_NOTE = "imported file "  # With a digest, the key of a note whose value is that file's attempt number.
+FILE_NOTE = "imported file "  # This plus a digest is the key of a note that holds the file's attempt number.
 _SQLITE_HEADER = b"SQLite format 3\0"
-_ROWS_AT_ONCE = 1000  # A row may hold a log.
+_ROWS_AT_ONCE = 1000  # Limits memory, as a row may hold a log.
 
-Ids = dict[int, int]  # From theirs to ours.
+Ids = dict[int, int]  # Maps an id in the source database to the id in the target.
 
 
 class Merged(Record):
     path: str
-    runs: int  # Those that were new here, and likewise the attempts.
+    runs: int  # This and `attempts` count only what was new to the target.
     attempts: int
 
 
@@ -46,7 +46,7 @@ def merge(source: Connection, target: Connection, path: Path) -> Merged:
     """Works inside the caller's transaction."""
     runs_before = _count_runs(target)
     runs = _copy_rows(source, target, schema.runs, ("uuid",))
-    _catch_up(source, target)
+    _update_statuses(source, target)
     known_files = _copy_notes(source, target, runs)
     cases, toolchains, devices = (
         _copy_rows(source, target, table, ("record_digest",))
@@ -70,7 +70,7 @@ def _columns(table: Table) -> list[str]:
 
 
 def _insert(table: Table) -> str:
-    """Plain SQL, which moves JSON as the text that it is."""
+    """Plain SQL, so that JSON is copied as text and not decoded."""
     columns = _columns(table)
     return f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES (:{', :'.join(columns)})"
 
@@ -91,8 +91,8 @@ def _copy_rows(
     return ids
 
 
-def _catch_up(source: Connection, target: Connection) -> None:
-    """A run may have gone on, or ended, since it was last merged."""
+def _update_statuses(source: Connection, target: Connection) -> None:
+    """A run may have continued, or ended, since it was last merged."""
     update = (
         "UPDATE runs SET status = :status, finished = :finished, report = :report "
         "WHERE uuid = :uuid AND coalesce(finished, 0) < :finished"
@@ -102,7 +102,7 @@ def _catch_up(source: Connection, target: Connection) -> None:
 
 
 def _copy_notes(source: Connection, target: Connection, runs: Ids) -> dict[int, set[int]]:
-    """Gives, for each of their runs, the attempts that came from files which were imported here too."""
+    """Returns, for each source run, the numbers of the attempts whose files the target has imported too."""
     ours = set(target.exec_driver_sql("SELECT key FROM notes WHERE key LIKE ?", (f"{FILE_NOTE}%",)).scalars())
     known: dict[int, set[int]] = {}
     for note in source.exec_driver_sql("SELECT * FROM notes").mappings():

@@ -22,7 +22,7 @@ _ATTEMPTS = select(attempts, devices.c.record.label("device")).join_from(attempt
 
 
 class StoredAttempt(Record):
-    """One result, with all that led to it."""
+    """One stored result, with its job and its run."""
 
     id: int
     run: int
@@ -32,13 +32,13 @@ class StoredAttempt(Record):
 
 
 def runs_of_kind(connection: Connection, kind: str) -> list[Row[Any]]:
-    """Newest first, without their reports."""
+    """The runs of one command, newest first, without their reports."""
     columns = runs.c["id", "seed", "inputs", "argv", "cwd", "status"]
     return list(connection.execute(select(*columns).where(runs.c.kind == kind).order_by(runs.c.id.desc())))
 
 
 def run_with_uuid(connection: Connection, uuid: str) -> tuple[int, int] | None:
-    """Its number and its seed."""
+    """The run's number and its seed."""
     row = connection.execute(select(runs.c.id, runs.c.seed).where(runs.c.uuid == uuid)).first()
     return (row.id, row.seed) if row else None
 

@@ -28,7 +28,7 @@ runs = Table(
     Column("started", Float, nullable=False),
     Column("finished", Float),
     Column("host", Text, nullable=False),
-    Column("version", Text, nullable=False),  # Of regress.
+    Column("version", Text, nullable=False),  # The version of regress.
     Column("seed", Integer, nullable=False),
     Column("argv", JSON, nullable=False),
     Column("cwd", Text, nullable=False),
@@ -39,6 +39,7 @@ runs = Table(
     Column("ci_url", Text),
 )
 
+# What a resumed run needs (see `state.py`), and which files an import has stored.
 notes = Table(
     "notes",
     metadata,
@@ -52,7 +53,7 @@ toolchains = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("record_digest", Text, nullable=False, unique=True),
-    Column("digest", Text, nullable=False),  # Its identity. One toolchain can go by several names.
+    Column("digest", Text, nullable=False),  # The toolchain's identity. It can go by several names.
     Column("name", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("record", JSON, nullable=False),
@@ -91,7 +92,7 @@ jobs = Table(
     Column("runner", Text, nullable=False),
     Column("simulated", Boolean, nullable=False),
     Column("code_digest", Text),
-    Column("pool", Text),  # Jobs with the same one, on one model of device, may be summed. NULL: never.
+    Column("pool", Text),  # Jobs with equal pools may be summed, on one model of device. NULL: never summed.
     Column("blobs", JSON, nullable=False),
     Column("env", JSON, nullable=False),  # Only what regress, the toolchain and the suite set.
     UniqueConstraint("run_id", "case_id", "side"),
@@ -104,7 +105,7 @@ attempts = Table(
     Column("id", Integer, primary_key=True),
     Column("job_id", ForeignKey("jobs.id"), nullable=False),
     Column("number", Integer, nullable=False),  # The two attempts of a pair share it.
-    Column("position", Integer, nullable=False),  # Among the attempt's results.
+    Column("position", Integer, nullable=False),  # The result's index within its attempt.
     Column("test", Text, nullable=False),
     Column("outcome", Text, nullable=False),
     Column("runs", Integer, nullable=False),

@@ -61,7 +61,7 @@ def set_note(connection: Connection, run: int, key: str, value: Any) -> None:
 
 
 def pool_of(job: Job) -> str | None:
-    """Made from content, not paths. A command's binary may have been rebuilt unseen, so it has none."""
+    """A digest of all that decides a job's results. A command has none, as its binary may have been rebuilt."""
     request, case = job.request, job.request.case
     if isinstance(case.body, Command) or "artifact" not in request.blobs:
         return None
@@ -72,7 +72,8 @@ def pool_of(job: Job) -> str | None:
             case.body.isolate,
             case.timeout,
         ]
-        definition += sorted(case.file_digests.values()) if case.body.vary_inputs else []
+        if case.body.vary_inputs:
+            definition += sorted(case.file_digests.values())
     else:
         definition = msgspec.structs.asdict(case.body) | {"kernel": None}
     return digest_of(
@@ -81,7 +82,7 @@ def pool_of(job: Job) -> str | None:
 
 
 class RunWriter:
-    """Remembers the rows that one run's attempts refer to."""
+    """Writes one run's jobs and attempts, and remembers the ids of the rows that they refer to."""
 
     def __init__(self, run: int) -> None:
         self.run = run
@@ -106,7 +107,7 @@ class RunWriter:
             self.job_ids[job.key] = connection.execute(_INSERT_JOB, row).scalar_one()
 
     def add_attempts(self, connection: Connection, attempts: Iterable[Attempt]) -> None:
-        """An attempt that is there already stays as it is, whoever repeats it."""
+        """An attempt that is already stored is left as it is."""
         rows = [
             (
                 self.job_ids[attempt.job],
@@ -162,6 +163,8 @@ _FIND_RECORD = {
 }
 _INSERT_JOB = (
     sqlite.insert(schema.jobs)
-    .on_conflict_do_update(["run_id", "case_id", "side"], set_={"side": schema.jobs.c.side})  # To get its id.
+    .on_conflict_do_update(
+        ["run_id", "case_id", "side"], set_={"side": schema.jobs.c.side}
+    )  # So that its id is returned.
     .returning(schema.jobs.c.id)
 )

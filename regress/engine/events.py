@@ -1,4 +1,4 @@
-"""What the engine tells whoever is watching. It never prints."""
+"""The engine never prints. It reports to a listener."""
 
 from collections.abc import Callable
 
@@ -8,15 +8,15 @@ from regress.model import Record
 class Progress(Record):
     attempts: int
     hits: int
-    total: int | None  # Where the policy knows it.
-    detail: Callable[[], str]  # Asked for only when it is about to be shown.
+    total: int | None  # The number of attempts in all, if the policy knows it.
+    detail: Callable[[], str]  # Called only when the text is about to be shown.
 
 
 class Listener:
-    """Hears nothing; the terminal's display overrides these."""
+    """Ignores every event. The terminal's progress display overrides these methods."""
 
     def announce(self, line: str) -> None:
-        """Something worth a line of its own."""
+        """A message that stays on the screen."""
 
     def status(self, text: str) -> None:
         """What is going on now, such as a build. It replaces the last status."""

@@ -1,4 +1,4 @@
-"""Where attempts run: what the engine asks of local workers and of a cluster alike."""
+"""An executor is where attempts run: local worker processes, or a cluster."""
 
 import time
 from abc import ABC, abstractmethod
@@ -17,12 +17,12 @@ class Task(Record, array_like=True):
         return Attempt(step.job, step.number, self.seed, device, time.time(), seconds, tuple(results), step.tests)
 
 
-Tasks = tuple[Task, ...]  # One order's: they run in sequence on one device.
+Tasks = tuple[Task, ...]  # The steps of one order, which run in sequence on one device.
 
 
 class Collected(Record):
     attempts: list[Attempt]
-    returned: list[Tasks]  # Not started, and to be submitted again.
+    returned: list[Tasks]  # Orders that were not started, and have to be submitted again.
 
     def __add__(self, other: "Collected") -> "Collected":
         return Collected(self.attempts + other.attempts, self.returned + other.returned)
@@ -36,7 +36,7 @@ class Executor(ABC):
     @property
     @abstractmethod
     def slots(self) -> int:
-        """How many batches can run at once. None left ends the run."""
+        """How many batches can run at once. The run ends if this drops to 0."""
 
     @property
     @abstractmethod
@@ -49,8 +49,8 @@ class Executor(ABC):
 
     @abstractmethod
     def collect(self, seconds: float) -> Collected:
-        """Waits at most that long for news."""
+        """Waits at most that long for attempts to finish."""
 
     @abstractmethod
     def close(self) -> list[Attempt]:
-        """Ends whatever is running, and gives the attempts that had finished."""
+        """Ends whatever is running, and returns the attempts that had finished."""

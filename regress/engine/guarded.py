@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-# Leads the command's process group, and ends the group when the pipe from regress closes.
-_KEEPER = ("/bin/sh", "-c", "read _; kill -KILL 0")
+# This shell leads the command's process group, and kills the group when the pipe from regress closes.
+_GUARD = ("/bin/sh", "-c", "read _; kill -KILL 0")
 _LOG_TAIL_BYTES = 16_384  # Enough for a compiler's last diagnostics.
 
 
@@ -19,12 +19,12 @@ def run_guarded(
     timeout: float | None = None,
     unset: Collection[str] = (),
 ) -> int:
-    """Returns the exit status, as a shell would; raises `subprocess.TimeoutExpired`.
+    """Returns the exit status, or minus a signal. Raises `subprocess.TimeoutExpired`.
 
     A string goes to sh. The environment is this one, without `unset` and with `env`. All output goes to `log`.
     """
     argv = ["/bin/sh", "-c", line] if isinstance(line, str) else list(line)
-    with subprocess.Popen(_KEEPER, stdin=subprocess.PIPE, process_group=0) as keeper, log.open("wb") as sink:
+    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0) as guard, log.open("wb") as sink:
         try:
             return subprocess.run(
                 argv,
@@ -33,7 +33,7 @@ def run_guarded(
                 stdin=subprocess.DEVNULL,
                 stdout=sink,
                 stderr=sink,
-                process_group=keeper.pid,
+                process_group=guard.pid,
                 timeout=timeout,
             ).returncode
         except (FileNotFoundError, PermissionError) as error:

@@ -17,13 +17,13 @@ class StopReason(Enum):
 
 
 class Policy(Protocol):
-    """Pure: attempts in, orders out.
+    """Decides what to run next from the attempts that it has seen. It does no I/O.
 
-    For the display it may also have `total`, the attempts that it will order, and `status() -> str`.
+    For the progress display it may also have `total`, the number of attempts that it will order, and `status() -> str`.
     """
 
     def next_order(self) -> Order | None:
-        """None: nothing until more is observed. With nothing in flight, that ends the work."""
+        """None means nothing more until another attempt finishes. If none is running, that ends the work."""
 
     def observe(self, attempt: Attempt) -> None:
         """Gets each job's attempts in the order asked for, so that early finishers cannot bias a test."""

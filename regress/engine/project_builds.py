@@ -1,4 +1,4 @@
-"""A suite's `build` step: run once for each toolchain, into a folder of its own."""
+"""Runs a suite's `build` step once for each toolchain, into a folder of its own."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from regress.errors import DiskFullError, raise_for_machine_fault
 from regress.model import Command, Needs, Outcome, Request, Result, digest_of
 from regress.runners.command.prerequisites import unmet_needs
 
-BUILDS_FOLDER = "REGRESS_BUILDS_FOLDER"  # Set for a case by `bisect git`, which counts and drops a commit's builds.
+BUILDS_FOLDER = "REGRESS_BUILDS_FOLDER"  # `bisect git` sets this, so that it can delete each commit's builds.
 
 
 class ProjectBuilds:
@@ -30,7 +30,7 @@ class ProjectBuilds:
         assert isinstance(command, Command)
         if command.build is None:
             return request
-        # A build system remembers where its sources were, and `needs` names the variables that say so.
+        # A build system remembers where its sources were, so other values of the `needs` variables get another folder.
         needed_values = [os.environ.get(name) for name in _variables_in(command.needs or Needs())]
         recipe = digest_of([request.toolchain.digest, command.cwd, command.build, request.env, needed_values])
         folder = Path(request.env.get(BUILDS_FOLDER) or cache_folder("builds"), recipe[:20])

@@ -1,4 +1,4 @@
-"""An attempt's seed: fixed by the run's seed, the job and the attempt's number, whatever -j and -k are."""
+"""An attempt's seed depends only on the run's seed, the job and the attempt's number, whatever -j and -k are."""
 
 from functools import lru_cache
 
@@ -9,11 +9,11 @@ _MASK = (1 << SEED_BITS) - 1
 
 
 def seed_of(run_seed: int, job: JobKey, number: int) -> int:
-    """Every step can be undone, so one job never has the same seed twice."""
+    """Every step of this mixing is invertible, so one job never has the same seed twice."""
     value = (_offset(run_seed, job) + number) & _MASK
     for multiplier in (0x2C1B3C6D, 0x297A2D39, 0x45D9F3B):
-        value = (value ^ value >> 15) * multiplier & _MASK
-    return value ^ value >> 16
+        value = ((value ^ (value >> 15)) * multiplier) & _MASK
+    return value ^ (value >> 16)
 
 
 @lru_cache(maxsize=4096)

@@ -18,15 +18,15 @@ from regress.db.origin import Origin, find_origin
 from regress.db.recovery import close_and_restore
 from regress.db.state import State, notes_from_state, state_from_notes
 from regress.engine import calibration
-from regress.engine.dispatch import Dispatch
 from regress.engine.events import Listener
 from regress.engine.executor import Executor
 from regress.engine.local import LocalExecutor
+from regress.engine.loop import AttemptLoop
 from regress.engine.planning import Planner
 from regress.engine.policy import FixedOrders, Policy, StopReason
 from regress.engine.resuming import check_never_ran, check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
-from regress.engine.settings import Settings
+from regress.engine.settings import Resume, Settings
 from regress.errors import InputError
 from regress.model import Attempt, Case, Job, JobKey, Record, Step, Toolchain, digest_of
 
@@ -39,7 +39,7 @@ class _Calibrations(Record):
 
 
 class Session:
-    """Use it as a context manager: `plan`, `begin`, `calibrate`, `execute`, `finish`.
+    """A context manager. Call `plan`, `begin`, `calibrate`, `execute` and `finish`, in that order.
 
     Nothing is written before `begin`, so bad input leaves no trace.
     """
@@ -50,10 +50,10 @@ class Session:
         self.listener = listener or Listener()
         self.deadline = time.monotonic() + (math.inf if settings.budget is None else settings.budget)
         self.seed = secrets.randbits(SEED_BITS) if settings.seed is None else settings.seed
-        self.stop_reason = StopReason.DONE  # Of the last `execute`.
-        self.machine_faults = 0  # Attempts lost to them since this process took up the run.
+        self.stop_reason = StopReason.DONE  # Why the last `execute` ended.
+        self.machine_faults = 0  # Attempts lost to a fault of the machine, since this process took up the run.
         self.origin = Origin()  # Known once the run has begun.
-        self._suite: str | None = None  # The first that was planned.
+        self._suite: str | None = None  # The first suite that was planned.
         self._planner = Planner(settings, self.listener)
         self._executor: Executor | None = None
         self._database: Database | None = None
@@ -62,7 +62,7 @@ class Session:
         self._earlier_jobs: dict[JobKey, tuple[int, Job]] = {}
         self._executed: set[JobKey] = set()
         self._finished = False
-        self._is_as_found = False  # A resumed run keeps its status until it goes on: it may yet be refused.
+        self._keeps_old_status = False  # True for a resumed run until it stores an attempt, as it may yet be refused.
         self._cluster: ClusterExecutor | None = None
         if settings.scheduler is not None:
             self._use_cluster(settings.scheduler)
@@ -85,7 +85,7 @@ class Session:
         if self._database is None:
             return
         with self._database:
-            if self.run and not (self._finished or self._is_as_found):
+            if self.run and not (self._finished or self._keeps_old_status):
                 self._end("interrupted" if kind is KeyboardInterrupt else "failed")
             if self._database.is_deleted:
                 self.listener.announce(close_and_restore(self._database))
@@ -102,7 +102,7 @@ class Session:
         return self._database
 
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str | None = None) -> list[Job]:
-        """A job for each case, in their order. Raises `InputError` for what the user has to mend."""
+        """A job for each case, in their order. Raises `InputError` for what the user has to fix."""
         self._suite = self._suite or next((case.source for case in cases), None)
         jobs = self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
         if self._cluster:
@@ -110,7 +110,7 @@ class Session:
         return jobs
 
     def begin(self, inputs: Mapping[str, Any], suite: str | Path | None = None) -> None:
-        """Opens the run, or resumes one. `inputs` names what must not have changed ("cases", "baseline").
+        """Opens the run, or resumes one. `inputs` holds, by name, what must be unchanged for a resume.
 
         `suite` locates the project's repository, for callers that begin before they plan.
         """
@@ -118,20 +118,24 @@ class Session:
         digests = {name: digest_of(value) for name, value in {**ours, **inputs}.items()}
         if self.settings.resume is None:
             self.origin = find_origin(self.settings.commit, suite or self._suite)
-        with self.database.writing() as connection:
-            if self.settings.resume is None:
+            with self.database.writing() as connection:
                 run = writing.add_run(connection, self.kind, self.seed, digests, self.origin)
-            else:
-                run, self.seed = run_to_resume(connection, self.kind, self.settings, digests)
-                self._is_as_found = True
-                self.origin = reading.origin_of(connection, run)
-                self._notes = reading.notes_of(connection, run)
-                self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
+                self.database.lock_run(run)
+        else:
+            run = self._resume(self.settings.resume, digests)
+        self._writer = writing.RunWriter(run)
+
+    def _resume(self, resume: Resume, digests: Mapping[str, str]) -> int:
+        with self.database.writing() as connection:
+            run, self.seed = run_to_resume(connection, self.kind, resume, self.settings.seed, digests)
             if not self.database.lock_run(run):
                 raise InputError(f"run {run} is still going in another process; wait for it or stop it, then resume")
-        if self.settings.resume is not None:
-            self.listener.announce(f"Resuming run {run}")
-        self._writer = writing.RunWriter(run)
+            self.origin = reading.origin_of(connection, run)
+            self._notes = reading.notes_of(connection, run)
+            self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}
+        self._keeps_old_status = True
+        self.listener.announce(f"Resuming run {run}")
+        return run
 
     def join(self, uuid: str, suite: str | Path | None = None) -> None:
         """In place of `begin`, for a run that several processes write together. The first of them opens it."""
@@ -173,14 +177,14 @@ class Session:
             writing.set_note(connection, self.run, key, value)
 
     def calibrate(self, jobs: Sequence[Job], like: Iterable[Job] = ()) -> list[Job]:
-        """The jobs, with expected bits for outputs that have no reference. Raises KeyboardInterrupt on Ctrl-C.
+        """Returns the jobs with expected values for outputs that have no reference. Raises KeyboardInterrupt on Ctrl-C.
 
-        The bits come from the same case's calibrated job in `like`, where there is one that was steady.
+        If `like` has a calibrated job of the same case, its values are used.
         """
-        models = {job.request.case.id: job.request.blobs.get("calibration") for job in like}
-        open_jobs = {job.key: job for job in jobs if calibration.needs_calibration(job)}
+        known_outputs = {job.request.case.id: job.request.blobs.get("calibration") for job in like}
+        uncalibrated = {job.key: job for job in jobs if calibration.needs_calibration(job)}
         self._executor_for(jobs)  # Its slots must suit all the jobs, not just the first to be calibrated.
-        done = {key: self._calibrated(job, models.get(job.request.case.id)) for key, job in open_jobs.items()}
+        done = {key: self._calibrated(job, known_outputs.get(job.request.case.id)) for key, job in uncalibrated.items()}
         return [done.get(job.key, job) for job in jobs]
 
     def _calibrated(self, job: Job, outputs: str | None) -> Job:
@@ -208,11 +212,11 @@ class Session:
     def execute(self, jobs: Iterable[Job], policy: Policy) -> StopReason:
         """Runs what the policy orders of these jobs. It may be called many times, with the same jobs or others.
 
-        On resume, a job's first `execute` shows the policy all its stored attempts, unless `stored` gave them.
+        On resume, a job's first `execute` shows the policy its stored attempts, unless `stored` has returned them.
         """
         by_key = {job.key: job for job in jobs}
         self.register(by_key.values())
-        dispatch = Dispatch(
+        loop = AttemptLoop(
             by_key,
             policy,
             self._executor_for(by_key.values()),
@@ -221,13 +225,13 @@ class Session:
             stored=lambda job: () if job.key in self._executed else self.stored(job.key),
             store=self.store,
         )
-        self.stop_reason = dispatch.run(self.deadline)
+        self.stop_reason = loop.run(self.deadline)
         return self.stop_reason
 
     def execute_unstored(self, jobs: Sequence[Job], policy: Policy, seeds: Callable[[JobKey, int], int]) -> StopReason:
-        """For attempts that count in no rate."""
+        """Runs attempts that count in no rate, such as those of a calibration or a replay."""
         by_key = {job.key: job for job in jobs}
-        return Dispatch(by_key, policy, self._executor_for(jobs), Listener(), seed_of=seeds).run()
+        return AttemptLoop(by_key, policy, self._executor_for(jobs), Listener(), seed_of=seeds).run()
 
     def slots_for(self, jobs: Iterable[Job]) -> int:
         return self._executor_for(jobs).slots
@@ -249,18 +253,18 @@ class Session:
     def store(self, attempts: list[Attempt]) -> None:
         with self.database.writing() as connection:
             self._writer.add_attempts(connection, attempts)
-            if self._is_as_found:
+            if self._keeps_old_status:
                 writing.update_run(connection, self.run, status="running", finished=None)
-        self._is_as_found = False
+        self._keeps_old_status = False
         self.machine_faults += sum(any(result.machine_fault for result in attempt.results) for attempt in attempts)
 
     def attempt_id(self, job: JobKey, number: int, test: str = "") -> int | None:
-        """What `regress show` calls that attempt."""
+        """The id that `regress show` takes for that attempt."""
         with self.database.reading() as connection:
             return reading.attempt_id(connection, self._writer.job_ids[job], number, test)
 
     def finish(self, report: Any = None) -> None:
-        """`report` is what the dashboard draws a gate or a bisect from."""
+        """`report` is the JSON of a gate or a bisect, which the dashboard draws."""
         self._end("interrupted" if self.stop_reason is StopReason.INTERRUPTED else "finished", report=report)
 
     def _end(self, status: str, **columns: Any) -> None:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from regress.model import Record
 
-LATEST_RUN = "latest"
+
+class Resume(Record):
+    run: int | None = None  # The run's number. None: the latest run with the same inputs.
 
 
 class Settings(Record, kw_only=True):
@@ -14,6 +16,6 @@ class Settings(Record, kw_only=True):
     runner: str | None = None
     seed: int | None = None
     budget: float | None = None  # In seconds, from the start. Attempts under way are left to finish.
-    resume: int | str | None = None  # A run's number, or LATEST_RUN.
+    resume: Resume | None = None  # None: start a new run.
     scheduler: str | None = None  # A Dask scheduler's address.
     commit: str | None = None  # The project's. None: HEAD of its repository.

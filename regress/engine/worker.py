@@ -1,4 +1,4 @@
-"""A slot's process. It runs batches until the coordinator's pipe closes, and then takes its children with it."""
+"""A worker process. It runs batches until the coordinator's pipe closes, and then kills its children and exits."""
 
 import os
 import queue
@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from regress.engine.devices import WAIT_SECONDS, Devices, GpusTaken, NoGpuLeft
 from regress.engine.executor import Task, Tasks
-from regress.engine.messages import Batch, Frames, GpuNews, News, frame
+from regress.engine.messages import Batch, GpuReport, MessageDecoder, WorkerReport, encode_message
 from regress.engine.placing import ANYWHERE
-from regress.errors import MachineError, RegressError
+from regress.errors import ExitCode, MachineError, RegressError
 from regress.flaky.signatures import signed
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result, Turn
 from regress.plugins.manager import runners
@@ -25,9 +25,9 @@ from regress.processes import kill_children
 from regress.runners.base import Runner
 from regress.runners.waiting import waiting
 
-FLUSH_SECONDS = 0.04  # With the coordinator's own delay, well under the quarter second that a kill may lose.
-BATCH_SECONDS = 0.25  # After this the rest of a batch goes back, so that a stop or an idle slot is not kept waiting.
-CLOSE_SECONDS = 3.0  # For the runners of an idle worker to release what they keep.
+FLUSH_SECONDS = 0.04  # How often finished attempts are sent, so that a kill loses under a quarter second of work.
+BATCH_SECONDS = 0.25  # After this long the rest of a batch is returned, so that a stop takes effect promptly.
+CLOSE_SECONDS = 3.0  # How long the runners of an idle worker have to release what they hold.
 
 
 class _Outbox:
@@ -37,29 +37,30 @@ class _Outbox:
         self._pipe = os.fdopen(pipe, "wb")
         self._lock = threading.Lock()
         self._attempts: list[Attempt] = []
-        self.idle = False  # Between the end of one batch and the arrival of the next.
+        self.idle = False  # True between the end of one batch and the arrival of the next.
 
     def add(self, attempt: Attempt) -> None:
         with self._lock:
             self._attempts.append(attempt)
 
-    def flush(self, batch_over: bool = False, gpus: GpuNews | None = None) -> None:
+    def flush(self, batch_over: bool = False, gpus: GpuReport | None = None) -> None:
         with self._lock:
             self.idle |= batch_over
             if self._attempts or batch_over or gpus or waiting.is_set():
-                self._pipe.write(frame(News(self._attempts, batch_over, gpus)))
+                self._pipe.write(encode_message(WorkerReport(self._attempts, batch_over, gpus)))
                 self._pipe.flush()
                 self._attempts = []
 
 
-def _watch(pipe: int, batches: "queue.SimpleQueue[Batch | None]", outbox: _Outbox, closed: threading.Event) -> None:
-    frames = Frames(Batch)
+def _watchdog(pipe: int, batches: "queue.SimpleQueue[Batch | None]", outbox: _Outbox, closed: threading.Event) -> None:
+    """The watchdog thread. It receives batches, sends results, and ends the process when the pipe closes."""
+    decoder = MessageDecoder(Batch)
     try:
         while True:
             if select.select([pipe], [], [], FLUSH_SECONDS)[0]:
                 if not (data := os.read(pipe, 1 << 20)):
                     break
-                for batch in frames.feed(data):
+                for batch in decoder.feed(data):
                     outbox.idle = False
                     batches.put(batch)
             outbox.flush()
@@ -75,17 +76,17 @@ def _watch(pipe: int, batches: "queue.SimpleQueue[Batch | None]", outbox: _Outbo
 
 
 @lru_cache(maxsize=256)
-def _request(encoded: bytes) -> Request:
-    """The same object each time, so that a runner can keep what it made of it."""
+def _decode_request(encoded: bytes) -> Request:
+    """Returns the same object for the same request, so that a runner can cache by identity."""
     return msgspec.msgpack.decode(encoded, type=Request)
 
 
-def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
+def _run_attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
     started = time.monotonic()
     try:
         results = [signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))]
     except RegressError as error:
-        results = [Result(Outcome.ERROR, message=str(error), machine_fault=error.exit_code == 4)]
+        results = [Result(Outcome.ERROR, message=str(error), machine_fault=error.exit_code is ExitCode.BROKEN)]
     except Exception as error:
         message = f"the runner {runner.name!r} failed: {type(error).__name__}: {error}"
         results = [Result(Outcome.ERROR, message=message, log=traceback.format_exc(), machine_fault=True)]
@@ -93,32 +94,33 @@ def attempt(runner: Runner, request: Request, task: Task, device: Device) -> Att
     return task.attempt(results[0].device or device, time.monotonic() - started, results)
 
 
-class _PlacedBatches:
-    """Runs the batches that involve a GPU or an emulator. A GPU is held until the batch ends."""
+class _BatchRunner:
+    """A GPU that a batch takes is held until the batch ends."""
 
-    def __init__(self, known: Mapping[str, Runner], outbox: _Outbox) -> None:
-        self._known = known
+    def __init__(self, runners_by_name: Mapping[str, Runner], outbox: _Outbox) -> None:
+        self._runners_by_name = runners_by_name
         self._outbox = outbox
         self._devices = Devices(self._attempt)
 
     def _attempt(self, request: Request, task: Task, device: Device) -> Attempt:
-        return attempt(self._known[request.runner], request, task, device)
+        return _run_attempt(self._runners_by_name[request.runner], request, task, device)
 
-    def run(self, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
+    def run(self, batch: Batch) -> None:
+        requests = {key: _decode_request(encoded) for key, encoded in batch.requests}
         deadline = time.monotonic() + BATCH_SECONDS
-        news = GpuNews()
+        report = GpuReport()
         try:
             for order in batch.orders:
                 self._run_order(order, batch, requests)
                 if time.monotonic() > deadline:
                     break
         except GpusTaken:
-            news = GpuNews(all_taken=True)
+            report = GpuReport(all_taken=True)
         except NoGpuLeft:
-            news = GpuNews(none_left=True)
+            report = GpuReport(none_left=True)
         finally:
             self._devices.leases.release()
-        self._outbox.flush(batch_over=True, gpus=news)
+        self._outbox.flush(batch_over=True, gpus=report)
 
     def _run_order(self, order: Tasks, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
         devices, places = self._devices, dict(batch.places)
@@ -132,14 +134,14 @@ class _PlacedBatches:
             try:
                 gpu = devices.take(task, order, places, batch.retired)
             except MachineError as error:
-                self._outbox.flush(gpus=GpuNews(lost={gpu.device.id: str(error) for gpu in place.gpus}))
+                self._outbox.flush(gpus=GpuReport(lost={gpu.device.id: str(error) for gpu in place.gpus}))
                 raise NoGpuLeft from error
             if gpu.device.id != held:
-                self._outbox.flush(gpus=GpuNews(holding=gpu))
+                self._outbox.flush(gpus=GpuReport(holding=gpu))
             self._outbox.add(devices.attempt_on(gpu, request, task))
             if gpu.device.id in devices.lost:
-                self._outbox.flush(gpus=GpuNews(lost=devices.lost))
-                time.sleep(2 * WAIT_SECONDS)  # Still holding it, until the slots that wait for it have heard.
+                self._outbox.flush(gpus=GpuReport(lost=devices.lost))
+                time.sleep(2 * WAIT_SECONDS)  # Keeps the lease until the slots that wait for this GPU have been told.
 
 
 def _without_metrics(finished: Attempt) -> Attempt:
@@ -153,24 +155,13 @@ def serve() -> None:
     os.dup2(2, 1)
     batches: queue.SimpleQueue[Batch | None] = queue.SimpleQueue()
     closed = threading.Event()
-    watchdog = threading.Thread(target=_watch, args=(inbox, batches, outbox, closed), daemon=True)
+    watchdog = threading.Thread(target=_watchdog, args=(inbox, batches, outbox, closed), daemon=True)
     watchdog.start()
-    known = runners()
-    placed = _PlacedBatches(known, outbox)
+    runners_by_name = runners()
+    batch_runner = _BatchRunner(runners_by_name, outbox)
     while batch := batches.get():
-        requests = {key: _request(encoded) for key, encoded in batch.requests}
-        if batch.places:
-            placed.run(batch, requests)
-            continue
-        deadline = time.monotonic() + BATCH_SECONDS
-        for order in batch.orders:
-            for task in order:
-                request = requests[task.step.job]
-                outbox.add(attempt(known[request.runner], request, task, batch.device))
-            if time.monotonic() > deadline:
-                break
-        outbox.flush(batch_over=True)
-    for runner in known.values():
+        batch_runner.run(batch)
+    for runner in runners_by_name.values():
         try:
             runner.close()
         except Exception as error:

@@ -1,4 +1,4 @@
-"""`replay`: one stored attempt again, with its own seed, artifact and inputs."""
+"""`replay` runs one stored attempt again, with its own seed, artifact and inputs."""
 
 from msgspec.structs import replace
 
@@ -41,13 +41,13 @@ def replay(session: Session, original: StoredAttempt) -> Replay:
     again = policy.attempts[0]
     same_test = (result for result in again.results if result.test == before.test)
     result = next(same_test, None)
-    if result is None and not before.test:  # The tests inside it now speak for it, as with a pytest test's command.
+    if result is None and not before.test:  # This time only inner tests have results, so the worst is taken.
         result = max(again.results, key=lambda each: (each.hits, each.outcome is Outcome.ERROR, each.runs))
     return Replay(original, result or Result(Outcome.ERROR, before.test, "the test did not run this time"))
 
 
 def _rebuilt(session: Session, original: StoredAttempt) -> Job:
-    """The cache was pruned, or this is another machine: builds again, and insists on the same bits."""
+    """Builds the job again, for a cache that lacks its blobs. Refuses it if the artifact or the inputs differ."""
     from regress.engine.calibration import expecting_outputs
 
     stored = original.job.request

@@ -6,7 +6,7 @@ from typing import Any
 
 from regress.db.reading import StoredAttempt
 from regress.errors import ExitCode
-from regress.model import HITS, NO_TOOLCHAIN, Command, Outcome, Result
+from regress.model import HITS, NO_TOOLCHAIN, Command, Launch, Outcome, Result, StaticCheck
 from regress.rates.replaying import Replay
 from regress.reports.document import Block, Code, Heading, Report, Table, Text, Tone
 from regress.reports.rates import SIMULATOR_NOTE, runner_label, toolchain_line
@@ -51,11 +51,11 @@ def replay_report(replay: Replay) -> Report:
     if replay.is_same:
         blocks.append(Text("The result is the same as the stored one."))
     else:
-        blocks.append(Text(f"The result differs from the stored one, which was a {before}.", "warning"))
+        blocks.append(Text(f"The result differs from the stored one, whose outcome was {before}.", "warning"))
     if stored.job.simulated:
         blocks.append(Text(SIMULATOR_NOTE, "quiet"))
     elif not replay.is_same:
-        blocks.append(Text("Only the simulator follows from the seed alone.", "quiet"))
+        blocks.append(Text("Outside the simulator, the same seed need not give the same result.", "quiet"))
     return Report(_data(stored, result) | {"same": replay.is_same}, blocks, _exit_code(result))
 
 
@@ -89,7 +89,9 @@ def _data(stored: StoredAttempt, result: Result) -> dict[str, Any]:
 
 
 def _title(what: str, result: Result) -> Heading:
-    tone: Tone = "good" if result.outcome is Outcome.PASS else "bad" if result.outcome in HITS else "warning"
+    tone: Tone = "bad" if result.outcome in HITS else "warning"
+    if result.outcome is Outcome.PASS:
+        tone = "good"
     return Heading(f"{what}: {result.outcome}", tone)
 
 
@@ -97,6 +99,7 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
     request, attempt, origin = stored.job.request, stored.attempt, stored.origin
     toolchain, body, result, device = request.toolchain, request.case.body, attempt.results[0], attempt.device
     when = datetime.fromtimestamp(attempt.finished).astimezone().isoformat(" ", "seconds")
+    name = "" if toolchain == NO_TOOLCHAIN else toolchain.name
     fields = {
         "case": request.case.id,
         "test": result.test,
@@ -105,11 +108,9 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
         "hits/runs": f"{result.hits}/{result.runs}" if result.k_of_n else "",
         "suite": request.case.source,
         "file": result.evidence.get("file"),
-        "command": isinstance(body, Command) and (body.line if isinstance(body.line, str) else shlex.join(body.line)),
-        "folder": isinstance(body, Command) and body.cwd,
-        "kernel": not isinstance(body, Command) and shlex.join([body.kernel.path, *body.kernel.flags]),
+        **_what_ran(body),
         "artifact": request.blobs.get("artifact"),
-        "toolchain": toolchain_line(toolchain) if toolchain.compiler else toolchain != NO_TOOLCHAIN and toolchain.name,
+        "toolchain": toolchain_line(toolchain) if toolchain.compiler else name,
         "flags": shlex.join(toolchain.flags),
         "launcher": shlex.join(toolchain.launcher),
         "runner": runner_label(stored.job),
@@ -124,6 +125,12 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
         "CI job": origin.ci_url,
     }
     return [(name, value) for name, value in fields.items() if isinstance(value, str) and value]
+
+
+def _what_ran(body: Command | Launch | StaticCheck) -> dict[str, str]:
+    if isinstance(body, Command):
+        return {"command": body.line if isinstance(body.line, str) else shlex.join(body.line), "folder": body.cwd}
+    return {"kernel": shlex.join([body.kernel.path, *body.kernel.flags])}
 
 
 def _pairs(values: dict[str, Any]) -> str:

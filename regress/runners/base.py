@@ -18,7 +18,7 @@ class Runner(ABC):
         """Whether this runner executes cases of that kind and architecture."""
 
     def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
-        """Whether to take an accepted case when no `--runner` is given. The first volunteer gets it."""
+        """Whether to take an accepted case when no `--runner` is given. The first runner that says yes gets it."""
         return False
 
     def uses_gpu(self, case: Case) -> bool:
@@ -32,8 +32,8 @@ class Runner(ABC):
     def prepare(self, request: Request) -> Request | Result:
         """Called in the coordinator before anything runs.
 
-        Returns the request, with any blobs of the runner's own, or a result that settles the case
-        without running it. Raises `InputError` for what the user has to mend.
+        Returns the request, with any blobs of the runner's own, or a result that decides the case
+        without running it. Raises `InputError` for what the user has to fix.
         """
         return request
 
@@ -41,7 +41,7 @@ class Runner(ABC):
     def run(self, request: Request, turn: Turn) -> list[Result]:
         """One attempt, in a worker: a result for the case, or one for each test inside it.
 
-        It keeps to `request.case.timeout`; a worker that overstays is killed. An exception is
+        It keeps to `request.case.timeout`; a worker that runs far past it is killed. An exception is
         recorded as an `error`, never as a hit.
         """
 

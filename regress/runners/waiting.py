@@ -1,4 +1,4 @@
-"""Time for which the coordinator must not take a worker for hung, such as in a launcher's queue."""
+"""Marks waits, such as in a launcher's queue, during which the coordinator must not kill a worker as hung."""
 
 import threading
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ waiting = threading.Event()  # While it is set, the worker keeps telling the coo
 
 @contextmanager
 def off_the_clock() -> Iterator[None]:
-    """What runs inside keeps to a time limit of its own."""
+    """The code inside must enforce a time limit of its own."""
     waiting.set()
     try:
         yield

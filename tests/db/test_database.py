@@ -14,7 +14,7 @@ from alembic.migration import MigrationContext
 from regress.db.database import Database
 from regress.db.schema import REVISION, metadata
 from regress.engine.session import Session
-from regress.engine.settings import Settings
+from regress.engine.settings import Resume, Settings
 from regress.errors import InputError, MachineError
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result
 
@@ -45,7 +45,7 @@ def test_a_result_comes_back_as_it_was_stored(tmp_path):
         session.begin({})
         session.register([job])
         session.store([attempt, attempt])
-    with Session("run", Settings(db=tmp_path / "h.db", resume="latest")) as session:
+    with Session("run", Settings(db=tmp_path / "h.db", resume=Resume())) as session:
         session.begin({})
         assert session.stored(job.key) == [attempt]
 

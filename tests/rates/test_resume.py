@@ -9,7 +9,7 @@ import pytest
 
 from regress import api
 from regress.cli.main import cli
-from regress.cli.resuming import completed
+from regress.cli.resuming import complete_command_line
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 
@@ -67,13 +67,13 @@ def store(monkeypatch):
 )
 def test_alone_it_takes_the_stored_command(store, stored, typed, whole):
     store(stored)
-    assert shlex.join(completed(cli, shlex.split(typed))) == whole
+    assert shlex.join(complete_command_line(cli, shlex.split(typed))) == whole
 
 
 def test_another_kind_of_bisect_is_not_taken(store):
     store("bisect passes --suite s")
     with pytest.raises(api.InputError, match="was not started as `regress bisect git`"):
-        completed(cli, ["bisect", "git", "--resume", "--db", "d"])
+        complete_command_line(cli, ["bisect", "git", "--resume", "--db", "d"])
 
 
 def test_it_goes_on_in_the_stored_folder_and_still_refuses_changed_inputs(regress, tmp_path):

@@ -3,10 +3,10 @@
 import itertools
 import random
 
-from regress.engine.dispatch import Dispatch, Ending
 from regress.engine.events import Listener
 from regress.engine.executor import Collected, Executor
-from regress.engine.policy import Listed
+from regress.engine.loop import AttemptLoop
+from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.seeds import seed_of
 from regress.model import NO_TOOLCHAIN, Attempt, Case, Command, Device, Job, Outcome, Request, Result, Step
 
@@ -42,15 +42,17 @@ class Shuffling(Executor):
         return []
 
 
-def dispatch(pairs, **keys):
-    policy, executor, stored = Listed((Step(A, n), Step(B, n)) for n in range(pairs)), Shuffling(), []
-    ending = Dispatch(JOBS, policy, executor, Listener(), seed_of=lambda *_: 0, store=stored.extend, **keys).run()
-    assert ending is Ending.DONE
+def run_loop(pairs, **keys):
+    policy, executor, stored = FixedOrders((Step(A, n), Step(B, n)) for n in range(pairs)), Shuffling(), []
+    stop_reason = AttemptLoop(
+        JOBS, policy, executor, Listener(), seed_of=lambda *_: 0, store=stored.extend, **keys
+    ).run()
+    assert stop_reason is StopReason.DONE
     return policy.attempts, executor.ran, stored
 
 
 def test_each_attempt_is_stored_once_and_observed_in_the_order_asked_for():
-    observed, ran, stored = dispatch(500)
+    observed, ran, stored = run_loop(500)
     assert [step.number for step in ran if step.job == A] != list(range(500))
     assert [attempt.number for attempt in observed if attempt.job == A] == list(range(500))
     assert sorted((attempt.job, attempt.number) for attempt in stored) == [(job, n) for job in JOBS for n in range(500)]
@@ -58,7 +60,7 @@ def test_each_attempt_is_stored_once_and_observed_in_the_order_asked_for():
 
 def test_a_resumed_run_completes_half_a_pair_and_counts_all_that_was_stored():
     earlier = {A: [0, 1, 7], B: [0]}
-    observed, ran, stored = dispatch(3, stored=lambda job: [attempt_of(Step(job.key, n)) for n in earlier[job.key]])
+    observed, ran, stored = run_loop(3, stored=lambda job: [attempt_of(Step(job.key, n)) for n in earlier[job.key]])
     assert sorted((step.job, step.number) for step in ran) == [(A, 2), (B, 1), (B, 2)]
     assert (len(stored), len(observed)) == (3, 7)
 
