@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     seed: int
     resume: bool | int
     scheduler: str
+    commit: str
 
 
 class Answer:
