@@ -2,8 +2,9 @@
 
 import difflib
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from regress.isa.code_object import is_named
@@ -15,8 +16,8 @@ _ENDS = ("s_endpgm", "s_branch", "s_set_pc", "s_setpc")
 _REGISTER = re.compile(r"\b[vsa](\d+|\[\d+:\d+\])| ?/\*.*?\*/")
 # The kinds of instruction that an excerpt shows, in order of preference. The last matches every line.
 _KINDS = (
-    re.compile(r"s_wait(?!_alu)|s_barrier|exec|v_cmpx|_inv|_wb|v_nop|s_nop"),
-    re.compile(r"\t(ds|global|buffer|flat|scratch|tensor|cluster)_|wmma|mfma|s_wait_alu|s_set|branch"),
+    re.compile(r"s_wait(?!_alu)|s_barrier|exec|v_cmpx|_inv|_wb|wmma|mfma"),
+    re.compile(r"\t(ds|global|buffer|flat|scratch|tensor|cluster)_|[sv]_nop|s_wait_alu|s_set|branch"),
     re.compile(""),
 )
 
@@ -48,28 +49,35 @@ def listing_diff(
 def excerpt(diff: str, max_lines: int = 20) -> Excerpt:
     """The lines of a `listing_diff` that matter most. An instruction that only has other registers is no change."""
     lines = diff.splitlines()[2:]
-    changed = _changed_beyond_registers(lines) or [at for at, line in enumerate(lines) if line.startswith(("+", "-"))]
-    chosen: list[int] = []
-    for kind in _KINDS:
-        if kind.pattern or not chosen:
-            chosen += [at for at in changed if kind.search(lines[at]) and at not in chosen[:max_lines]]
-    shown = sorted(chosen[:max_lines])
-    text = [
-        f"  ...\n{lines[at]}" if previous < at - 1 else lines[at]
-        for previous, at in zip([len(lines), *shown], shown, strict=False)
-    ]
-    omitted = sum(line.startswith(("+", "-")) for line in lines) - len(shown)
-    return Excerpt("\n".join(text).replace("\t", " "), omitted)
+    every_change = [at for at, line in enumerate(lines) if line.startswith(("+", "-"))]
+    changed = _changed_beyond_registers(lines) or every_change
+    ranks = {at: next(rank for rank, kind in enumerate(_KINDS) if kind.search(lines[at])) for at in changed}
+    important = [at for at in changed if _KINDS[ranks[at]].pattern] or changed
+    shown: set[int] = set()
+    for at in sorted(important, key=ranks.__getitem__)[: 4 * max_lines]:
+        # The next unchanged instruction shows where the change is.
+        following = next((after for after in range(at, len(lines)) if lines[after][0] not in "+-"), at)
+        wanted = shown | {at} | ({following} if lines[following][0] == " " else set())
+        if len(wanted) <= max_lines:
+            shown = wanted
+    text = []
+    for previous, at in pairwise([len(lines), *sorted(shown)]):
+        if any(not line.startswith(("+", "-")) for line in lines[previous + 1 : at]):
+            text.append(" \t...")
+        text.append(lines[at])
+    return Excerpt("\n".join(text), len(set(every_change) - shown))
 
 
 def _changed_beyond_registers(lines: list[str]) -> list[int]:
-    old, new = ([at for at, line in enumerate(lines) if line.startswith((" ", sign))] for sign in "-+")
-    old_text, new_text = ([_REGISTER.sub("", lines[at][1:]) for at in side] for side in (old, new))
+    """Each run of changed lines is compared by itself, so that an instruction that moved counts as a change."""
     changed = []
-    for tag, start, stop, new_start, new_stop in difflib.SequenceMatcher(None, old_text, new_text).get_opcodes():
-        if tag != "equal":
-            changed += old[start:stop] + new[new_start:new_stop]
-    return sorted(at for at in changed if not lines[at].startswith(" "))
+    opposite = {"+": "-", "-": "+"}
+    for is_change, run in groupby(range(len(lines)), key=lambda at: lines[at].startswith(("+", "-"))):
+        if is_change:
+            texts = {at: _REGISTER.sub("", lines[at]) for at in run}
+            counts = Counter(texts.values())
+            changed += [at for at, text in texts.items() if counts[text] > counts[opposite[text[0]] + text[1:]]]
+    return changed
 
 
 def _functions(instructions: list[Instruction]) -> list[_Function]:

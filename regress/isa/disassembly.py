@@ -85,16 +85,18 @@ _FIELD_LISTS = frozenset({"s_waitcnt", "s_delay_alu", "s_wait_alu", "s_waitcnt_d
 _RELATIVE = ("s_branch", "s_cbranch_scc", "s_cbranch_vcc", "s_cbranch_exec", "s_cbranch_cdbg", "s_call_")
 
 
-def disassemble(data: bytes, arch: str, objdump: str) -> str:
-    """The listing of a code object, with source lines where it has debug information."""
-    listing = _objdump(data, arch, objdump)
+def disassemble(data: bytes, arch: str, objdump: str, span: range | None = None) -> str:
+    """The listing of a code object, or of those addresses in it, with source lines where it has debug information."""
+    listing = _objdump(data, arch, objdump, span)
     while is_gfx1250(arch) and (rewritten := with_llvm_encodings(data, listing)) != data:
-        data, listing = rewritten, _objdump(rewritten, arch, objdump)
+        data, listing = rewritten, _objdump(rewritten, arch, objdump, span)
     return listing
 
 
-def _objdump(data: bytes, arch: str, objdump: str) -> str:
+def _objdump(data: bytes, arch: str, objdump: str, span: range | None) -> str:
     command = [objdump, "--disassemble", "--disassemble-zeroes"]
+    if span:
+        command += [f"--start-address={span.start}", f"--stop-address={span.stop}"]
     if b"debug_line" in data:
         command.append("--line-numbers")
     if instruction_set_of(arch) != processor_of(arch):  # LLVM 22 does not know these targets by name or number.

@@ -254,6 +254,13 @@ def test_a_listing_keeps_every_detail(compile_kernel, llvm):
     assert junk.undecoded
 
 
+def test_a_span_limits_the_listing(data, llvm):
+    symbol = read_code_object(data, "k").symbols["_Z4copyPf"]
+    listing = disassemble(data, "gfx1250", llvm(22).objdump, range(symbol.address, symbol.address + symbol.size))
+    instructions = parse_listing(listing)
+    assert ({each.function for each in instructions}, instructions[-1].opcode) == ({symbol.name}, "s_endpgm")
+
+
 def test_both_encodings_of_a_scaled_wmma_are_read(compile_kernel, llvm):
     body = ".long 0xcc350000, 0x04025501, 0xcc330022, 0x02022502; .long 0xcc350000, 0x02025501, 0xcc330022, 0x02022502"
     listing = disassemble(compile_kernel(kernel_source(body), suffix=".s"), "gfx1250", llvm(22).objdump)

@@ -174,9 +174,9 @@ def test_an_excerpt_prefers_waits_to_arithmetic_and_ignores_renamed_registers():
     def diff(old, new):
         return "\n".join(["--- a", "+++ b", "@@", *(f"-\t{line}" for line in old), *(f"+\t{line}" for line in new)])
 
-    assert excerpt(diff(old, new)) == ("- s_wait_dscnt 0x0", 6)
-    assert excerpt(diff(old[3:], new[2:])) == (f"- {old[3]}\n+ {new[2]}", 0)
-    assert excerpt(diff(old[:1], new[:1]), max_lines=1) == (f"- {old[0]}", 1)
+    assert excerpt(diff(old, new)) == ("-\ts_wait_dscnt 0x0", 6)
+    assert excerpt(diff(old[3:], new[2:])) == (f"-\t{old[3]}\n+\t{new[2]}", 0)
+    assert excerpt(diff(old[:1], new[:1]), max_lines=1) == (f"-\t{old[0]}", 1)
 
 
 def test_evidence_that_a_release_stored_loads_as_records(run):
