@@ -11,7 +11,7 @@ from regress.db.database import Database
 from regress.errors import RegressError
 from regress.model import NO_TOOLCHAIN, Record
 from regress.plugins import manager
-from regress.runners.hip.gpus import describe_gpus, setup_of, survey
+from regress.runners.hip.gpus import describe_gpus, find_gpus, gpu_env_of
 from regress.toolchains.listing import ToolchainInfo
 
 _ADD_COMPILER = "run `regress toolchain add llvm@22` (no root needed); `regress repeat` needs no compiler"
@@ -53,7 +53,7 @@ def _compiler(listings: Sequence[ToolchainInfo]) -> Diagnosis:
 
 def _gpus() -> Diagnosis:
     found = "; ".join(describe_gpus())
-    if survey(setup_of(NO_TOOLCHAIN)).gpus:
+    if find_gpus(gpu_env_of(NO_TOOLCHAIN)).gpus:
         return Diagnosis("GPU", "ok", found)
     fix = "kernels run in the simulator; on a GPU host, set ROCM_PATH to ROCm's root"
     return Diagnosis("GPU", "missing", found, fix)

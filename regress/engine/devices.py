@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from regress.engine.executor import Task, Tasks
 from regress.engine.leases import HELD, Leases, lease_name
-from regress.engine.placing import ANYWHERE, Place
+from regress.engine.placing import ANYWHERE, Placement
 from regress.errors import InputError
 from regress.model import Attempt, Command, Device, JobKey, Outcome, Request, Result
 from regress.plugins.manager import plugin_manager
@@ -31,14 +31,14 @@ class GpusTaken(Exception):
     pass
 
 
-class Devices:
+class GpuManager:
     def __init__(self, attempt: Callable[[Request, Task, Device], Attempt]) -> None:
         self.leases = Leases()
         self.lost: dict[str, str] = {}  # What was wrong with each GPU that this worker has retired.
         self._attempt = attempt
         self._pinned: dict[tuple[int, str], tuple[Request, Request, Device]] = {}
 
-    def take(self, task: Task, order: Tasks, places: Mapping[JobKey, Place], retired: Collection[str]) -> Gpu:
+    def take(self, task: Task, order: Tasks, places: Mapping[JobKey, Placement], retired: Collection[str]) -> Gpu:
         """Leases a GPU for the task. It prefers one that suits the whole order, so that a pair stays on one GPU."""
         own = {gpu.device.id: gpu for gpu in places[task.step.job].gpus}
         usable = [name for name in own if name not in retired and name not in self.lost]
@@ -58,7 +58,7 @@ class Devices:
         if symptom is None:
             return attempt
         with off_the_clock():
-            attempt, problem = examined(attempt, symptom, gpu)
+            attempt, problem = probe_after(attempt, symptom, gpu)
         if problem:
             self.lost[gpu.device.id] = problem
         return attempt
@@ -89,7 +89,7 @@ def reset_seconds() -> int:
     return int(given)
 
 
-def examined(attempt: Attempt, symptom: Result, gpu: Gpu, may_recover: bool = True) -> tuple[Attempt, str | None]:
+def probe_after(attempt: Attempt, symptom: Result, gpu: Gpu, may_recover: bool = True) -> tuple[Attempt, str | None]:
     """Probes the GPU. Returns the attempt, made an error if the GPU failed, and the GPU's remaining problem."""
     if not (first_problem := probe(gpu)):
         return attempt, None

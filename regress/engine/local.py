@@ -10,12 +10,12 @@ from regress.engine.devices import reset_seconds
 from regress.engine.events import Listener
 from regress.engine.executor import Collected, Executor, Tasks, requests_of
 from regress.engine.messages import GpuReport
-from regress.engine.placing import ANYWHERE, Place, place_for
+from regress.engine.placing import ANYWHERE, Placement, placement_for
 from regress.engine.settings import Settings
 from regress.engine.slot import WorkerSlot
 from regress.model import Attempt, Command, Device, Job, JobKey, Launch, Request
 from regress.plugins.manager import runners
-from regress.runners.hip.gpus import counted, survey
+from regress.runners.hip.gpus import find_gpus, summarize_gpus
 
 WAITS_BEFORE_NOTICE = 4  # The user is told once this many batches have come back because no GPU was free.
 
@@ -40,8 +40,8 @@ class LocalExecutor(Executor):
         self.retired: dict[str, str] = {}  # What is wrong with each GPU that is out of use.
         self._listener = listener or Listener()
         self._runners = runners()
-        self._surveys = cache(survey)
-        self._places: dict[JobKey, Place] = {}
+        self._gpu_lists = cache(find_gpus)
+        self._places: dict[JobKey, Placement] = {}
         self._has_no_gpu_left = False
         self._waits = 0
         running = [job for job in jobs if not job.settled]
@@ -49,7 +49,7 @@ class LocalExecutor(Executor):
         gpus = {gpu.device.id: gpu for place in places for gpu in place.gpus}
         if gpus:
             reset_seconds()  # Refuses a bad value now, and not hours later when a GPU fails.
-            self._listener.announce(f"Using {counted(gpus.values())}")
+            self._listener.announce(f"Using {summarize_gpus(gpus.values())}")
         # The GPUs limit the number of slots only if every job needs one.
         self._gpus = set(gpus) if all(place.gpus for place in places) else set()
         count = settings.slots or _default_slots(running, len(gpus))
@@ -73,9 +73,9 @@ class LocalExecutor(Executor):
         )
         next(slot for slot in self._slots if not slot.busy).submit(batch, batch_requests, places, tuple(self.retired))
 
-    def _place(self, key: JobKey, request: Request) -> Place:
+    def _place(self, key: JobKey, request: Request) -> Placement:
         if key not in self._places:
-            self._places[key] = place_for(request, self._runners.get(request.runner), self._surveys)
+            self._places[key] = placement_for(request, self._runners.get(request.runner), self._gpu_lists)
         return self._places[key]
 
     def _on_gpu_report(self, report: GpuReport) -> None:

@@ -5,7 +5,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from regress.engine.executor import Tasks
-from regress.engine.placing import Place
+from regress.engine.placing import Placement
 from regress.model import Attempt, Device, JobKey, Record
 from regress.runners.hip.gpus import Gpu
 
@@ -17,7 +17,7 @@ class Batch(Record):
     requests: list[tuple[JobKey, bytes]]
     orders: list[Tasks]
     device: Device
-    places: tuple[tuple[JobKey, Place], ...] = ()  # Only for jobs that need a GPU or an emulator.
+    places: tuple[tuple[JobKey, Placement], ...] = ()  # Only for jobs that need a GPU or an emulator.
     retired: tuple[str, ...] = ()  # The GPUs that must not be used.
 
 

@@ -49,9 +49,11 @@ class Planner:
             try:
                 jobs.append(self._job(case, toolchain, side, compiled, builds))
             except InputError as error:
-                raise InputError(f"{place_of(case)}{error}") from error
+                raise InputError(f"{error_prefix(case)}{error}") from error
             except MemoryError as error:
-                raise MachineError(f"{place_of(case)}this host has too little memory for the case's data") from error
+                raise MachineError(
+                    f"{error_prefix(case)}this host has too little memory for the case's data"
+                ) from error
         return jobs
 
     def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> _Artifacts:
@@ -122,7 +124,7 @@ class Planner:
                 self._listener.announce(f"Using the simulator, not a GPU: {reason}")
 
 
-def place_of(case: Case) -> str:
+def error_prefix(case: Case) -> str:
     if not case.source:
         return ""
     source = Path(case.source)

@@ -74,7 +74,7 @@ class Session:
 
         self._executor = self._cluster = ClusterExecutor(scheduler, self.settings.slots, self.listener)
         for runner in self._planner.runners.values():
-            runner.use_gpu_survey(self._cluster.survey)
+            runner.use_gpu_finder(self._cluster.find_gpus)
 
     def __enter__(self) -> Self:
         return self

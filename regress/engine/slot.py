@@ -11,11 +11,11 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from regress.engine.devices import WAIT_SECONDS, examined
+from regress.engine.devices import WAIT_SECONDS, probe_after
 from regress.engine.executor import Collected, Tasks
 from regress.engine.leases import Leases
 from regress.engine.messages import Batch, GpuReport, MessageDecoder, WorkerReport, encode_message
-from regress.engine.placing import Place
+from regress.engine.placing import Placement
 from regress.engine.supervisor import EXIT_SECONDS, kill_session
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
 from regress.runners.hip.gpus import Gpu
@@ -62,7 +62,7 @@ class WorkerSlot:
         self,
         batch: list[Tasks],
         requests: Mapping[JobKey, Request],
-        places: tuple[tuple[JobKey, Place], ...],
+        places: tuple[tuple[JobKey, Placement], ...],
         retired: tuple[str, ...],
     ) -> None:
         """`requests` and `places` hold only the batch's jobs."""
@@ -143,7 +143,7 @@ class WorkerSlot:
             attempt = self._orders[0][0].attempt(device, seconds, [result])
             if gpu:
                 leases = Leases()  # The worker's lease has ended, and a site's hook must not reset a GPU in use.
-                attempt, trouble = examined(attempt, result, gpu, bool(leases.take([device.id], WAIT_SECONDS)))
+                attempt, trouble = probe_after(attempt, result, gpu, bool(leases.take([device.id], WAIT_SECONDS)))
                 leases.release()
                 self._on_gpu_report(GpuReport(lost={device.id: trouble} if trouble else {}))
             attempts.append(attempt)

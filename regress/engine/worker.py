@@ -13,7 +13,7 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
-from regress.engine.devices import WAIT_SECONDS, Devices, GpusTaken, NoGpuLeft
+from regress.engine.devices import WAIT_SECONDS, GpuManager, GpusTaken, NoGpuLeft
 from regress.engine.executor import Task, Tasks
 from regress.engine.messages import Batch, GpuReport, MessageDecoder, WorkerReport, encode_message
 from regress.engine.placing import ANYWHERE
@@ -100,7 +100,7 @@ class _BatchRunner:
     def __init__(self, runners_by_name: Mapping[str, Runner], outbox: _Outbox) -> None:
         self._runners_by_name = runners_by_name
         self._outbox = outbox
-        self._devices = Devices(self._attempt)
+        self._devices = GpuManager(self._attempt)
 
     def _attempt(self, request: Request, task: Task, device: Device) -> Attempt:
         return _run_attempt(self._runners_by_name[request.runner], request, task, device)

@@ -45,7 +45,7 @@ class Runner(ABC):
         recorded as an `error`, never as a hit.
         """
 
-    def use_gpu_survey(self, survey: Callable[..., Any]) -> None:  # noqa: B027 (most runners need no GPU)
+    def use_gpu_finder(self, find_gpus: Callable[..., Any]) -> None:  # noqa: B027 (most runners need no GPU)
         """Not public. Before planning, a cluster passes the function that lists its workers' GPUs."""
 
     def close(self) -> None:  # noqa: B027 (most runners hold nothing)

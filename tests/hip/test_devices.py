@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec.structs import replace
 
-from regress.engine.devices import examined
+from regress.engine.devices import probe_after
 from regress.engine.events import Listener
 from regress.engine.leases import HELD, Leases
-from regress.engine.placing import ANYWHERE, Place, place_for
+from regress.engine.placing import ANYWHERE, Placement, placement_for
 from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.session import Session
 from regress.engine.settings import Settings
@@ -21,7 +21,7 @@ from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN, Attempt, Device, Outcome, Request, Result, Step
 from regress.plugins.manager import plugin_manager
 from regress.runners.command.runner import CommandRunner
-from regress.runners.hip.gpus import Gpu, Setup, describe_gpus, survey
+from regress.runners.hip.gpus import Gpu, GpuEnv, describe_gpus, find_gpus
 from regress.suite.adhoc import command_case
 from regress.suite.loading import load_cases
 
@@ -79,7 +79,7 @@ def execute(tmp_path):
 )
 def test_only_the_callers_gpus_are_found(gpus, env, pins):
     gpus(3, **env)
-    found = survey(Setup())
+    found = find_gpus(GpuEnv())
     assert {gpu.device.id: dict(gpu.pin)["ROCR_VISIBLE_DEVICES"] for gpu in found.gpus} == pins
     assert all(dict(gpu.pin).get("HIP_VISIBLE_DEVICES", "0") == "0" for gpu in found.gpus)
     first_line = describe_gpus()[0]
@@ -89,12 +89,12 @@ def test_only_the_callers_gpus_are_found(gpus, env, pins):
 def test_a_suite_cannot_reach_outside_the_callers_gpus(gpus):
     gpus(2, HIP_VISIBLE_DEVICES="1")
     with pytest.raises(InputError, match="names no GPU that regress was given"):
-        survey(Setup(env=(("HIP_VISIBLE_DEVICES", "0"),)))
+        find_gpus(GpuEnv(env=(("HIP_VISIBLE_DEVICES", "0"),)))
 
 
 def test_a_launcher_that_chooses_the_gpu_is_left_to_it(gpus):
     gpus(2)
-    found = survey(Setup(launcher=("env", "ROCR_VISIBLE_DEVICES=1")))
+    found = find_gpus(GpuEnv(launcher=("env", "ROCR_VISIBLE_DEVICES=1")))
     assert [gpu.device.id for gpu in found.gpus] == [SECOND]
     assert not found.are_leased
 
@@ -212,10 +212,10 @@ def test_a_command_that_fails_during_a_reset_is_no_hit_and_the_gpu_is_kept(monke
     troubles = iter(["hipInit gave hipErrorNoDevice", None] * 2)
     monkeypatch.setattr("regress.engine.devices.probe", lambda gpu: next(troubles))
     monkeypatch.setattr("regress.engine.devices._PROBE_PAUSE_SECONDS", 0)
-    gpu = Gpu(Device("here", FIRST), "gfx1250", Setup(), ())
+    gpu = Gpu(Device("here", FIRST), "gfx1250", GpuEnv(), ())
     for outcome, kept in [(Outcome.FAIL, Outcome.ERROR), (Outcome.CRASH, Outcome.CRASH)]:
         symptom = Result(outcome)
-        attempt, trouble = examined(Attempt("job", 0, 0, gpu.device, 0, 0, (symptom,)), symptom, gpu)
+        attempt, trouble = probe_after(Attempt("job", 0, 0, gpu.device, 0, 0, (symptom,)), symptom, gpu)
         assert (attempt.results[0].outcome, trouble) == (kept, None)
 
 
@@ -230,13 +230,13 @@ def test_a_killed_worker_leaves_nothing_running(execute, tmp_path, until, is_gon
     [
         (("/usr/bin/srun", "--gres=gpu:1"), "./test", ANYWHERE),
         ((), "srun ./test", ANYWHERE),
-        ((), "bin/rocjitsu --config a.json -- ./test", Place(emulated=True)),
-        ((), "HSA_MODEL_LIB=model.so HSA_MODEL_TOPOLOGY=/topology ./test", Place(emulated=True)),
+        ((), "bin/rocjitsu --config a.json -- ./test", Placement(emulated=True)),
+        ((), "HSA_MODEL_LIB=model.so HSA_MODEL_TOPOLOGY=/topology ./test", Placement(emulated=True)),
     ],
 )
 def test_a_command_that_runs_elsewhere_takes_no_gpu_here(launcher, line, place, tmp_path):
     request = Request(command_case(line, cwd=tmp_path), replace(NO_TOOLCHAIN, launcher=launcher), "command")
-    assert place_for(request, CommandRunner(), None) == place
+    assert placement_for(request, CommandRunner(), None) == place
 
 
 def test_with_no_gpu_left_the_run_ends(regress, gpu_host):

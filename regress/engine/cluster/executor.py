@@ -9,11 +9,11 @@ from regress.engine.cluster.workers import RemoteWorker, WorkerPool, failure_of
 from regress.engine.events import Listener
 from regress.engine.executor import Collected, Executor, Tasks, requests_of
 from regress.engine.local import LocalExecutor, cores
-from regress.engine.planning import place_of
+from regress.engine.planning import error_prefix
 from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.model import Attempt, Device, Job, JobKey, Outcome, Request, Result
-from regress.runners.hip.gpus import Setup, Survey, counted, survey
+from regress.runners.hip.gpus import GpuEnv, GpuList, find_gpus, summarize_gpus
 
 
 class ClusterExecutor(Executor):
@@ -30,14 +30,16 @@ class ClusterExecutor(Executor):
         self._has_given_up = False
         self._idle_seconds = 0.0  # How long batches have waited while none ran.
 
-    def survey(self, setup: Setup) -> Survey:
+    def find_gpus(self, gpu_env: GpuEnv) -> GpuList:
         """The GPUs of all the workers together."""
         self._pool.wait_for_a_worker()
         call = self._connection.call
-        found = self._pool.ask(self._pool.workers.values(), lambda worker: call(worker.address, survey, setup)).values()
+        found = self._pool.ask(
+            self._pool.workers.values(), lambda worker: call(worker.address, find_gpus, gpu_env)
+        ).values()
         if gpus := tuple(gpu for each in found for gpu in each.gpus):
-            self._listener.announce(f"The workers have {counted(gpus)}")
-        return Survey(
+            self._listener.announce(f"The workers have {summarize_gpus(gpus)}")
+        return GpuList(
             gpus,
             f"on the workers of {self._connection.address}, {'; '.join(sorted({each.why_none for each in found}))}",
             emulated=any(each.emulated for each in found),
@@ -53,7 +55,9 @@ class ClusterExecutor(Executor):
         for key, request in requests.items():
             obstacles = {address: each.capabilities[key].obstacle for address, each in self._pool.workers.items()}
             if not self._pool.workers_for(key) and all(obstacles.values()):
-                raise InputError(f"{place_of(request.case)}no worker can run it. {': '.join(min(obstacles.items()))}")
+                raise InputError(
+                    f"{error_prefix(request.case)}no worker can run it. {': '.join(min(obstacles.items()))}"
+                )
 
     @property
     def slots(self) -> int:

@@ -17,13 +17,13 @@ from regress.cache import has_blob
 from regress.engine.events import Listener
 from regress.engine.executor import Collected, Tasks
 from regress.engine.local import LocalExecutor, this_host
-from regress.engine.placing import place_for
+from regress.engine.placing import placement_for
 from regress.engine.settings import Settings
 from regress.errors import MachineError, RegressError
 from regress.model import Command, JobKey, Launch, Record, Request, Result, digest_of
 from regress.plugins.manager import runners
 from regress.runners.base import Runner
-from regress.runners.hip.gpus import forget_surveys, survey
+from regress.runners.hip.gpus import find_gpus, forget_gpus
 
 PLACEHOLDER = "regress-waiting"  # Names the tasks that stand for waiting batches, and a resource that no worker has.
 IDLE_SECONDS = 5.0  # How long a slot's process is kept for its next batch.
@@ -79,7 +79,7 @@ async def in_thread(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def introduce() -> tuple[str, str, str]:
-    forget_surveys()
+    forget_gpus()
     return version("gpu-regress"), this_host().host, _PROCESS_ID
 
 
@@ -108,7 +108,7 @@ def _capability(request: Request, runner: Runner | None) -> Capability:
         depends_on_host = isinstance(case.body, Command) or runner.uses_gpu(case)
         if depends_on_host and isinstance(prepared := runner.prepare(request), Result):
             return Capability(prepared.message)
-        return Capability(gpus=frozenset(gpu.device.id for gpu in place_for(request, runner, survey).gpus))
+        return Capability(gpus=frozenset(gpu.device.id for gpu in placement_for(request, runner, find_gpus).gpus))
     except RegressError as error:
         return Capability(str(error))
 

@@ -19,7 +19,7 @@ from regress.outputs.fatal_errors import FatalErrorReader
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
-from regress.runners.hip.gpus import device_of, hotswap_settings, names_an_emulator, setup_of
+from regress.runners.hip.gpus import device_of, gpu_env_of, hotswap_settings, names_an_emulator
 from regress.runners.hip.messages import Done, Failed, LaunchKernel, LoadKernel, Reply
 from regress.runners.hip.process import START_SECONDS, HipProcess
 from regress.suite.judging import judge
@@ -71,7 +71,7 @@ class GpuClient:
             there = ", ".join(f"{found.arch} at {found.bus}" for found in description.devices) or "no GPU"
             raise MachineError(f"the case needs a {arch} {assigned.id}".strip() + f", and HIP finds {there}")
         self._index, found = matching[0]
-        self._emulated = description.emulated or names_an_emulator(setup_of(toolchain, request.case))
+        self._emulated = description.emulated or names_an_emulator(gpu_env_of(toolchain, request.case))
         device = device_of(found, description, self._emulated)
         runtime = {"runtime": description.runtime, "runtime_version": description.runtime_version}
         self._device = replace(device, details=device.details | runtime | hotswap_settings(description.settings))

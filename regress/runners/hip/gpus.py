@@ -29,7 +29,7 @@ _GPU_VARIABLE = re.compile(
 )
 
 
-class Setup(Record):
+class GpuEnv(Record):
     """The variables and the launcher that, with the caller's environment, decide which GPUs a process sees."""
 
     env: tuple[tuple[str, str], ...] = ()
@@ -39,21 +39,21 @@ class Setup(Record):
 class Gpu(Record):
     device: Device
     arch: str
-    setup: Setup
+    gpu_env: GpuEnv
     pin: tuple[tuple[str, str], ...]  # The variables that show a process this GPU alone.
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.device.model, f"({self.arch})", self.device.id]))
 
 
-class Survey(Record):
+class GpuList(Record):
     gpus: tuple[Gpu, ...] = ()
     why_none: str = ""
     runtime: str = ""
     emulated: bool = False
     elsewhere: bool = False  # The launcher chooses the GPU, as srun does.
     lacks_rocm: bool = False  # The host has neither a driver nor a runtime, so nobody expects a GPU.
-    lacks_chosen_runtime: bool = False  # The setup's own ROCM_PATH has no runtime, so HIP loaded another.
+    lacks_chosen_runtime: bool = False  # The gpu_env's own ROCM_PATH has no runtime, so HIP loaded another.
 
     def of(self, arch: str) -> tuple[Gpu, ...]:
         return tuple(gpu for gpu in self.gpus if runs_on(arch, gpu.arch))
@@ -64,46 +64,46 @@ class Survey(Record):
         return bool(self.gpus) and not self.emulated and not self.elsewhere
 
 
-def setup_of(toolchain: Toolchain, case: Case | None = None) -> Setup:
+def gpu_env_of(toolchain: Toolchain, case: Case | None = None) -> GpuEnv:
     own = {name: value for name, value in case.env.items() if _GPU_VARIABLE.fullmatch(name)} if case else {}
-    return Setup(tuple(sorted((toolchain.env | own).items())), toolchain.launcher)
+    return GpuEnv(tuple(sorted((toolchain.env | own).items())), toolchain.launcher)
 
 
-def names_an_emulator(setup: Setup) -> bool:
-    env = dict(setup.env)
+def names_an_emulator(gpu_env: GpuEnv) -> bool:
+    env = dict(gpu_env.env)
     if host.MODEL_VARIABLE in env or host.MODEL_VARIABLE in os.environ:
         return True
     preload = env.get("LD_PRELOAD", os.environ.get("LD_PRELOAD", ""))
-    return any(_EMULATOR.search(word) for word in (*setup.launcher, preload))
+    return any(_EMULATOR.search(word) for word in (*gpu_env.launcher, preload))
 
 
-def survey(setup: Setup) -> Survey:
+def find_gpus(gpu_env: GpuEnv) -> GpuList:
     """Asks HIP once for each environment, and not at all on a host that plainly has no runtime."""
-    return _survey(setup, tuple(os.environ.items()))
+    return _find_gpus(gpu_env, tuple(os.environ.items()))
 
 
-def forget_surveys() -> None:
+def forget_gpus() -> None:
     """A process that outlives a run must look again, because GPUs fail, recover and are added."""
-    _survey.cache_clear()
+    _find_gpus.cache_clear()
 
 
 @lru_cache(maxsize=64)
-def _survey(setup: Setup, inherited: tuple[tuple[str, str], ...]) -> Survey:
-    env = dict(inherited + setup.env)
-    if not setup.launcher and not host.may_have_runtime(env):
+def _find_gpus(gpu_env: GpuEnv, inherited: tuple[tuple[str, str], ...]) -> GpuList:
+    env = dict(inherited + gpu_env.env)
+    if not gpu_env.launcher and not host.may_have_runtime(env):
         why_none = f"there is no {host.DRIVER}, and no {host.LIBRARY} under $ROCM_PATH or /opt/rocm"
-        return Survey(why_none=why_none, lacks_rocm=not os.path.exists(host.DRIVER_MODULE))
+        return GpuList(why_none=why_none, lacks_rocm=not os.path.exists(host.DRIVER_MODULE))
     if find_spec("rocm") is None:
-        return Survey(why_none="hip-python is not installed; it exists for Linux on x86-64")
+        return GpuList(why_none="hip-python is not installed; it exists for Linux on x86-64")
     from regress.runners.hip.process import HipProcess
 
     try:
-        process = HipProcess(env, setup.launcher)
+        process = HipProcess(env, gpu_env.launcher)
         description = process.describe()
     except MachineError as error:
-        return Survey(why_none=f"{error}{_likely_causes(env, setup)}")
+        return GpuList(why_none=f"{error}{_likely_causes(env, gpu_env)}")
     process.close()
-    return _limited_to_callers_gpus(_from_description(description, setup, env), setup)
+    return _limited_to_callers_gpus(_from_description(description, gpu_env, env), gpu_env)
 
 
 def _visibility(env: Mapping[str, str]) -> dict[str, str]:
@@ -116,24 +116,24 @@ def _describe_visibility(env: Mapping[str, str]) -> str:
     return "".join(f"; {name} is {value!r}" for name, value in _visibility(env).items())
 
 
-def _likely_causes(env: Mapping[str, str], setup: Setup) -> str:
-    problem = None if setup.launcher or names_an_emulator(setup) else host.driver_problem()
+def _likely_causes(env: Mapping[str, str], gpu_env: GpuEnv) -> str:
+    problem = None if gpu_env.launcher or names_an_emulator(gpu_env) else host.driver_problem()
     return _describe_visibility(env) + (f"; {problem}" if problem else "")
 
 
-def _from_description(description: GpuDescription, setup: Setup, env: Mapping[str, str]) -> Survey:
-    emulated = description.emulated or names_an_emulator(setup)
+def _from_description(description: GpuDescription, gpu_env: GpuEnv, env: Mapping[str, str]) -> GpuList:
+    emulated = description.emulated or names_an_emulator(gpu_env)
     elsewhere = description.host != os.uname().nodename or _visibility(description.settings) != _visibility(env)
     gpus: dict[str, Gpu] = {}
     for index, found in enumerate(description.devices):
         pin = () if emulated or elsewhere else _pinning_variables(index, description.devices, _visibility(env))
         # The partitions of one card have the same address here, and count as one GPU.
-        gpus.setdefault(found.bus, Gpu(device_of(found, description, emulated), found.arch, setup, pin))
+        gpus.setdefault(found.bus, Gpu(device_of(found, description, emulated), found.arch, gpu_env, pin))
     runtime = f"HIP {description.runtime_version} from {description.runtime}"
-    why_none = "" if gpus else f"{runtime} finds no GPU{_likely_causes(env, setup)}"
-    root = None if setup.launcher else host.rocm_root(dict(setup.env))
+    why_none = "" if gpus else f"{runtime} finds no GPU{_likely_causes(env, gpu_env)}"
+    root = None if gpu_env.launcher else host.rocm_root(dict(gpu_env.env))
     lacks_chosen = root is not None and host.runtime_in(root) is None
-    return Survey(tuple(gpus.values()), why_none, runtime, emulated, elsewhere, lacks_chosen_runtime=lacks_chosen)
+    return GpuList(tuple(gpus.values()), why_none, runtime, emulated, elsewhere, lacks_chosen_runtime=lacks_chosen)
 
 
 def _pinning_variables(
@@ -150,12 +150,12 @@ def _pinning_variables(
     return tuple((dict.fromkeys(visibility, "0") | {"ROCR_VISIBLE_DEVICES": name}).items())
 
 
-def _limited_to_callers_gpus(found: Survey, setup: Setup) -> Survey:
+def _limited_to_callers_gpus(found: GpuList, gpu_env: GpuEnv) -> GpuList:
     """A toolchain or a case may choose among the caller's GPUs, and never outside them."""
-    own = _visibility(dict(setup.env))
+    own = _visibility(dict(gpu_env.env))
     if not (own and _visibility(os.environ) and found.are_leased):
         return found
-    callers = survey(replace(setup, env=tuple(item for item in setup.env if item[0] not in own)))
+    callers = find_gpus(replace(gpu_env, env=tuple(item for item in gpu_env.env if item[0] not in own)))
     allowed = {gpu.device.id for gpu in callers.gpus}
     if gpus := tuple(gpu for gpu in found.gpus if gpu.device.id in allowed):
         return replace(found, gpus=gpus)
@@ -184,7 +184,7 @@ def probe(gpu: Gpu) -> str | None:
     from regress.runners.hip.process import HipProcess
 
     try:
-        process = HipProcess(os.environ | dict(gpu.setup.env + gpu.pin), gpu.setup.launcher)
+        process = HipProcess(os.environ | dict(gpu.gpu_env.env + gpu.pin), gpu.gpu_env.launcher)
         buses = [found.bus for found in process.describe().devices]
     except MachineError as error:
         return str(error)
@@ -196,14 +196,14 @@ def probe(gpu: Gpu) -> str | None:
         process.close()
 
 
-def counted(gpus: Iterable[Gpu]) -> str:
+def summarize_gpus(gpus: Iterable[Gpu]) -> str:
     kinds = Counter(f"{gpu.device.model} ({gpu.arch})" for gpu in gpus)
     return " and ".join(f"{count} x {kind}" for kind, count in kinds.items())
 
 
 def describe_gpus(toolchain: Toolchain = NO_TOOLCHAIN) -> list[str]:
     """A line for each GPU and one for the runtime, or a line that says why there are none."""
-    found = survey(setup_of(toolchain))
+    found = find_gpus(gpu_env_of(toolchain))
     if not found.gpus:
         return [found.why_none]
     hotswap = "".join(f", {name}={value}" for name, value in hotswap_settings(os.environ | toolchain.env).items())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 from regress.errors import InputError, MachineError
 from regress.model import Case, Launch, Outcome, Request, Result, Toolchain, Turn
 from regress.runners.base import Runner
-from regress.runners.hip.gpus import Setup, Survey, names_an_emulator, setup_of, survey
+from regress.runners.hip.gpus import GpuEnv, GpuList, find_gpus, gpu_env_of, names_an_emulator
 from regress.runners.waiting import off_the_clock
 from regress.targets import processor_of
 
@@ -21,29 +21,29 @@ KEPT_CHILDREN = 4  # A gate alternates between two environments. Each child hold
 class HipRunner(Runner):
     name = "hip"
 
-    def __init__(self, surveyor: Callable[[Setup], Survey] = survey) -> None:
-        """`surveyor` finds the GPUs on which the attempts will run: this host's, or a cluster's."""
-        self._surveyor = surveyor
-        self._surveys: dict[Setup, Survey] = {}
+    def __init__(self, gpu_finder: Callable[[GpuEnv], GpuList] = find_gpus) -> None:
+        """`gpu_finder` finds the GPUs on which the attempts will run: this host's, or a cluster's."""
+        self._gpu_finder = gpu_finder
+        self._gpu_lists: dict[GpuEnv, GpuList] = {}
         self._clients: dict[object, GpuClient] = {}
 
-    def use_gpu_survey(self, survey: Callable[[Setup], Survey]) -> None:
-        self._surveyor = survey
+    def use_gpu_finder(self, find_gpus: Callable[[GpuEnv], GpuList]) -> None:
+        self._gpu_finder = find_gpus
 
     def accepts(self, case: Case) -> bool:
         return isinstance(case.body, Launch)
 
     def volunteers(self, case: Case, toolchain: Toolchain) -> bool:
         """Volunteers even if the toolchain's emulator or runtime is broken, or a gate would accept it on `sim`."""
-        setup = setup_of(toolchain, case)
-        if names_an_emulator(setup):
+        gpu_env = gpu_env_of(toolchain, case)
+        if names_an_emulator(gpu_env):
             return True
-        found = self._survey(setup)
-        return bool(found.of(case.arch) if found.gpus else self._survey(Setup()).of(case.arch))
+        found = self._find_gpus(gpu_env)
+        return bool(found.of(case.arch) if found.gpus else self._find_gpus(GpuEnv()).of(case.arch))
 
     def why_declined(self, case: Case, toolchain: Toolchain) -> str | None:
         """Why this runner did not volunteer for a launch. None on a host that has no GPU and no runtime."""
-        found = self._survey(setup_of(toolchain, case))
+        found = self._find_gpus(gpu_env_of(toolchain, case))
         if found.lacks_rocm:
             return None
         return f"the case {_wrong_gpu(case.arch, found)}" if found.gpus else found.why_none
@@ -52,7 +52,7 @@ class HipRunner(Runner):
         return True
 
     def simulates(self, request: Request) -> bool:
-        return self._survey(setup_of(request.toolchain, request.case)).emulated
+        return self._find_gpus(gpu_env_of(request.toolchain, request.case)).emulated
 
     def prepare(self, request: Request) -> Request | Result:
         from regress.outputs.rocjitsu import asks_for_race_detector
@@ -64,7 +64,7 @@ class HipRunner(Runner):
                 "the runtime's own go in `env`"
             )
         asks_for_race_detector(toolchain.launcher, os.getcwd())
-        found = self._survey(setup_of(toolchain, request.case))
+        found = self._find_gpus(gpu_env_of(toolchain, request.case))
         if not found.gpus:
             raise MachineError(
                 f"the hip runner has no GPU: {found.why_none}; `--runner sim` runs gfx1250 kernels without one"
@@ -120,13 +120,13 @@ class HipRunner(Runner):
         while len(self._clients) > kept:
             self._clients.pop(next(iter(self._clients))).close()
 
-    def _survey(self, setup: Setup) -> Survey:
-        if setup not in self._surveys:
-            self._surveys[setup] = self._surveyor(setup)
-        return self._surveys[setup]
+    def _find_gpus(self, gpu_env: GpuEnv) -> GpuList:
+        if gpu_env not in self._gpu_lists:
+            self._gpu_lists[gpu_env] = self._gpu_finder(gpu_env)
+        return self._gpu_lists[gpu_env]
 
 
-def _wrong_gpu(arch: str, found: Survey) -> str:
+def _wrong_gpu(arch: str, found: GpuList) -> str:
     present = sorted({gpu.arch for gpu in found.gpus})
     reason = f"needs a {arch} GPU, and there is only {', '.join(present)}"
     if processor_of(arch) == "gfx1250" and "gfx1250-strict" in map(processor_of, present):
