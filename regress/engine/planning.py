@@ -51,9 +51,7 @@ class Planner:
             except InputError as error:
                 raise InputError(f"{error_prefix(case)}{error}") from error
             except MemoryError as error:
-                raise MachineError(
-                    f"{error_prefix(case)}this host has too little memory for the case's data"
-                ) from error
+                raise MachineError(f"{error_prefix(case)}this host has too little memory for its data") from error
         return jobs
 
     def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> _Artifacts:

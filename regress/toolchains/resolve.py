@@ -66,7 +66,8 @@ def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
         if all(knows_target(install.compiler, arch) for arch in archs):
             return identify(name_of(install, found), install, ToolchainEntry())
     seen = f" (found only {', '.join(each.version for each in found)})" if found else ""
-    raise InputError(f"no compiler on this machine knows {', '.join(archs)}{seen}; {HOW_TO_GET_ONE}")
+    advice = "name a newer one, such as --toolchain therock@DATE" if "gfx1250-strict" in archs else HOW_TO_GET_ONE
+    raise InputError(f"no compiler on this machine knows {', '.join(archs)}{seen}; {advice}")
 
 
 def find_installs() -> list[Install]:

@@ -53,7 +53,7 @@ class GpuList(Record):
     emulated: bool = False
     elsewhere: bool = False  # The launcher chooses the GPU, as srun does.
     lacks_rocm: bool = False  # The host has neither a driver nor a runtime, so nobody expects a GPU.
-    lacks_chosen_runtime: bool = False  # The gpu_env's own ROCM_PATH has no runtime, so HIP loaded another.
+    lacks_chosen_runtime: bool = False  # The toolchain's ROCM_PATH has no runtime, so HIP loaded another.
 
     def of(self, arch: str) -> tuple[Gpu, ...]:
         return tuple(gpu for gpu in self.gpus if runs_on(arch, gpu.arch))
