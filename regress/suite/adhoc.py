@@ -12,12 +12,7 @@ from regress.suite.schema import CaseTable
 
 
 def command_case(
-    line: str | Sequence[str],
-    *,
-    suite: str = "repeat",
-    name: str | None = None,
-    cwd: Path | None = None,
-    **keys: Any,
+    line: str | Sequence[str], *, suite: str = "repeat", name: str | None = None, cwd: Path | None = None, **keys: Any
 ) -> Case:
     """`keys` are the suite keys of a command, such as `fail_on`. sh runs a string; a list is run directly."""
     text = line if isinstance(line, str) else shlex.join(line)
