@@ -1,6 +1,6 @@
-"""Accuracy and cost of the bisect search, beside git-bayesect's own code and a model of `git bisect run`.
+"""Accuracy and cost of a bisect, beside git-bayesect's own code and a model of `git bisect run`.
 
-    python benchmarks/bisect_search.py [--trials 300] [--only accuracy|null|calibration|planning]
+    python -m benchmarks.bisect_search [--trials 200] [--only PART]
 
 Histories have 1,024 commits, the culprit is uniform, and no tool is told the rates. Everything but
 `planning` is seeded. Needs `pip install git-bayesect`.
@@ -9,6 +9,7 @@ Histories have 1,024 commits, the culprit is uniform, and no tool is told the ra
 import argparse
 import os
 import time
+from functools import partial
 from statistics import mean, median
 from typing import NamedTuple
 
@@ -17,96 +18,125 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 from git_bayesect import Bisector
 
-from regress.bisect.search.planner import Search
+from benchmarks.bisect_simulation import COMMITS, TEST, Scenario, simulated_bisect
+from regress.bisect.search.planner import LIKELY_SHARE, Search
 
-COMMITS = 1024
 DEAR_BUILD = 100
-COST_TARGETS = {(0, 1): 1260, (0, 0.5): 1400, (0, 0.1): 1800, (0.05, 0.5): 1500, (0.02, 0.2): 1750}
+RATES = [(0, 1), (0, 0.5), (0, 0.1), (0.05, 0.5), (0.02, 0.2)]
+PEER_BATCHES = (10, 50)  # git-bayesect runs a pick once. Where builds are dear, a user would wrap it to run more.
+LIKELY_COMMITS = 40
 
 
 class Trial(NamedTuple):
     named: int | None
     runs: int
     builds: int
-    probability: float = 1.0
 
 
-def regress(hits_in, build_cost):
-    search = Search(COMMITS + 1)
-    search.build_cost = build_cost
-    while probe := search.next_probe():
-        search.record(probe.point, hits_in(probe.point, probe.runs), probe.runs)
-    answer = search.conclusion()
-    runs = sum(runs for _, runs in search.counts.values())
-    return Trial(answer.first if answer.status == "found" else None, runs, len(search.counts), answer.probability)
+def regress(scenario, random, build_cost, test=None):
+    return Trial(*simulated_bisect(scenario, random, build_cost, test))
 
 
-def git_bayesect(hits_in, build_cost):
-    """As `git bayesect run` drives it. Its index 0 is the newest commit."""
-    bisector, built = Bisector(np.ones(COMMITS + 1)), set()
+def git_bayesect(scenario, random, build_cost, batch):
+    """As `git bayesect run` drives it, with `batch` runs for each pick. Its index 0 is the newest commit."""
+    weights = np.ones(COMMITS + 1)
+    if likely := [COMMITS - point for point in scenario.likely]:  # The same prior as regress has.
+        weights[likely] = LIKELY_SHARE / (1 - LIKELY_SHARE) * (COMMITS - len(likely)) / len(likely)
+    bisector, built = Bisector(weights), set()
     while bisector.distribution.max() < 0.95:
         index = bisector.select()
         built.add(index)
-        bisector.record(index, bool(hits_in(COMMITS - index, 1)))
+        for draw in random.random(batch):
+            bisector.record(index, bool(draw < scenario.rate(COMMITS - index)))
     return Trial(COMMITS - int(bisector.distribution.argmax()), bisector.num_total_observations, len(built))
 
 
-def git_bisect_run(hits_in, build_cost):
+def git_bisect_run(scenario, random, build_cost):
     """Halving, with a script that calls a commit bad at its first hit in ten runs."""
     good, bad, runs, builds = 0, COMMITS, 0, 0
     while bad - good > 1:
         middle = (good + bad) // 2
-        first_hit = next((run for run in range(1, 11) if hits_in(middle, 1)), None)
+        first_hit = next((run for run in range(1, 11) if random.random() < scenario.rate(middle)), None)
         good, bad = (good, middle) if first_hit else (middle, bad)
         runs, builds = runs + (first_hit or 10), builds + 1
     return Trial(bad, runs, builds)
 
 
-def simulate(tool, rates, build_cost, seed):
-    random = np.random.default_rng(seed)
-    culprit = int(random.integers(1, COMMITS + 1))
-    trial = tool(lambda point, runs: int(random.binomial(runs, rates[point >= culprit])), build_cost)
-    return trial, trial.named == culprit
+def one_step(rates, random, **more):
+    return Scenario({0: rates[0], int(random.integers(1, COMMITS + 1)): rates[1]}, **more)
 
 
-def measure(tool, rates, build_cost, trials):
-    """Prints a row, and returns the share of right answers, the mean builds and the mean cost."""
-    results, right = zip(*(simulate(tool, rates, build_cost, seed) for seed in range(trials)), strict=True)
-    runs, builds = mean(t.runs for t in results), mean(t.builds for t in results)
-    cost = runs + build_cost * builds
-    print(
-        f"  {tool.__name__:15} right {mean(right):6.1%}  runs {runs:6.1f}  builds {builds:6.1f}  cost {cost:7.0f}",
-        flush=True,
-    )
-    return mean(right), builds, cost, runs
+def play(tool, make_scenario, build_cost, trials):
+    for seed in range(trials):
+        random = np.random.default_rng(seed)
+        scenario = make_scenario(random)
+        yield scenario, tool(scenario, random, build_cost)
 
 
-def verdict(met):
-    return "met" if met else "MISSED"
+def measure(name, tool, make_scenario, trials, build_cost=DEAR_BUILD):
+    """Prints a row, and returns the mean runs and builds."""
+    played = list(play(tool, make_scenario, build_cost, trials))
+    right = mean(trial.named == scenario.culprit for scenario, trial in played)
+    later_step = mean(trial.named in scenario.rates.keys() - {scenario.culprit} for scenario, trial in played)
+    runs, builds = mean(trial.runs for _, trial in played), mean(trial.builds for _, trial in played)
+    most, cost = max(trial.builds for _, trial in played), runs + build_cost * builds
+    row = f"  {name:24} right {right:6.1%}  runs {runs:6.1f}  builds {builds:5.1f} (most {most})  cost {cost:6.0f}"
+    print(row + (f"  the later step {later_step:.1%}" if later_step else ""), flush=True)
+    return runs, builds
+
+
+def beside_the_peer(make_scenario, trials, batches=PEER_BATCHES):
+    runs, builds = measure("regress", regress, make_scenario, trials)
+    tools = {f"git-bayesect, {batch} a pick": partial(git_bayesect, batch=batch) for batch in batches}
+    peers = [measure(name, tool, make_scenario, trials) for name, tool in tools.items()]
+    best = min(peer_runs + DEAR_BUILD * peer_builds for peer_runs, peer_builds in peers)
+    print(f"  cost against git-bayesect at its best: {(runs + DEAR_BUILD * builds) / best:.2f}")
 
 
 def accuracy(trials):
-    for rates, target in COST_TARGETS.items():
-        print(f"{rates[0]:.0%} to {rates[1]:.0%}, a build costs {DEAR_BUILD} runs")
-        right, builds, cost, _ = measure(regress, rates, DEAR_BUILD, trials)
-        _, peer_builds, peer_cost, peer_runs = measure(git_bayesect, rates, DEAR_BUILD, trials)
-        measure(git_bisect_run, rates, DEAR_BUILD, trials)
-        met = right >= 0.95 and builds <= 13 and cost <= target
-        print(f"  target 95% right, 13 builds, cost {target}: {verdict(met)}; {cost / peer_cost:.2f} of git-bayesect's")
-        if rates[1] < 1:
-            print("  when a build costs one run")
-            right, _, cost, _ = measure(regress, rates, 1, trials)
-            peer_cost = peer_runs + peer_builds  # Its choices do not depend on costs.
-            met = right >= 0.95 and cost < peer_cost
-            print(f"  target 95% right, below git-bayesect's {peer_cost:.0f}: {verdict(met)}; {cost / peer_cost:.2f}")
+    for rates in RATES:
+        print(f"{rates[0]:.0%} to {rates[1]:.0%}")
+        make_scenario = partial(one_step, rates)
+        beside_the_peer(make_scenario, trials, PEER_BATCHES if rates[1] < 1 else (1, 3, 10))
+        measure("git bisect run", git_bisect_run, make_scenario, trials)
+        if rates[1] < 1:  # These two take many small steps, so they get a quarter of the trials.
+            peer = measure("git-bayesect as it ships", partial(git_bayesect, batch=1), make_scenario, trials // 4)
+            ours = measure("regress, cheap builds", regress, make_scenario, trials // 4, build_cost=1)
+            print(f"  cost against it where a build costs one run: {sum(ours) / sum(peer):.2f}")
+
+
+def order_dependent(trials):
+    print("0% to 25%, only after another test; the runs of the test alone are counted too")
+    make_scenario = partial(one_step, (0, 0.25), needs_other_tests=True)
+    measure("regress --test", partial(regress, test=TEST), make_scenario, trials)
+
+
+def two_steps(trials):
+    def make_scenario(random):
+        first, second = sorted(random.choice(np.arange(1, COMMITS + 1), 2, replace=False).tolist())
+        return Scenario({0: 0, first: 0.15, second: 0.7})
+
+    print("0% to 15% to 70%; the right answer is the first step")
+    beside_the_peer(make_scenario, trials, (50,))
+
+
+def likely(trials):
+    def make_scenario(rates, among, random):
+        points = (random.permutation(COMMITS) + 1).tolist()
+        culprit = points[0] if among else points[-1]
+        return Scenario({0: rates[0], culprit: rates[1]}, frozenset(points[:LIKELY_COMMITS]))
+
+    for rates, batches in (((0, 1), (1, 3, 10)), ((0, 0.1), (50,)), ((0.02, 0.2), (50,))):
+        for among in (True, False):
+            print(f"{rates[0]:.0%} to {rates[1]:.0%}, the culprit {'is' if among else 'is not'} a likely commit")
+            beside_the_peer(partial(make_scenario, rates, among), trials, batches)
 
 
 def null(trials):
     for rate in (0, 0.02, 0.2, 0.5, 1):
-        results = [simulate(regress, (rate, rate), DEAR_BUILD, seed)[0] for seed in range(trials)]
-        named = mean(t.named is not None for t in results)
+        results = [trial for _, trial in play(regress, partial(one_step, (rate, rate)), DEAR_BUILD, trials)]
         print(
-            f"{rate:4.0%} throughout: a culprit named in {named:.1%} (target 5%: {verdict(named <= 0.05)}), "
+            f"{rate:4.0%} throughout: a culprit named in {mean(t.named is not None for t in results):.1%}, "
             f"median runs {median(t.runs for t in results):.0f}, builds {mean(t.builds for t in results):.1f}",
             flush=True,
         )
@@ -117,7 +147,7 @@ def calibration(trials):
     stated = []
     for seed in range(trials * 5):
         random = np.random.default_rng(seed)
-        rates = list(COST_TARGETS)[1 + seed % 4]
+        rates = RATES[1 + seed % 4]
         search, culprit = Search(33), int(random.integers(1, 33))
         search.build_cost = 10
         for _ in range(int(random.integers(10, 100))):
@@ -140,23 +170,24 @@ def planning(trials):
         search.build_cost = build_cost
         search.excluded.update(untestable)
         while True:
-            start = time.perf_counter()
+            start = time.process_time()
             probe = search.next_probe()
-            seconds.append(time.perf_counter() - start)
+            seconds.append(time.process_time() - start)
             if probe is None:
                 break
             hits = int(random.binomial(probe.runs, 0.2 if probe.point >= 61_803 else 0.02))
             search.record(probe.point, hits, probe.runs)
     print(
         f"planning a step on 100,000 commits: median {median(seconds) * 1e3:.2f} ms, "
-        f"slowest of {len(seconds)} {max(seconds) * 1e3:.1f} ms (target 50 ms: {verdict(max(seconds) < 0.05)})"
+        f"slowest of {len(seconds)} {max(seconds) * 1e3:.1f} ms"
     )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accuracy, null, calibration, planning)}
+    functions = (accuracy, order_dependent, two_steps, likely, null, calibration, planning)
+    parts = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     for name in [arguments.only] if arguments.only else parts:

@@ -70,11 +70,13 @@ class Bisection:
                 search.excluded.update(history.excluded().difference(search.unmeasured_ends()))
                 if (probe := search.next_probe()) is None:
                     break
-                builds = tester.record.builds
-                if jobs := tester.open(history, probe.point, symptom.case):
+                point, builds = state.point_to_run(probe.point), tester.record.builds
+                jobs = tester.open(history, point, symptom.case)
+                state.update()  # The build may have given code that is already tested.
+                if jobs and state.point_to_run(point) == point:
                     tester.run({symptom.case: probe.runs}, jobs, symptom.test_filter)
                     state.update()
-                    if untestable := state.untestable.get(probe.point):
+                    if untestable := state.untestable.get(point):
                         self.session.listener.announce(f"  cannot be tested: {untestable.reason}")
                 if tester.record.builds > builds:
                     history.free_disk(search.posterior.median())

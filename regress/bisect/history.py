@@ -42,6 +42,7 @@ class History(ABC):
     title: str
     size: int
     base: int = 0  # The ends' merge base. Up to this point the history runs backwards in time.
+    likely: frozenset[int] = frozenset()  # The points that the user suspects first.
 
     @abstractmethod
     def side(self, point: int) -> str:

@@ -22,6 +22,7 @@ class TestedPoint(Record):
     label: Label
     count: Count
     untestable: str = ""  # The reason, where the point cannot be tested.
+    same_code_as: int | None = None  # The tested point whose runs stand for this one.
 
 
 class Segment(Record):

@@ -1,19 +1,23 @@
 """`bisect toolchains`: searches releases or nightlies, and downloads only those that the search asks for."""
 
-import shlex
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
+import msgspec
 from msgspec.structs import replace
 
 from regress.bisect.bisection import Bisection
 from regress.bisect.history import History, Label
-from regress.bisect.measuring.symptom import BisectOptions, Symptom
-from regress.bisect.summary import BisectSummary, MovedPin
+from regress.bisect.measuring.symptom import BisectOptions
+from regress.bisect.source_history import git_bisect_command, moved_pins
+from regress.bisect.summary import BisectSummary
 from regress.engine.session import Session
 from regress.errors import InputError
 from regress.model import Case, Job, Toolchain
-from regress.toolchains.resolve import check_spelling, resolve_toolchain
+from regress.toolchains.resolve import check_spelling, expand_ranges, resolve_toolchain
+
+
+class ToolchainRecord(msgspec.Struct):
+    toolchains: list[str] = []  # With ranges expanded. The index of nightlies may have changed by a resume.
 
 
 class ToolchainHistory(History):
@@ -44,16 +48,17 @@ class ToolchainHistory(History):
 def bisect_toolchains(
     session: Session, cases: Sequence[Case], specs: Sequence[str], options: BisectOptions, max_runs: int | None
 ) -> BisectSummary:
-    if len(specs) < 2 or len(set(specs)) < len(specs):
-        raise InputError("give two or more different toolchains, each once, the oldest first")
-    for spec in specs:
-        check_spelling(spec)
+    expanded = [] if session.settings.resume else _expand(specs)
     session.begin({"cases": cases, "toolchains": specs, "question": options}, cases[0].source)
+    record = session.load_state(ToolchainRecord)
+    specs = record.toolchains = record.toolchains or expanded or _expand(specs)
+    session.save_state(record)
     bisection, known, notes = Bisection(session, options, max_runs), dict[str, Toolchain](), []
     while True:
         history = ToolchainHistory(session, cases, specs, known)
         state = bisection.compare_ends(history)
         broken = {end: state.untestable[end].reason for end in state.untestable_ends}
+        # An old compiler whose code cannot run is left out too, or it would hide the fix that the user asks for.
         if state.symptom.error and options.find_fix and not options.signature:
             broken = {0: state.symptom.error}
         if len(specs) - len(broken) < 2 or not broken or bisection.stopped:
@@ -68,48 +73,14 @@ def bisect_toolchains(
         return summary
     before, after = history.toolchain(found.first - 1), history.toolchain(found.last)
     case = next(case for case in cases if case.id == state.symptom.case)
-    command = _git_bisect(before, after, case, state.symptom, options)
+    command = git_bisect_command(before, after, case, state.symptom, options)
     return replace(summary, pins=moved_pins(before, after), next_command=command)
 
 
-def _source_commit(toolchain: Toolchain) -> str | None:
-    """conda-forge's compilers give the commit of their packaging recipe, which is not the compiler's."""
-    return None if (toolchain.repository or "").endswith("-feedstock") else toolchain.commit
-
-
-def moved_pins(before: Toolchain, after: Toolchain) -> tuple[MovedPin, ...]:
-    old, new = (
-        {"TheRock": each.manifest_commit}
-        | {pin.path or pin.name: pin.commit for pin in each.pins}
-        | {"the compiler": _source_commit(each)}
-        for each in (before, after)
-    )
-    pairs = ((name, old[name], new.get(name)) for name in old)
-    return tuple(MovedPin(name, one, other) for name, one, other in pairs if one and other and one != other)
-
-
-def _git_bisect(
-    before: Toolchain, after: Toolchain, case: Case, symptom: Symptom, options: BisectOptions
-) -> str | None:
-    """TheRock's history is preferred, as the bisect goes on from there into whichever submodule it was."""
-    ends, repository = (before.manifest_commit, after.manifest_commit), "TheRock"
-    if not all(ends) or ends[0] == ends[1]:
-        ends = (_source_commit(before), _source_commit(after))
-        repository = PurePosixPath(after.repository or "llvm-project").name.removesuffix(".git")
-    if not all(ends) or ends[0] == ends[1]:
-        return None
-    good, bad = ends[::-1] if options.find_fix else ends
-    arguments = {
-        "--repo": repository,
-        "--good": good,
-        "--bad": bad,
-        "--find": "fix" if options.find_fix else None,
-        "--build": "YOUR BUILD COMMAND",
-        "--suite": case.source,
-        "-k": case.id,
-        "--test": symptom.test,
-        "--signature": options.signature,
-        "--metric": options.metric,
-    }
-    words = [word for option, value in arguments.items() if value for word in (option, value)]
-    return shlex.join(["regress", "bisect", "git", *words])
+def _expand(specs: Sequence[str]) -> list[str]:
+    expanded = expand_ranges(specs)
+    if len(expanded) < 2 or len(set(expanded)) < len(expanded):
+        raise InputError("give two or more different toolchains, each once, the oldest first")
+    for spec in expanded:
+        check_spelling(spec)
+    return expanded

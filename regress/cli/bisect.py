@@ -97,6 +97,7 @@ def command() -> None:
 @click.option("--build-timeout", type=DURATION, metavar="4h", help="A longer build makes a commit untestable.")
 @click.option("--disk", callback=_bytes, metavar="200G", help="The most that kept builds may take.")
 @click.option("--skip", metavar="REV|A..B", multiple=True, help="Commits known not to build.")
+@click.option("--likely", metavar="PATHSPEC", multiple=True, help="Suspect first the commits that touch these paths.")
 @click.option("--pin", "pins", metavar="FILE=DIR", multiple=True, help="FILE pins a commit of the clone DIR.")
 @click.option("--submodules/--no-submodules", default=True, help="Whether to fill in submodules before the build.")
 @click.option("--descend/--no-descend", default=True, help="Whether to go on into merges, submodules and pins.")
@@ -133,6 +134,7 @@ def git_command(options: "BisectOptions", settings: Settings, output: Output, **
         pins=dict(_pin(text) for text in given["pins"]),
         skipped=frozenset(commit for revisions in given["skip"] for commit in repository.commits_in(revisions)),
         descend=given["descend"],
+        likely=given["likely"],
     )
     options = replace(options, metric=metric or None)
     _deliver(bisect_git, settings, output, plan=plan, options=options, max_runs=given["max_runs"])
@@ -171,7 +173,10 @@ def _pin(text: str) -> tuple[str, "Repository"]:
 @_bisect_options
 @_run_options
 def toolchains_command(specs: tuple[str, ...], suite: Path, select: str | None, **common: Any) -> None:
-    """Search releases or nightlies, given oldest first. Only those that it needs are downloaded."""
+    """Search releases or nightlies, given oldest first or as a range such as therock@20261001..20261105.
+
+    Only those that it needs are downloaded.
+    """
     from regress.bisect.git.targets import selected_cases
     from regress.bisect.toolchains import bisect_toolchains
 

@@ -12,6 +12,7 @@ from regress.bisect.measuring.symptom import Threshold
 from regress.bisect.summary import BisectSummary, Count, Level, TestedPoint
 from regress.errors import ExitCode
 from regress.flaky.intervals import describe, rate_of
+from regress.isa.diff import excerpt as diff_excerpt
 from regress.isa.diff import listing_diff, plain_listing
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE
@@ -27,9 +28,8 @@ _STOPS = {
 _STOP_CODES = {"interrupted": ExitCode.INTERRUPTED, "no_device": ExitCode.BROKEN}
 _HIT_LINES = 4
 _LOG_LINES = 20
-_DIFF_LINES = 90
+_DIFF_LINES = 24
 _TABLE_ROWS = 10  # The ends, and the points nearest to the suspects.
-_WIDTH = 80
 
 
 def bisect_report(summary: BisectSummary) -> Report:
@@ -167,6 +167,8 @@ def _levels(summary: BisectSummary) -> Iterator[Block]:
         yield _table(summary, level)
         if len(level.tried) > _TABLE_ROWS:
             yield Text(f"{len(level.tried) - _TABLE_ROWS} more were tried; --json lists them.", "quiet")
+        if any(each.same_code_as is not None for each in level.tried):
+            yield Text('"as step N" means the same machine code as that step, so no runs were needed.', "quiet")
         reasons = {each.untestable: _short(each.label.name) for each in reversed(level.tried) if each.untestable}
         for reason, name in list(reasons.items())[-_TABLE_ROWS:]:
             yield Text(f"{name} cannot be tested: {excerpt(reason, 1)}")
@@ -190,21 +192,14 @@ def _table(summary: BisectSummary, level: Level) -> Table:
         return 0 < each.point < level.size - 1, min(abs(each.point - level.first), abs(each.point - level.last))
 
     threshold, shown = _threshold(summary), sorted(level.tried, key=rank)[:_TABLE_ROWS]
-    columns = ("step", _NOUNS[summary.kind], threshold.metric if threshold else "hits", "")
-    rows = []
+    rows: list[tuple[str | Text, ...]] = []
     for each in sorted(shown, key=lambda each: each.point):
         result = _hits(each.count) if each.count.median is None else Text(f"{each.count.median:.6g}")
+        if each.same_code_as is not None:
+            result = Text(f"as step {each.same_code_as:,}", "quiet")
         mark = "<--" if level.status == "found" and each.point == level.first else ""
-        rows.append(((f"{each.point:,}", _short(each.label.name), result.text, mark), result.tone, each.label.subject))
-    used = sum(max(map(len, column)) + 2 for column in zip(columns, *(cells for cells, _, _ in rows), strict=True))
-    room = max(_WIDTH - used, 20)
-    return Table(
-        (*columns, ""),
-        [
-            (step, name, Text(result, tone), mark, subject if len(subject) <= room else f"{subject[: room - 3]}...")
-            for (step, name, result, mark), tone, subject in rows
-        ],
-    )
+        rows.append((f"{each.point:,}", _short(each.label.name), result, mark, excerpt(each.label.subject, 1, 120)))
+    return Table(("step", _NOUNS[summary.kind], threshold.metric if threshold else "hits", "", ""), rows)
 
 
 def _hits(count: Count) -> Text:
@@ -214,7 +209,10 @@ def _hits(count: Count) -> Text:
 def _machine_code(summary: BisectSummary, diff: str) -> Iterator[Block]:
     if diff:
         yield Heading("The ISA just before and after")
-        yield Code(excerpt(diff, _DIFF_LINES), "diff")
+        shown = diff_excerpt(diff, _DIFF_LINES)
+        yield Code(shown.text, "diff")
+        if shown.omitted:
+            yield Text(f"{shown.omitted:,} more changed lines are in --json and on the dashboard.", "quiet")
     elif summary.isa:
         yield Text("The kernel's instructions are the same just before and after.", "warning")
 
@@ -234,4 +232,9 @@ def _next_steps(summary: BisectSummary) -> Iterator[Block]:
         yield Text(f"To see a hit: regress show {summary.example.attempt}")
     if summary.next_command:
         yield Text("To find the commit, run this beside a clone of that repository:")
-        yield Code(summary.next_command, "sh")
+        yield Code(_one_option_per_line(summary.next_command), "sh")
+
+
+def _one_option_per_line(command: str) -> str:
+    words = map(shlex.quote, shlex.split(command))
+    return " ".join(f"\\\n  {word}" if word.startswith("-") else word for word in words)

@@ -29,6 +29,10 @@ def test_the_commit_that_drops_the_drain_among_200(bisect, tmp_path):
     assert (found.code, found.culprits, found.case, found.simulated) == (0, [culprit], "pipeline::sums", True)
     assert found.levels[0]["before"]["hits"] == 0
     assert "-\ts_wait_dscnt 0x0" in found.isa["diff"]
+    # Only the culprit changes the machine code, so the runs at the ends stand for every commit.
+    good, *between, bad = found.levels[0]["tried"]
+    assert [each["same_code_as"] for each in between] == [0 if each["point"] < 137 else 200 for each in between]
+    assert found.runs == good["count"]["runs"] + bad["count"]["runs"]
 
 
 def test_an_outside_suite_tests_the_commits_header_against_the_good_ends_outputs(bisect, tmp_path):
@@ -41,6 +45,18 @@ def test_an_outside_suite_tests_the_commits_header_against_the_good_ends_outputs
     )
     found = bisect(*repo.ends("c0"), "--suite", "steady.toml", "--toolchain", "llvm@22", "-j", 1)
     assert found.culprits == [repo.ids["c2"]]
+
+
+def test_the_same_code_shares_no_evidence_where_its_inputs_differ(bisect, tmp_path):
+    suite = (
+        'kernels.k.source = "k.hip"\n[[cases]]\nname = "a"\nkernel = "k"\ngrid = [1]\nblock = [1]\n'
+        'reference = "r.py:expected"\ndeterministic = true\nargs = [{{ name = "n", dtype = "int32", value = {} }}, '
+        '{{ name = "out", dtype = "int32", shape = [1], output = true }}]'
+    ).format
+    source = "__global__ void k(int n, int* out) {{ *out = n / {}; }}".format
+    start = {"k.hip": source(10), "k.toml": suite(1), "r.py": "def expected(**_): return {'out': [0]}"}
+    repo = linear(tmp_path / "repo", 5, {0: start, 2: {"k.toml": suite(50)}, 4: {"k.hip": source(9)}})
+    assert bisect(*repo.ends("c0"), "--suite", "k.toml", "--toolchain", "llvm@22", "-j", 1).culprits == [repo.ids["c2"]]
 
 
 @pytest.mark.usefixtures("private_cache")
@@ -62,7 +78,9 @@ def test_the_release_that_fixed_mfma_convergence(bisect):
     found = bisect("bisect", "toolchains", *MFMA, "--find", "fix", "-j", 1, *releases)
     assert (found.code, found.status, found.culprits) == (0, "found", ["llvm@23"])
     assert found.case.startswith("mfma-convergence::scaled-mfma")
-    assert found.next_command is None
+    command = shlex.split(found.next_command)
+    good, bad = (command[command.index(end) + 1] for end in ("--good", "--bad"))
+    assert (good.partition(".")[0], bad.partition(".")[0]) == ("llvmorg-23", "llvmorg-22")
 
 
 def test_only_the_toolchains_that_the_search_asks_for_are_looked_at(bisect, tmp_path):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from regress.bisect.git.repository import Repository
+from regress.bisect.git.revisions import CommitLine, InnerLines, Revision
 from regress.errors import InputError
 from tests.bisect.repositories import FLAKY, Link, Repo, fingerprint, linear, modules
 
@@ -100,6 +102,15 @@ def test_the_parent_is_held_where_the_bump_cannot_build_the_old_pin(bisect, tmp_
     top = superproject(tmp_path / "top", llvm, ("c0", "c6"), {1: {"uses-new-api": ""}})
     build = ("--build", "test ! -e uses-new-api -o -e llvm/new-api")
     assert bisect(*top.ends("s0"), *build, *check("test ! -e llvm/bug")).culprits == [llvm.ids["c2"]]
+
+
+def test_a_likely_path_leads_into_a_submodule(tmp_path):
+    llvm = linear(tmp_path / "llvm", 7, {2: {"gpu/a": ""}, 5: {"gpu/b": ""}})
+    top = superproject(tmp_path / "top", llvm, ("c0", "c0", "c6"))
+    repository, good = Repository(top.folder), top.ids["s0"]
+    outer = CommitLine("top", repository, *repository.route(good, top.ids["last"]), Revision(good), {})
+    ((inner,),) = InnerLines(outer, 2, {}).choices()
+    assert (outer.points_that_touch(["llvm/gpu"]), inner.points_that_touch(["llvm/gpu"])) == ({2}, {2, 5})
 
 
 def test_a_submodule_inside_a_submodule(bisect, tmp_path):

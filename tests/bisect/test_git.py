@@ -136,6 +136,17 @@ def test_a_culprit_among_untestable_commits_gives_their_range(bisect, tmp_path, 
     assert found.culprits == [repo.ids[f"c{number}"] for number in (4, 5, 6, 7)]
 
 
+def test_likely_paths_are_built_first_and_rule_nothing_out(bisect, tmp_path):
+    changes = {9: {"gpu/a": ""}, 41: {"gpu/b": "", "bug": ""}, 50: {"other": ""}}
+    repo, likely = linear(tmp_path / "repo", 65, changes), ("--likely", "gpu", "--likely", "*.td")
+    found = bisect(*repo.ends("c0"), *likely, *SOUND)
+    assert found.culprits == [repo.ids["c41"]]
+    assert found.builds <= 6  # Halving 64 commits takes 8, with the ends.
+    assert bisect(*repo.ends("c0"), *likely, *SOUND[:-1], "test ! -e other").culprits == [repo.ids["c50"]]
+    with pytest.raises(InputError, match=r"--likely: .*magic"):
+        bisect(*repo.ends("c0"), "--likely", ":(typo)gpu", *SOUND)
+
+
 def test_skipped_commits_are_never_built(bisect, tmp_path, log):
     repo = linear(tmp_path / "repo", 9, {7: {"bug": ""}})
     build = ("--build", f"echo $REGRESS_COMMIT >> {log}")

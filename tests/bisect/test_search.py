@@ -136,3 +136,21 @@ def test_rates_from_further_out_settle_no_change_sooner():
     fresh, told = Search(9), Search(9, prior=rate_prior().given((0, 100), (50, 100)))
     assert play(fresh, 1, (0, 0))[0].status == play(told, 1, (0, 0))[0].status == "no_change"
     assert told.counts[8][1] < 20 < fresh.counts[8][1]
+
+
+def test_prior_weights_follow_bayes_rule():
+    weights = np.array([0, 1, 5, 0, 2, 1, 9, 1.0])
+    changed, steady = joint_by_brute_force()
+    joint = changed.sum(axis=(1, 2)) * 7 * weights / weights.sum()
+    posterior = Posterior(COUNTS, rate_prior(), weights)
+    expected = joint[1:] / (joint.sum() + steady.sum())
+    assert [posterior.mass(point, point) for point in range(1, 8)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("culprit", "most_builds"), [(607, 9), (608, 14), (1, 14)])
+def test_likely_points_are_tried_first_and_no_other_is_ruled_out(culprit, most_builds):
+    search = Search(1025)
+    search.suspect_first(range(7, 1007, 25))
+    answer, tried = play(search, culprit)
+    assert (answer.status, answer.first) == ("found", culprit)
+    assert len(tried) <= most_builds

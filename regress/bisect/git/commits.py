@@ -38,11 +38,15 @@ class GitBisect:
     pins: Mapping[str, Repository] = field(default_factory=dict)
     skipped: frozenset[str] = frozenset()
     descend: bool = True
+    likely: tuple[str, ...] = ()  # Pathspecs.
 
 
 def bisect_git(session: Session, plan: GitBisect, options: BisectOptions, max_runs: int | None) -> BisectSummary:
     line = _outermost_line(plan, options)
     _check_pins(plan)
+    if plan.likely:
+        count = len(line.points_that_touch(plan.likely))
+        session.listener.announce(f"--likely matches {count:,} of the {len(line.commits) - 1:,} commits")
     builder = Builder(plan.repository, plan.build, plan.toolchain, session.deadline)
     inputs = {
         "revisions": [line.commits[0], line.commits[-1]],
@@ -134,6 +138,7 @@ class CommitHistory(History):
         self.line, self.title, self.size, self.base = line, line.title, len(line.commits), line.base
         self._store, self._suffix = store, suffix
         self._points = {line.revision(point).key: point for point in range(self.size)}
+        self.likely = line.points_that_touch(plan.likely)
         self._skipped = {point for point in range(1, self.size - 1) if line.commits[point] in plan.skipped}
 
     def side(self, point: int) -> str:

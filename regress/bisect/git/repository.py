@@ -4,6 +4,7 @@ import os
 import subprocess
 from collections.abc import Mapping
 from functools import cache, cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from regress.errors import InputError, MachineError
@@ -140,6 +141,15 @@ class Repository:
             old_mode, new_mode, old_id, new_id, _ = header.removeprefix(":").split()
             changes.append(FileChange(path, old_mode == new_mode == SUBMODULE_MODE, old_id, new_id))
         return changes
+
+    def steps_that_touch(self, commits: list[str], pathspecs: list[str]) -> set[str]:
+        """The commits that differ in those paths from the commit before them in the list."""
+        pairs = "".join(f"{new} {old}\n" for old, new in pairwise(commits))
+        command = ("diff-tree", "--stdin", "-r", "-s", "--ignore-submodules=none", "--", *pathspecs)
+        done = _run(self.folder, command, pairs)
+        if done.returncode:
+            raise InputError(f"--likely: {os.fsdecode(done.stderr).strip().removeprefix('fatal: ')}")
+        return set(done.stdout.decode().split())
 
     def text_of(self, name: str) -> str:
         """The text of a blob or of `commit:path`, which is empty if there is no such file."""

@@ -1,7 +1,7 @@
 """Git histories as lines of revisions, and the lines that lie inside one commit: a merged branch, a moved pin."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from regress.bisect.git.repository import FileChange, Repository
@@ -66,6 +66,16 @@ class CommitLine:
         base = min(max(self.base - at_start, 0), len(commits) - 1)
         title = f"{self.title.removesuffix(_SHORTENED)}{_SHORTENED}"
         return replace(self, title=title, commits=commits, base=base)
+
+    def points_that_touch(self, pathspecs: Sequence[str]) -> frozenset[int]:
+        """A path may lead into a submodule. It then matches that submodule's bumps, and the commits inside it."""
+        if not pathspecs:
+            return frozenset()
+        own = [spec.removeprefix(f"{self.pin.path}/") if self.pin else spec for spec in pathspecs]
+        submodules = self.repository.submodule_pins(self.commits[-1])
+        own += [path for path in submodules if any(spec.startswith(f"{path}/") for spec in own)]
+        touched = self.repository.steps_that_touch(self.commits, own)
+        return frozenset(point for point, commit in enumerate(self.commits) if commit in touched)
 
     def culprit(self, point: int) -> str:
         """The commit that the step to `point` adds or, going backwards, takes away."""

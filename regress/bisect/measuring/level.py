@@ -27,8 +27,7 @@ def level_of(state: SearchState) -> Level:
     if len(suspects) > SUSPECTS_NAMED:
         del suspects[SUSPECTS_NAMED // 2 : -SUSPECTS_NAMED // 2]
     reasons = {point: untestable.reason for point, untestable in state.untestable.items()}
-    points = sorted({*state.evidence, *reasons})
-    labels = dict(zip(points, history.labels(points), strict=True))
+    points = sorted({*state.evidence, *state.same_code, *reasons})
     edges = pairwise(search.posterior.edges.tolist())
     uneven = [*_uneven(state, before), *_uneven(state, after)]
     return Level(
@@ -41,7 +40,10 @@ def level_of(state: SearchState) -> Level:
         suspects=suspects,
         before=_count(state, before),
         after=_count(state, after),
-        tried=[TestedPoint(point, labels[point], _count(state, [point]), reasons.get(point, "")) for point in points],
+        tried=[
+            TestedPoint(point, label, _count(state, [point]), reasons.get(point, ""), state.same_code.get(point))
+            for point, label in zip(points, history.labels(points), strict=True)
+        ],
         segments=[Segment(low + 1, high, search.posterior.mass(low + 1, high)) for low, high in edges],
         signatures=(_signatures(state, before), _signatures(state, after)),
         warnings=[*state.remarks, *_other_failure(state), *_errors(state), *uneven],
@@ -90,7 +92,7 @@ def _other_failure(state: SearchState) -> Iterator[str]:
     if not found.has_culprit or state.symptom.signature or state.symptom.threshold:
         return
     point, end = (found.first - 1, 0) if state.options.find_fix else (found.last, state.history.size - 1)
-    near, far = _signatures(state, [point]), _signatures(state, [end])
+    near, far = _signatures(state, [state.same_code.get(point, point)]), _signatures(state, [end])
     if near and far and near.keys().isdisjoint(far):
         own, wanted = next(iter(near)), next(iter(far))
         yield (

@@ -1,6 +1,6 @@
 """The state of one search: what each point of a history has shown of one symptom."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -36,8 +36,10 @@ class SearchState:
         prior = rate_prior(fix=options.find_fix, deterministic=symptom.deterministic)
         prior, alternatives = (prior.given(*known), 1) if known else (prior, symptom.alternatives)
         self.search = search or Search(history.size, options.confidence, prior, alternatives, history.base)
+        self.search.suspect_first(history.likely)
         self.evidence: dict[int, list[tuple[AttemptResults, bool]]] = {}  # By point: each attempt, and if it hit.
         self.untestable: dict[int, Untestable] = {}
+        self.same_code: dict[int, int] = {}  # From a point without runs to a tested point that has the same code.
         self.remarks: list[str] = []
         self._attempts_read: Counter[int] = Counter()
         self._without_evidence: Counter[int] = Counter()  # In a row, by point.
@@ -58,6 +60,29 @@ class SearchState:
             if side in self.history.points_by_side:
                 self.untestable[self.history.points_by_side[side]] = untestable
         self.search.excluded.update(self.untestable)
+        self._share_evidence()
+
+    def _share_evidence(self) -> None:
+        digests = {
+            point: by_case[self.symptom.case]
+            for side, by_case in self.tester.record.behaviours.items()
+            if self.symptom.case in by_case and (point := self.history.points_by_side.get(side)) is not None
+        }
+        if digests.get(0) == digests.get(self.history.size - 1):
+            return  # If such ends differ all the same, then the code is not what matters.
+        self.same_code = {}
+        groups: dict[str, list[int]] = defaultdict(list)
+        for point in sorted(filter(self.search.covers, digests)):
+            groups[digests[point]].append(point)
+        for points in groups.values():
+            if tested := [point for point in points if point in self.evidence]:
+                self.search.same_rate(points)
+                self.same_code |= {point: tested[0] for point in points if point not in tested}
+
+    def point_to_run(self, point: int) -> int:
+        """A point with the same code as a tested one needs no runs of its own, while that one can still run."""
+        other = self.same_code.get(point, point)
+        return point if point in self.search.ends or other in self.search.excluded else other
 
     def _read(self, point: int, attempt: AttemptResults, *, is_latest: bool) -> None:
         symptom = self.symptom

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from regress.bisect.history import History, StoppedError, Untestable, UntestableError
+from regress.bisect.measuring.same_code import behaviour_digest
 from regress.bisect.measuring.symptom import AttemptResults, BisectOptions, Symptom
 from regress.engine.events import Listener, Progress
 from regress.engine.policy import FixedOrders, StopReason
@@ -28,6 +29,7 @@ class ResumeRecord(msgspec.Struct):
     simulated: bool = False
     jobs: list[JobKey] = []
     untestable: dict[str, Untestable] = {}  # By side.
+    behaviours: dict[str, dict[str, str]] = {}  # Each job's `behaviour_digest`, by side and then by case.
     expected_outputs: dict[str, str] = {}  # The good end's, by launch.
     symptoms: dict[str, Symptom] = msgspec.field(default_factory=dict, name="subject")  # By the two ends' sides.
 
@@ -138,7 +140,8 @@ class PointTester:
     def _prepare(self, history: History, point: int, case: str | None) -> dict[str, Job]:
         self._check_limits()
         side, started = history.side(point), time.monotonic()
-        needs_build = point not in history.built() and not any(side == each for _, each in self.record.jobs)
+        was_built = side in self.record.behaviours or any(side == each for _, each in self.record.jobs)
+        needs_build = point not in history.built() and not was_built
         if needs_build:
             self.session.listener.announce(f"Building {history.short_name(point)}  {self.status()}".rstrip())
         try:
@@ -153,7 +156,11 @@ class PointTester:
         self.session.save_state(self.record)
         if not jobs:
             raise UntestableError(f"its suite has no case {case}" if case else "no case is selected")
-        return {job.key[0]: job for job in self._calibrate(jobs)}
+        by_case = {job.key[0]: job for job in self._calibrate(jobs)}
+        digests = {case: digest for case, job in by_case.items() if (digest := behaviour_digest(job))}
+        self.record.behaviours[side] = digests
+        self.session.save_state(self.record)
+        return by_case
 
     def _calibrate(self, jobs: list[Job]) -> list[Job]:
         """The good end is opened first, so its outputs are the expected ones wherever the launch is the same."""
@@ -167,7 +174,6 @@ class PointTester:
         for job in jobs:
             if outputs := job.request.blobs.get("calibration"):
                 expected.setdefault(_launch_digest(job), outputs)
-        self.session.save_state(self.record)
         return jobs
 
 

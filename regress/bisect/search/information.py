@@ -1,6 +1,5 @@
 """How much a batch of runs at a point is expected to tell about the culprit."""
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -34,11 +33,11 @@ def _entropies(chances: Floats) -> Floats:
     return -np.add.reduceat(chances * np.log2(chances), _outcomes()[1], axis=1)
 
 
-def expected_bits(posterior: Posterior, points: Sequence[int]) -> Floats:
+def expected_bits(posterior: Posterior, points: list[int]) -> Floats:
     """The mutual information of a batch's hits and the culprit: a row for each point, a column for each batch."""
     live = posterior.masses > NEGLIGIBLE
     masses = posterior.masses[live]
-    changed = np.clip((np.array(points)[:, None] - posterior.edges[:-1][live]) / posterior.widths[live], 0, 1)
+    changed = np.clip((posterior.scale[points][:, None] - posterior.places[:-1][live]) / posterior.widths[live], 0, 1)
     weights = np.hstack([masses * changed, masses * (1 - changed), np.full((len(points), 1), posterior.no_change)])
     weights /= weights.sum(axis=1, keepdims=True)
     predictions = np.vstack([posterior.after[live], posterior.before[live], posterior.steady]) @ _outcomes()[0]

@@ -3,7 +3,7 @@
 Points are numbered from 0, the end before the change. The culprit is the first changed point.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -20,6 +20,9 @@ ENDS_DOUBT = 0.2  # Nothing between the ends is built while "nothing changed" is
 CHOICE_DOUBT = 0.01  # The chance of following a case that did not change, where there are several cases.
 QUANTILES = np.array([0.2, 0.35, 0.42, 0.5, 0.58, 0.65, 0.8])  # The best split is off centre at low rates.
 REPLAN_AFTER = 0.25  # Only this part of the best batch runs, as an early hit often makes the rest needless.
+# The prior chance that the culprit is among the points that the user suspects. A higher one saves a third of a
+# build when the user is right, and costs half of one when not.
+LIKELY_SHARE = 0.5
 USELESS_BITS = 1e-6  # If the largest batch gives less than this, no run can tell the suspects apart.
 
 
@@ -56,6 +59,7 @@ class Search:
         self.built: set[int] = set()  # Points that cost no build, though they have not run.
         self.build_cost = 1.0  # In runs.
         self._prior = prior or rate_prior()
+        self._weights = np.ones(size)
         self._alternatives = alternatives
         self._merge_base = merge_base
         self._posterior: Posterior | None = None
@@ -79,6 +83,21 @@ class Search:
         side.counts = dict.fromkeys(side.ends, (0, 0))
         return side
 
+    def suspect_first(self, likely: Collection[int]) -> None:
+        """Raises the prior weight of those points. All the others stay possible."""
+        if points := [point for point in likely if self.ends[0] < point <= self.ends[1]]:
+            others = self.ends[1] - self.ends[0] - len(points)
+            self._weights[points] *= max(1, LIKELY_SHARE / (1 - LIKELY_SHARE) * others / len(points))
+            self._posterior = None
+
+    def same_rate(self, points: Collection[int]) -> None:
+        """These points are known to have one rate. So the change is not between them, and all count as tested."""
+        between = self._weights[min(points) + 1 : max(points) + 1]
+        if between.any() or not self.counts.keys() >= set(points):
+            between[:] = 0
+            self.counts = dict.fromkeys(points, (0, 0)) | self.counts
+            self._posterior = None
+
     def covers(self, point: int) -> bool:
         return self.ends[0] <= point <= self.ends[1]
 
@@ -91,7 +110,7 @@ class Search:
     @property
     def posterior(self) -> Posterior:
         if self._posterior is None:
-            self._posterior = Posterior(self.counts, self._prior)
+            self._posterior = Posterior(self.counts, self._prior, self._weights)
         return self._posterior
 
     @property

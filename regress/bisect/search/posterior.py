@@ -66,11 +66,17 @@ def _scaled_likelihoods(counts: Floats) -> tuple[Floats, Floats]:
 class Posterior:
     """Segment `s` holds the hypotheses that the first changed point is in `(edges[s], edges[s + 1]]`."""
 
-    def __init__(self, counts: dict[int, Counts], prior: RatePrior) -> None:
-        """`counts` has both ends of the history, whether or not they have run. A change starts at even odds."""
+    def __init__(self, counts: dict[int, Counts], prior: RatePrior, weights: Floats | None = None) -> None:
+        """`counts` has both ends of the history, whether or not they have run. A change starts at even odds.
+
+        `weights` has each point's prior chance of being the culprit, in any unit. By default they are equal.
+        """
         points = sorted(counts)
         self.edges = np.array(points)
-        self.widths = np.diff(self.edges)
+        # Places along the history are measured in prior weight, so that a segment's mass is spread evenly over it.
+        self.scale: Floats = (np.ones(points[-1] + 1) if weights is None else weights).cumsum()
+        self.places = self.scale[self.edges]
+        self.widths = np.diff(self.places)
         running = np.array([counts[point] for point in points], dtype=float).cumsum(axis=0)
         earlier, earlier_peaks = _scaled_likelihoods(running)
         later, later_peaks = _scaled_likelihoods(running[-1] - running[:-1])
@@ -85,11 +91,10 @@ class Posterior:
         self.after: Floats = rates[1] / evidence[:, None]
         self.steady: Floats = rates[2] / null_evidence
 
-        shares = self.widths / self.widths.sum()
-        logs = np.append(
-            np.log(evidence * shares) + earlier_peaks[:-1] + later_peaks,
-            np.log(null_evidence) + earlier_peaks[-1],
-        )
+        shares = self.widths / (self.widths.sum() or 1)
+        with np.errstate(divide="ignore"):  # A segment may have no weight.
+            change_logs = np.log(evidence * shares) + earlier_peaks[:-1] + later_peaks
+        logs = np.append(change_logs, np.log(null_evidence) + earlier_peaks[-1])
         masses = np.exp(logs - logs.max())
         masses /= masses.sum()
         self.masses: Floats = masses[:-1]
@@ -98,14 +103,15 @@ class Posterior:
 
     def quantiles(self, fractions: Floats) -> Floats:
         """Quantiles of the culprit's place, given that there is a culprit."""
-        return np.asarray(np.interp(fractions * self._cumulative[-1], self._cumulative, self.edges))
+        places = np.interp(fractions * self._cumulative[-1], self._cumulative, self.places)
+        return np.asarray(np.interp(places, self.scale, np.arange(len(self.scale))))
 
     def median(self) -> float:
         return float(self.quantiles(np.array([0.5]))[0])
 
     def mass(self, first: int, last: int) -> float:
         """The probability that the first changed point is one of `first` to `last`."""
-        low, high = np.interp([first - 1, last], self.edges, self._cumulative)
+        low, high = np.interp(self.scale[[first - 1, last]], self.places, self._cumulative)
         return float(high - low)
 
     def likeliest_segment(self) -> tuple[int, int]:
@@ -123,5 +129,5 @@ class Posterior:
         return int(self.edges[start]) + 1, int(self.edges[stops[start]])
 
     def bits_left(self) -> float:
-        each = np.maximum(self.masses / self.widths, NEVER)
+        each = np.maximum(self.masses / np.diff(self.edges), NEVER)
         return float(-(self.masses * np.log2(each)).sum())
