@@ -37,7 +37,7 @@ def _options_from(find: str, confidence: float, follow_metric: str | None, **val
 def _bytes(context: click.Context, parameter: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    if not (size := re.fullmatch(r"(\d+\.?\d*) *([KMGT])I?B?", text.upper())):
+    if not (size := re.fullmatch(r"(\d{1,15}(?:\.\d*)?) *([KMGT])I?B?", text.upper())):
         raise click.BadParameter(f"{text!r} is not a size: write 500M or 80G")
     return max(1, int(float(size[1]) * _SIZE_UNITS[size[2]]))
 

@@ -69,6 +69,16 @@ def test_builds_are_reused_by_a_later_bisect_unless_told_otherwise(bisect, flaky
     assert bisect(*flaky.ends("c20", "c21"), "--rebuild", *logged_build(log), *BUILT).builds == 2
 
 
+def test_a_kept_build_that_is_damaged_is_built_again(bisect, tmp_path, private_cache):
+    arguments = (*linear(tmp_path / "repo", 2, {1: {"bug": ""}}).ends("c0"), "--build", "true", *SOUND)
+    bisect(*arguments)
+    emptied, deleted = private_cache.rglob("regress-built")
+    emptied.write_text("")
+    deleted.unlink()
+    again = bisect(*arguments)
+    assert (again.status, again.builds) == ("found", 2)
+
+
 def test_an_edited_build_script_makes_earlier_builds_stale(bisect, tmp_path):
     repo, script = linear(tmp_path / "repo", 2, {1: {"cause": ""}}), tmp_path / "build.sh"
     script.write_text("true")
@@ -235,6 +245,8 @@ def test_bad_revisions_and_repositories_are_explained(bisect, flaky, tmp_path):
             bisect("bisect", "git", "--repo", repo, f"--good={good}", "--bad", bad, *SOUND)
     with pytest.raises(InputError, match="'no-such-program' was not found"):
         bisect(*flaky.ends("c0"), "--", "no-such-program")
+    with pytest.raises(click.BadParameter, match="is not a size"):
+        bisect(*flaky.ends("c0"), "--disk", "9" * 400 + "G", *SOUND)
     for shared in (tmp_path / "install", "build/../../install"):
         with pytest.raises(click.BadParameter, match="inside the checkout"):
             bisect(*flaky.ends("c0"), "--compiler", shared, *SOUND)

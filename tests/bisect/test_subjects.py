@@ -72,6 +72,7 @@ def test_a_noisy_metric_with_outliers(bisect, tmp_path):
     found = bisect(*repo.ends("c0"), "--metric", r"speed=(\d+) units", "--", "sh", "-c", noisy)
     assert found.culprits == [repo.ids["c11"]]
     assert not found.threshold["above"]
+    assert found.headline == f"The commit that lowers speed is {repo.ids['c11'][:12]}"
     assert found.levels[0]["before"]["median"] == pytest.approx(350, abs=10)
 
 

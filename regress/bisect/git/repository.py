@@ -33,9 +33,12 @@ def _run(
     place = ("--git-dir=.", "--work-tree=.") if _is_git_folder(folder) else ()
     command = ["git", "-C", str(folder), *place, *arguments]
     try:
-        return subprocess.run(command, input=stdin.encode(), env=env, capture_output=True)
+        done = subprocess.run(command, input=stdin.encode(), env=env, capture_output=True)
     except FileNotFoundError as error:
         raise MachineError("git was not found; install it, or put it on PATH") from error
+    if done.returncode < 0:  # This must not pass for the answer "no".
+        raise MachineError(f"git {arguments[0]} was killed by signal {-done.returncode} in {folder}")
+    return done
 
 
 def git(folder: Path, *arguments: str, stdin: str = "") -> str:

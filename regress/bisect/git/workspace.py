@@ -49,6 +49,9 @@ class Workspace:
             self._parked.mkdir(parents=True, exist_ok=True)
             self._trash.mkdir(exist_ok=True)
             self._park()
+            for key in self.built():
+                if _stamp_in(self._parked / key) is None:
+                    self.drop(key)
             yield
         finally:
             self._park()
@@ -129,7 +132,8 @@ class Workspace:
 
     def _size(self, key: str) -> int:
         tree = self.checkout if key == self._active else self._parked / key
-        size = _stamp_in(tree).size
+        stamp = _stamp_in(tree)
+        size = stamp.size if stamp else None
         if size is None:
             size = bytes_under(tree)
             write_atomically(tree / _STAMP, msgspec.json.encode(BuildStamp(key, size)))
@@ -137,8 +141,8 @@ class Workspace:
 
     def _park(self) -> None:
         self._active = None
-        if (self.checkout / _STAMP).exists():
-            self.checkout.rename(self._parked / _stamp_in(self.checkout).key)
+        if stamp := _stamp_in(self.checkout):
+            self.checkout.rename(self._parked / stamp.key)
         self._discard(self.checkout)
 
     def _discard(self, tree: Path) -> None:
@@ -149,8 +153,12 @@ class Workspace:
             remove_tree(rubbish)
 
 
-def _stamp_in(tree: Path) -> BuildStamp:
-    return msgspec.json.decode((tree / _STAMP).read_bytes(), type=BuildStamp)
+def _stamp_in(tree: Path) -> BuildStamp | None:
+    """None if the tree is unfinished or damaged."""
+    try:
+        return msgspec.json.decode((tree / _STAMP).read_bytes(), type=BuildStamp)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
 
 
 def bytes_under(tree: Path) -> int:
