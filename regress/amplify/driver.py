@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Sequence
 
-from regress.amplify.tournament import FreshAttempts, Score, Tournament
+from regress.amplify.tournament import Competitor, Score, Tournament
 from regress.db.origin import Origin
-from regress.engine.policy import StopReason
+from regress.engine.policy import FixedOrders, StopReason
 from regress.engine.session import Session
 from regress.errors import ExitCode
 from regress.flaky.intervals import ALPHA, Rate, rate_of
@@ -14,7 +14,7 @@ from regress.flaky.paired import pairs_to_exclude, pairs_to_reject
 from regress.gate.follow_up import round_tolerance
 from regress.gate.paired_case import FIRST_TESTS_SHARE
 from regress.gate.statistics import RATE_SHARE
-from regress.model import Job, Record
+from regress.model import Job, Record, Step
 
 TOURNAMENT_SHARE = 0.7  # The rest of a time budget is kept for measuring the winner.
 FRESH_HITS = 20  # This many hits give the rate to within about a half of its value.
@@ -59,10 +59,8 @@ class _State(Record):
 
 def amplify(session: Session, jobs: Sequence[Job], max_runs: int) -> AmplifySummary:
     """The caller finishes the session."""
-    requests = [job.request for job in jobs]
-    session.begin(
-        {"cases": [each.case for each in requests], "toolchain": [each.toolchain.digest for each in requests]}
-    )
+    cases, digests = [job.request.case for job in jobs], [job.request.toolchain.digest for job in jobs]
+    session.begin({"cases": cases, "toolchain": digests})
     by_case = {job.request.case.id: job for job in session.calibrate(jobs)}
     scores = _run_tournament(session, list(by_case.values()), max_runs)
     best = None
@@ -77,10 +75,8 @@ def _run_tournament(session: Session, jobs: list[Job], max_runs: int) -> list[Sc
         return list(stored)
     start = time.monotonic()
     deadline = start + TOURNAMENT_SHARE * (session.deadline - start)
-    settled = {job.key for job in jobs if job.settled}
-    tournament = Tournament(
-        [job.key for job in jobs], max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline
-    )
+    keys, settled = [job.key for job in jobs], {job.key for job in jobs if job.settled}
+    tournament = Tournament(keys, max_runs, settled=settled, out_of_time=lambda: time.monotonic() > deadline)
     stop_reason = session.execute(jobs, tournament)
     scores = tournament.scores()
     if any(each.hits for each in scores) and stop_reason in (StopReason.DONE, StopReason.BUDGET):
@@ -89,11 +85,16 @@ def _run_tournament(session: Session, jobs: list[Job], max_runs: int) -> list[Sc
 
 
 def _measure_again(session: Session, job: Job, winner: Score, max_runs: int) -> Reproducer:
+    """The winner was picked for its counts, so those are too high."""
     wanted = math.ceil(FRESH_HITS * winner.attempts / winner.attempts_hit)
     count = min(max(wanted, FEWEST_FRESH_ATTEMPTS), max_runs)
-    policy = FreshAttempts(job.key, range(winner.asked, winner.asked + count))
+    numbers = range(winner.asked, winner.asked + count)
+    policy, competitor = FixedOrders((Step(job.key, number),) for number in numbers), Competitor(job.key)
     fixed = session.execute([job], policy) is StopReason.DONE
-    fresh = policy.competitor.score()
+    for attempt in policy.attempts:
+        if attempt.number in numbers:  # A resumed run also returns the attempts of the tournament.
+            competitor.add(attempt)
+    fresh = competitor.score()
     cost = _gate_cost(rate_of(fresh.attempts_hit, fresh.attempts, fixed=fixed)) if fresh.hits else None
     return Reproducer(job, fresh, fresh.rate(fixed=fixed), cost)
 

@@ -158,20 +158,3 @@ def _highest_possible_speed(score: Score) -> float:
     """The hits per second at the top of its interval."""
     trials_each = score.runs / score.attempts
     return score.rate(fixed=True).high * trials_each / score.seconds_each
-
-
-class FreshAttempts:
-    """A fixed number of fresh attempts. The winner was picked for its counts, so those are too high."""
-
-    def __init__(self, job: JobKey, numbers: range) -> None:
-        self.competitor = Competitor(job)
-        self.total = len(numbers)
-        self._numbers, self._unasked = numbers, iter(numbers)
-
-    def next_order(self) -> Order | None:
-        number = next(self._unasked, None)
-        return None if number is None else (Step(self.competitor.job, number),)
-
-    def observe(self, attempt: Attempt) -> None:
-        if attempt.number in self._numbers:
-            self.competitor.add(attempt)

@@ -136,10 +136,8 @@ class Comparison:
             return undecided(f"the candidate hits, with nothing to compare it to: the baseline {why_not}")
         if not self._deterministic and self._clean_runs_missing():
             return None
-        if self.baseline.does_not_build:
-            return Decision("improved", Kind.FIXED, f"the candidate builds and passes; the baseline {why_not}")
-        if self.baseline.own_errors:
-            return Decision("improved", Kind.FIXED, f"the candidate runs and passes; the baseline {why_not}")
+        if self.baseline.does_not_build or self.baseline.own_errors:
+            return Decision("improved", Kind.FIXED, f"the candidate passes; the baseline {why_not}")
         return Decision("unchanged", Kind.UNCHANGED, f"the candidate passes; the baseline {why_not}")
 
     def _decide_deterministic(self) -> Decision | None:
@@ -156,14 +154,12 @@ class Comparison:
             return None
         if new := sorted(after - before):
             if candidate.findings:
-                return regressed(Kind.NEW_FINDING, f"the candidate has {_findings(len(new))} that the baseline lacks")
+                return regressed(Kind.NEW_FINDING, "the candidate has a finding that the baseline lacks")
             return self._new_signature(new[0]) if before else self._more_hits()
         if rise > 0:
             return self._more_hits()
         if after:
             return Decision("improved", Kind.KNOWN, "the candidate fixes some of the baseline's faults, but not all")
-        if baseline.findings:
-            return Decision("improved", Kind.FIXED, f"the candidate fixes the baseline's {_findings(len(before))}")
         return Decision("improved", Kind.FIXED, "the baseline fails, and the candidate passes")
 
     def _decide_rates(self, final: bool) -> Decision | None:
@@ -199,11 +195,11 @@ class Comparison:
         if decision and decision.exit_code is not ExitCode.OK:
             return decision
         if worse := self._metrics_that_are("worse"):
-            return regressed(Kind.METRIC, f"{worse} got worse by more than the threshold")
+            return regressed(Kind.METRIC, f"the metric {worse} got worse by more than the threshold")
         if decision is None or self._metrics_that_are("undecided"):
             return None
-        if not self._has_hits() and (better := self._metrics_that_are("better")):
-            return Decision("improved", Kind.METRIC, f"{better} got better by more than the threshold")
+        if not (self.baseline.tally.hits or self.candidate.tally.hits) and (better := self._metrics_that_are("better")):
+            return Decision("improved", Kind.METRIC, f"the metric {better} got better by more than the threshold")
         return decision
 
     def _stopped_running(self, reason: str) -> Decision:
@@ -252,9 +248,8 @@ class Comparison:
         if self._deterministic:
             needs.append(1)
         elif not statistics.pairs:
-            needs.append(
-                self._clean_runs_missing() if self.baseline.cannot_run else pairs_to_exclude(self._options.tolerance)
-            )
+            alone = self.baseline.cannot_run
+            needs.append(self._clean_runs_missing() if alone else pairs_to_exclude(self._options.tolerance))
         elif not statistics.rise_excluded:
             needs.append(statistics.pairs_needed())
         return None if None in needs else max(filter(None, needs), default=None)
@@ -268,9 +263,6 @@ class Comparison:
 
     def _clean_runs_missing(self) -> int:
         return max(0, clean_runs_to_exclude(self._options.tolerance) - self.candidate.attempts)
-
-    def _has_hits(self) -> bool:
-        return bool(self.baseline.tally.hits or self.candidate.tally.hits)
 
     def _is_gated(self, metric: MetricComparison) -> bool:
         """Speed is not gated against a baseline that computes wrong answers. An error norm always is."""
@@ -334,7 +326,3 @@ class Comparison:
         if self._declared_deterministic and not self._deterministic:
             notes.append("it is marked deterministic, but its results vary, so it was compared by its rates")
         return tuple(notes)
-
-
-def _findings(count: int) -> str:
-    return "1 finding" if count == 1 else f"{count} findings"

@@ -61,27 +61,29 @@ class MetricComparison:
             return
         self._pairs.append((baseline, candidate))
         self._steady &= self._pairs[0] == self._pairs[-1]
-        if self.rule.is_error_norm:
-            self._add_error_norms(baseline, candidate)
-            return
-        loss = baseline - candidate if self.rule.better == "higher" else candidate - baseline
-        allowed = max(self.rule.threshold * abs(baseline), self.rule.slack)
-        self._worse += loss > allowed
-        self._better += loss < -allowed
-        others = len(self._pairs) - self._worse
-        self._shown_worse |= loses(self._worse, others, self._alpha)
-        self._shown_within |= loses(others, self._worse, ALPHA)
-
-    def _add_error_norms(self, baseline: float, candidate: float) -> None:
-        """Each pair that is worse counts as a hit of the candidate, and each that is better as one of the baseline."""
-        factor, slack = 1 + self.rule.threshold, self.rule.slack
-        worse = candidate > max(baseline * factor, baseline + slack)
-        better = baseline > max(candidate * factor, candidate + slack)
+        worse, better = self._directions(baseline, candidate)
         self._worse += worse
         self._better += better
         self._rise.add(worse - better)
-        self._shown_worse |= loses(self._worse, self._better, self._alpha)
-        self._shown_within = self._rise.excluded
+        self._shown_worse |= self._shows_worse(1)
+        self._shown_within |= self._shows_within(1)
+
+    def _directions(self, baseline: float, candidate: float) -> tuple[bool, bool]:
+        """Whether the candidate is worse, and whether it is better, by more than the threshold."""
+        scale = min(baseline, candidate) if self.rule.is_error_norm else baseline
+        loss = baseline - candidate if self.rule.better == "higher" else candidate - baseline
+        allowed = max(self.rule.threshold * abs(scale), self.rule.slack)
+        return loss > allowed, loss < -allowed
+
+    def _shows_worse(self, growth: float) -> bool:
+        """After `growth` times as many pairs. Speed must be worse in most pairs, but an error norm only in some."""
+        others = self._better if self.rule.is_error_norm else len(self._pairs) - self._worse
+        return loses(self._worse * growth, others * growth, self._alpha)
+
+    def _shows_within(self, growth: float) -> bool:
+        if self.rule.is_error_norm:
+            return self._rise.excluded or self._rise.would_exclude(growth)
+        return loses((len(self._pairs) - self._worse) * growth, self._worse * growth, ALPHA)
 
     def status(self, deterministic: bool) -> MetricStatus:
         pairs = len(self._pairs)
@@ -97,16 +99,7 @@ class MetricComparison:
 
     def pairs_needed(self) -> int | None:
         pairs = len(self._pairs)
-
-        def enough(total: int) -> bool:
-            worse = self._worse * total / pairs
-            if self.rule.is_error_norm:
-                return loses(worse, self._better * total / pairs, self._alpha) or self._rise.would_exclude(
-                    total / pairs
-                )
-            return loses(worse, total - worse, self._alpha) or loses(total - worse, worse, ALPHA)
-
-        total = least_count(enough, above=pairs)
+        total = least_count(lambda n: self._shows_worse(n / pairs) or self._shows_within(n / pairs), above=pairs)
         return total and total - pairs
 
     def change(self, status: MetricStatus) -> MetricChange | None:

@@ -1,6 +1,6 @@
 """The gate as a pure policy: which pair to run next, and what the pairs so far have shown."""
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Sequence
 
 from regress.flaky.intervals import ALPHA
@@ -15,24 +15,21 @@ class GatePolicy:
     def __init__(self, pairs: Sequence[tuple[Job, Job]], options: GateOptions, seed: int = 0) -> None:
         self._cases = [PairedCase(*pair, options, ALPHA / len(pairs), seed) for pair in pairs]
         self._by_job = {job.key: case for pair, case in zip(pairs, self._cases, strict=True) for job in pair}
-        self._queue = deque(self._cases)
-        self._queued = set(self._queue)
+        self._queue = OrderedDict.fromkeys(self._cases)
 
     def next_order(self) -> Order | None:
         while self._queue:
-            case = self._queue.popleft()
+            case, _ = self._queue.popitem(last=False)
             if case.is_ready:
-                self._queue.append(case)
+                self._queue[case] = None
                 return case.next_order()
-            self._queued.remove(case)
         return None
 
     def observe(self, attempt: Attempt) -> None:
         case = self._by_job[attempt.job]
         case.observe(attempt)
-        if case not in self._queued and case.is_ready:
-            self._queued.add(case)
-            self._queue.append(case)
+        if case.is_ready:
+            self._queue.setdefault(case)
 
     def status(self) -> str:
         counts = [case.progress() for case in self._cases]

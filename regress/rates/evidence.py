@@ -1,7 +1,8 @@
 """Sums up a job's attempts, in memory that does not grow with their number."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
+from dataclasses import dataclass
 
 from regress.flaky.counter import HitCounter
 from regress.model import Attempt, Job, Outcome, Result, Tally
@@ -9,20 +10,21 @@ from regress.model import Attempt, Job, Outcome, Result, Tally
 MAX_SIGNATURES = 100  # For one test. A message with a random word in it would make a new one each time.
 
 
+@dataclass
 class ResultGroup:
     """The results that share a signature, or a reason for not running. Only the first is kept."""
 
-    def __init__(self, result: Result, number: int) -> None:
-        self.result = result
-        self.number = number
-        self.count = 0
+    result: Result
+    number: int
+    count: int = 0
 
 
+@dataclass
 class MetricRange:
-    def __init__(self) -> None:
-        self.count = 0
-        self.total = 0.0
-        self.low, self.high = math.inf, -math.inf
+    count: int = 0
+    total: float = 0.0
+    low: float = math.inf
+    high: float = -math.inf
 
     def add(self, value: float) -> None:
         self.count += 1
@@ -65,29 +67,26 @@ class JobEvidence:
         self.hits = 0  # Attempts in which anything hit.
         self.last_was_hit = False
         self.attempts_without_a_run = 0  # The latest attempts in a row with neither a pass nor a hit.
-        self.readers: Counter[str] = Counter()
+        self.readers: set[str] = set()
         self._tests: defaultdict[str, TestEvidence] = defaultdict(TestEvidence)
         self._has_own_row = False
 
     def add(self, attempt: Attempt) -> None:
         self.attempts += 1
-        hit = counted = own = False
         by_test = defaultdict(list)
         for result in attempt.results:
             by_test[result.test].append(result)
-            hit |= result.hits > 0
-            counted |= result.runs > 0
-            own |= not result.test
-            if result.evidence:
-                self.readers.update(result.evidence.get("readers", ()))
-        if not own and (leftover := attempt.leftover):
+            self.readers.update(result.evidence.get("readers", ()))
+        if "" in by_test:
+            self._has_own_row = True
+        elif leftover := attempt.leftover:
             by_test[""].append(leftover)
         for test, results in by_test.items():
             self._tests[test].add(results, attempt)
-        self._has_own_row |= own
-        self.hits += hit
-        self.last_was_hit = hit
-        self.attempts_without_a_run = 0 if counted else self.attempts_without_a_run + 1
+        self.last_was_hit = any(result.hits for result in attempt.results)
+        self.hits += self.last_was_hit
+        has_run = any(result.runs for result in attempt.results)
+        self.attempts_without_a_run = 0 if has_run else self.attempts_without_a_run + 1
 
     @property
     def tests(self) -> dict[str, TestEvidence]:

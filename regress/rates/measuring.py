@@ -47,15 +47,18 @@ def measure_jobs(session: Session, jobs: Sequence[Job], rule: StoppingRule, max_
     stop_reason = session.execute(jobs, policy)
     rows = rows_of(policy, session.attempt_id)
     readers = sorted({reader for evidence in policy.evidence for reader in evidence.readers})
-    return RunSummary(
-        session.run, session.seed, str(session.database.path), rule, stop_reason, rows, readers, session.origin
-    )
+    database = str(session.database.path)
+    return RunSummary(session.run, session.seed, database, rule, stop_reason, rows, readers, session.origin)
 
 
 def plan_matrix(session: Session, cases: Sequence[Case], toolchains: Sequence[str]) -> list[Job]:
     """A job for each case and toolchain, with a case's jobs side by side."""
     if not toolchains:
-        jobs = plan_with_default(session, cases)
+        built = [case for case in cases if is_built(case)]
+        default = toolchain_by_default(built)
+        if default.compiler:
+            session.listener.announce(f"Using {default.name}, the newest usable toolchain found")
+        jobs = session.plan(built, default) + session.plan([case for case in cases if not is_built(case)], NO_TOOLCHAIN)
     else:
         from regress.toolchains.resolve import check_spelling, resolve_toolchain
 
@@ -65,15 +68,6 @@ def plan_matrix(session: Session, cases: Sequence[Case], toolchains: Sequence[st
         jobs = [job for toolchain in resolved for job in session.plan(cases, toolchain)]
     position = {case.id: index for index, case in enumerate(cases)}
     return sorted(jobs, key=lambda job: position[job.request.case.id])
-
-
-def plan_with_default(session: Session, cases: Sequence[Case]) -> list[Job]:
-    plain = [case for case in cases if not is_built(case)]
-    built = [case for case in cases if is_built(case)]
-    toolchain = toolchain_by_default(built)
-    if toolchain.compiler:
-        session.listener.announce(f"Using {toolchain.name}, the newest usable toolchain found")
-    return session.plan(built, toolchain) + session.plan(plain, NO_TOOLCHAIN)
 
 
 def is_built(case: Case) -> bool:

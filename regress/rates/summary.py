@@ -8,10 +8,12 @@ from regress.engine.policy import StopReason
 from regress.errors import ExitCode, gravest
 from regress.flaky.conditions import Explanation, explain
 from regress.flaky.intervals import Rate
-from regress.model import HITS, Job, Outcome, Record, Result, Verdict
+from regress.model import HITS, Job, JobKey, Outcome, Record, Result, Verdict
 from regress.rates.evidence import JobEvidence, TestEvidence
 from regress.rates.expectations import excuses, known_failures
 from regress.rates.stopping import RepeatPolicy, StoppingRule
+
+_AttemptId = Callable[[JobKey, int, str], int | None]
 
 
 class Example(Record):
@@ -87,20 +89,12 @@ def _commonest_signature(rows: list[Row]) -> str | None:
     return max(hits, key=lambda example: example.count).result.signature if hits else None
 
 
-def rows_of(policy: RepeatPolicy, attempt_id: Callable[[tuple[str, str], int, str], int | None]) -> list[Row]:
-    return [
-        _row(job, test, evidence, policy, attempt_id) for job in policy.evidence for test, evidence in job.tests.items()
-    ]
+def rows_of(policy: RepeatPolicy, attempt_id: _AttemptId) -> list[Row]:
+    return [_row(job, *named, policy, attempt_id) for job in policy.evidence for named in job.tests.items()]
 
 
-def _row(
-    job_evidence: JobEvidence,
-    test: str,
-    evidence: TestEvidence,
-    policy: RepeatPolicy,
-    attempt_id: Callable[[tuple[str, str], int, str], int | None],
-) -> Row:
-    job, tally = job_evidence.job, evidence.tally
+def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatPolicy, attempt_id: _AttemptId) -> Row:
+    job, tally = of_job.job, evidence.tally
     groups = sorted(evidence.groups.values(), key=lambda group: -group.count)
     hits = [group for group in groups if group.result.outcome in HITS]
     known = known_failures(job.request.case, job.request.toolchain)
@@ -118,7 +112,7 @@ def _row(
         outcomes=dict(+tally.outcomes),
         exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
         # One passing test inside a binary that is known to fail is no surprise.
-        xfail=known[0].reason if known and (hits or not job_evidence.hits) else None,
+        xfail=known[0].reason if known and (hits or not of_job.hits) else None,
         excused=excused,
         complete=complete,
         examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in groups],

@@ -214,8 +214,7 @@ def _details(rows: list[Row]) -> Iterator[Block]:
 
 def _example(example: Example, lines: int) -> Iterator[Block]:
     result = example.result
-    what = result.signature if result.outcome in HITS else result.outcome
-    yield Text(f"{example.count:,} x {what} (the first: regress show {example.attempt})")
+    yield Text(f"{example.count:,} x {result.signature or result.outcome} (the first: regress show {example.attempt})")
     body = excerpt(result.message, lines)
     if result.log.strip() and result.log.strip() not in body:
         log = excerpt(result.log, lines)
