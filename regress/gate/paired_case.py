@@ -94,10 +94,9 @@ class PairedCase:
                 self._add(pair)
 
     def rows(self) -> list[Row]:
-        comparisons = self._with_rows() or {
-            CASE_ITSELF: Comparison(self._jobs, CASE_ITSELF, self._options, self._alpha)
-        }
-        return [self._row(test, comparison.row()) for test, comparison in comparisons.items()]
+        if not self._comparisons:
+            return [Comparison(self._jobs, CASE_ITSELF, self._options, self._alpha).row()]
+        return [self._row(test, comparison.row()) for test, comparison in self._with_rows().items()]
 
     def _row(self, test: str, row: Row) -> Row:
         unfiltered = self._unfiltered.get(test)
@@ -105,9 +104,8 @@ class PairedCase:
             return row
         if unfiltered.candidate.tally.hits and not (unfiltered.baseline.tally.hits or row.candidate.hits):
             return unfiltered.row()  # Filtered runs cannot clear the candidate of hits in the whole program.
-        return row.with_note(
-            f"the program ended before it, so it was compared in runs without {', '.join(self._left_out)}"
-        )
+        left_out = ", ".join(self._left_out)
+        return row.with_note(f"the program ended before it, so it was compared in runs without {left_out}")
 
     def _add(self, pair: dict[str, Attempt]) -> None:
         if any(attempt.tests != self._filter for side, attempt in pair.items() if side not in self._settled):
@@ -131,9 +129,7 @@ class PairedCase:
             return
         self._left_out += sorted(blockers)
         # Some frameworks refuse a filter that names a test which they do not have.
-        missing = [
-            test for test, each in self._comparisons.items() if each.baseline.left_out or each.candidate.left_out
-        ]
+        missing = [test for test, it in self._comparisons.items() if it.baseline.left_out or it.candidate.left_out]
         self._filter = tuple(sorted(self._comparisons.keys() - {CASE_ITSELF, *self._left_out, *missing}))
         for test in blocked:
             self._unfiltered.setdefault(test, self._comparisons[test])
@@ -153,14 +149,11 @@ class PairedCase:
     def _start_comparisons(self, tests: list[str]) -> None:
         if not tests:
             return
-        share = FIRST_TESTS_SHARE
-        if self._starts:
-            share = (1 - FIRST_TESTS_SHARE) * share_of(self._starts)
+        share = (1 - FIRST_TESTS_SHARE) * share_of(self._starts) if self._starts else FIRST_TESTS_SHARE
+        alpha = self._alpha * share / len(tests)
         self._starts += 1
         for test in tests:
-            self._counting[test] = self._comparisons[test] = Comparison(
-                self._jobs, test, self._options, self._alpha * share / len(tests)
-            )
+            self._counting[test] = self._comparisons[test] = Comparison(self._jobs, test, self._options, alpha)
 
     def _with_rows(self) -> dict[str, Comparison]:
         """The case itself gets a row only if it had a result that belongs to none of its tests."""

@@ -121,7 +121,8 @@ def test_an_inconclusive_gate_resumes_and_repeats_nothing(regress, project, tmp_
 
 
 def test_an_interrupted_gate_says_so_and_resumes(regress, project, tmp_path):
-    interrupt = "kill -INT $(cut -d' ' -f4 /proc/$PPID/stat); sleep 5"
+    # The command's parent is a worker, whose parent is its supervisor, whose parent is regress.
+    interrupt = "parent() { cut -d' ' -f4 /proc/$1/stat; }; kill -INT $(parent $(parent $PPID)); sleep 5"
     project(command(f"echo >> ran; [ $(wc -l < ran) != 21 ] || {{ {interrupt}; }}"))
     cut = regress("gate", "s.toml", *SIDES, "--json")
     assert (cut.code, cut.json["decision"]) == (130, "inconclusive")
