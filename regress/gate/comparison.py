@@ -1,5 +1,7 @@
 """Decides whether one test regressed, from its pairs of attempts."""
 
+import math
+
 from msgspec.structs import asdict
 
 from regress.errors import ExitCode
@@ -53,12 +55,16 @@ class Comparison:
             self._first_pair = self._first_pair or seen
             self._deterministic = seen == self._first_pair
             self._repeats += 1
-        for name in sorted(baseline.metrics.keys() & candidate.metrics.keys()):
+        for name in sorted(self.baseline.metric_names):
+            rule = rule_for(self._case, name, self._options.metric_threshold)
+            # A norm of NaN or infinity is not read as a metric, so one that a passing run lacks is taken as infinite.
+            is_required = rule.is_error_norm and baseline.hit_share == candidate.hit_share == 0
+            if not is_required and not (name in baseline.metrics and name in candidate.metrics):
+                continue
             if name not in self._metrics:
-                rule = rule_for(self._case, name, self._options.metric_threshold)
                 alpha = self._alpha * METRIC_SHARE * share_of(len(self._metrics) + 1)
                 self._metrics[name] = MetricComparison(name, rule, alpha, self._options.tolerance)
-            self._metrics[name].add(baseline.metrics[name], candidate.metrics[name])
+            self._metrics[name].add(baseline.metrics.get(name, math.inf), candidate.metrics.get(name, math.inf))
 
     @property
     def is_blocked(self) -> bool:

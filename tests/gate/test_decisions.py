@@ -293,6 +293,8 @@ def norm(value):
         (measured(1e-7, name="norm_error"), measured(1e-7, name="norm_error"), "accept"),
         (always(norm(0.0)), always(norm(0.93)), "reject"),
         (always(norm(1e-7)), always(norm(float("nan"))), "reject"),
+        (always(norm(1e-7)), always(PASS), "reject"),
+        (always(PASS), always(norm(1e-7)), "accept"),
         (always(norm(1e-7)), sometimes(0.25, norm(0.93), norm(1e-7)), "reject"),
         (first(FAIL, then=norm(1e-7)), always(norm(0.93)), "reject"),
     ],
