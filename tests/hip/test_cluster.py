@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -250,6 +251,7 @@ def test_a_frozen_process_ends_the_run_as_a_fault_of_the_machine(cluster, tmp_pa
     with dask.config.set({WAIT: "3s"}), Session("run", settings) as session:
         jobs = session.plan([command_case(f"kill -STOP {pid}", cwd=tmp_path, gpu=False)], NO_TOOLCHAIN)
         monkeypatch.setattr("regress.engine.cluster.connection.SILENCE_SECONDS", 2)
+        session.deadline = time.monotonic() + 1  # The budget ends first, which must not hide the fault.
         try:
             assert execute(session, jobs, 1) == (StopReason.NO_DEVICE, [])
         finally:

@@ -97,7 +97,7 @@ class Connection:
         client = self._client
         placeholders: list[distributed.Future[None]] = []
         try:
-            client.run_on_scheduler(tasks.make_placeholders_count)
+            client.run_on_scheduler(tasks.prepare_scheduler)
             while not self._closed.is_set():
                 self.workers = client.run_on_scheduler(tasks.live_workers, SILENCE_SECONDS)
                 self._last_answer = time.monotonic()

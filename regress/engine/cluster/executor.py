@@ -132,7 +132,8 @@ class ClusterExecutor(Executor):
             self._pool.drop(worker, failure)
         if orders[0] not in self._lost_once:
             self._lost_once.update(orders)
-            return Collected([], orders)
+            self._waiting.append(orders)
+            return Collected([], [])
         message = f"2 workers were lost during this attempt\nthe last was {worker.address}: {failure}"
         result = Result(Outcome.ERROR, message=message, machine_fault=True)
         return Collected([task.attempt(Device(worker.host), 0.0, [result]) for task in orders[0]], [])

@@ -1,6 +1,7 @@
 """The functions that run inside Dask's workers and its scheduler."""
 
 import asyncio
+import logging
 import os
 import threading
 import time
@@ -62,9 +63,15 @@ class BatchReport(Record):
     announcements: list[str]
 
 
-def make_placeholders_count() -> None:
-    """Adaptive scaling adds workers only for tasks that it expects to take long."""
+def prepare_scheduler() -> None:
+    # The scheduler would log each call of `live_workers`, twice a second.
+    logging.getLogger("distributed.worker").addFilter(_is_not_a_poll)
+    # Adaptive scaling adds workers only for tasks that it expects to take long.
     dask.config.set({f"distributed.scheduler.default-task-durations.{PLACEHOLDER}": "1h"})
+
+
+def _is_not_a_poll(record: logging.LogRecord) -> bool:
+    return record.args != (live_workers.__name__,)
 
 
 def live_workers(silence_seconds: float, dask_scheduler: distributed.Scheduler) -> dict[str, int]:
