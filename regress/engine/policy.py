@@ -41,6 +41,3 @@ class FixedOrders:
 
     def observe(self, attempt: Attempt) -> None:
         self.attempts.append(attempt)
-
-
-Listed = FixedOrders

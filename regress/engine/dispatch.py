@@ -1,5 +1,0 @@
-"""The former home of `StopReason`."""
-
-from regress.engine.policy import StopReason
-
-Ending = StopReason
