@@ -32,13 +32,15 @@ def _kill_worker_after_hang_up(worker: int) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own handler would print a traceback.
     worker = os.fork()
     if worker == 0:
         from regress.engine.worker import main as run_worker
 
         os.setpgid(0, 0)
         return run_worker()
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # When the whole tree gets one, this process must be the last to go.
+    for number in (signal.SIGINT, signal.SIGTERM):  # When the whole tree gets one, this process must be the last to go.
+        signal.signal(number, signal.SIG_IGN)
     os.close(sys.stdout.fileno())  # The coordinator learns of the worker's end when this pipe closes.
     threading.Thread(target=_kill_worker_after_hang_up, args=(worker,), daemon=True).start()
     status = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])

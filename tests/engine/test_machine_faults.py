@@ -70,3 +70,8 @@ def test_a_worker_that_cannot_clean_up_does_not_outlive_a_kill(tmp_path):
         os.kill(regress.pid, signal.SIGKILL)
     wait_until(lambda: not processes_of(tmp_path), seconds=30)
     assert processes_of(tmp_path) == []
+
+
+def test_a_sigint_to_the_workers_parent_alone_changes_nothing(regress):
+    line = "kill -INT $(cut -d ' ' -f 4 /proc/$PPID/stat)"
+    assert regress("repeat", "-n", 2, "--json", "--", "sh", "-c", line).json["results"][0]["outcomes"] == {"pass": 2}
