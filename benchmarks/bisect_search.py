@@ -23,7 +23,7 @@ from regress.bisect.search.planner import LIKELY_SHARE, Search
 
 DEAR_BUILD = 100
 RATES = [(0, 1), (0, 0.5), (0, 0.1), (0.05, 0.5), (0.02, 0.2)]
-PEER_BATCHES = (10, 50)  # git-bayesect runs a pick once. Where builds are dear, a user would wrap it to run more.
+PEER_BATCHES = (10, 25, 50)  # git-bayesect runs a pick once. Where builds are slow, a user would make it run more.
 LIKELY_COMMITS = 40
 
 
@@ -126,7 +126,7 @@ def likely(trials):
         culprit = points[0] if among else points[-1]
         return Scenario({0: rates[0], culprit: rates[1]}, frozenset(points[:LIKELY_COMMITS]))
 
-    for rates, batches in (((0, 1), (1, 3, 10)), ((0, 0.1), (50,)), ((0.02, 0.2), (50,))):
+    for rates, batches in (((0, 1), (1, 3, 10)), ((0, 0.1), (25, 50)), ((0.02, 0.2), (25, 50))):
         for among in (True, False):
             print(f"{rates[0]:.0%} to {rates[1]:.0%}, the culprit {'is' if among else 'is not'} a likely commit")
             beside_the_peer(partial(make_scenario, rates, among), trials, batches)
