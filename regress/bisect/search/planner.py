@@ -132,6 +132,9 @@ class Search:
         if unmeasured := self.unmeasured_ends():
             return None if self.excluded.intersection(unmeasured) else Probe(unmeasured[0], 1)
         confirmed = 1 - (1 - self.confidence) * CONFIRMED_DOUBT
+        if self._weights.max() > 1 and self._is_located(confirmed):
+            # The user's guess has led the search, but the runs alone must confirm the answer.
+            self._weights, self._posterior = np.minimum(self._weights, 1), None
         if self._clean_end_has_hit() or self.posterior.no_change >= confirmed or self._is_located(confirmed):
             return None
         tested = [point for point in self.counts if point not in self.excluded]
