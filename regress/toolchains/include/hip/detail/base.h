@@ -1,16 +1,7 @@
-// Qualifiers, fixed-width integers, and the few C library functions that kernels call.
+// Launch bounds, and the few C library functions that kernels call.
 #pragma once
 
-#define __HIP_PLATFORM_AMD__ 1
-
-#define __host__ __attribute__((host))
-#define __device__ __attribute__((device))
-#define __global__ __attribute__((global))
-#define __shared__ __attribute__((shared))
-#define __constant__ __attribute__((constant))
-#define __forceinline__ inline __attribute__((always_inline))
-#define __align__(bytes) __attribute__((aligned(bytes)))
-// __noinline__ is a keyword of clang's HIP mode already.
+#include "qualifiers.h"
 
 #define __REGRESS_THIRD(first, second, third, ...) third
 #define __REGRESS_BOUND_THREADS(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
@@ -23,22 +14,8 @@
 
 // Inlined even at -O0, so that a barrier or a shuffle is never hidden behind a call.
 #define __REGRESS_DEVICE static __device__ __forceinline__
-#define __REGRESS_MEMBER __host__ __device__ __attribute__((always_inline))
 #define __REGRESS_HOST_DEVICE __host__ __device__ __forceinline__
 
-// These agree with the host's <stdint.h>, so a kernel may include that too.
-typedef __INT8_TYPE__ int8_t;
-typedef __INT16_TYPE__ int16_t;
-typedef __INT32_TYPE__ int32_t;
-typedef __INT64_TYPE__ int64_t;
-typedef __UINT8_TYPE__ uint8_t;
-typedef __UINT16_TYPE__ uint16_t;
-typedef __UINT32_TYPE__ uint32_t;
-typedef __UINT64_TYPE__ uint64_t;
-typedef __INTPTR_TYPE__ intptr_t;
-typedef __UINTPTR_TYPE__ uintptr_t;
-typedef __PTRDIFF_TYPE__ ptrdiff_t;
-typedef __SIZE_TYPE__ size_t;
 typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
@@ -66,10 +43,6 @@ template <class T> __REGRESS_DEVICE T __ldg(const T* address) { return *address;
 
 [[noreturn]] __REGRESS_DEVICE void __trap() { __builtin_trap(); }
 [[noreturn]] __REGRESS_DEVICE void abort() { __builtin_trap(); }
-// The assert macro of the host's <assert.h> calls this.
-[[noreturn]] __REGRESS_DEVICE void __assert_fail(const char*, const char*, unsigned, const char*) {
-  __builtin_trap();
-}
 // The vtable of an abstract class points to this.
 extern "C" __device__ inline void __cxa_pure_virtual() { __builtin_trap(); }
 
@@ -85,3 +58,5 @@ extern "C" __device__ inline void __cxa_pure_virtual() { __builtin_trap(); }
 #endif
 
 __REGRESS_DEVICE long long clock64() { return __builtin_readcyclecounter(); }
+__REGRESS_DEVICE long long clock() { return clock64(); }
+__REGRESS_DEVICE long long wall_clock64() { return __builtin_readsteadycounter(); }

@@ -4,12 +4,6 @@
 #include "base.h"
 #include "vectors.h"
 
-struct dim3 {
-  uint32_t x, y, z;
-  __REGRESS_MEMBER constexpr dim3(uint32_t x = 1, uint32_t y = 1, uint32_t z = 1)
-      : x(x), y(y), z(z) {}
-};
-
 namespace __regress {
 
 // The hidden kernel arguments start with the three block counts.

@@ -12,6 +12,10 @@ __REGRESS_DEVICE unsigned __ffsll(long long x) { return __builtin_ffsll(x); }
 __REGRESS_DEVICE unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 __REGRESS_DEVICE unsigned long long __brevll(uint64_t x) { return __builtin_bitreverse64(x); }
 
+__REGRESS_DEVICE unsigned __bitextract_u32(unsigned x, unsigned first, unsigned width) {
+  return __builtin_amdgcn_ubfe(x, first, width);
+}
+
 __REGRESS_DEVICE int __mulhi(int x, int y) { return (int64_t(x) * y) >> 32; }
 __REGRESS_DEVICE unsigned __umulhi(unsigned x, unsigned y) { return (uint64_t(x) * y) >> 32; }
 __REGRESS_DEVICE long long __mul64hi(int64_t x, int64_t y) { return (__int128_t(x) * y) >> 64; }
@@ -44,7 +48,7 @@ __REGRESS_DEVICE long long llabs(long long x) { return __builtin_llabs(x); }
 // Mixed arguments are converted to their common type. If one float is NaN, the result is the other.
 #define __REGRESS_MIN_MAX(name, comparison)                                                  \
   template <class T, class Other, class Common = decltype(T() + Other())>                    \
-  __REGRESS_DEVICE Common name(T a, Other b) {                                               \
+  __REGRESS_HOST_DEVICE Common name(T a, Other b) {                                          \
     if constexpr (__is_same(Common, float)) return __builtin_f##name##f(a, b);               \
     else if constexpr (__is_same(Common, double)) return __builtin_f##name(a, b);            \
     else return Common(a) comparison Common(b) ? Common(a) : Common(b);                      \

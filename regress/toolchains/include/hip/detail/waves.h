@@ -7,7 +7,7 @@
 
 #if defined(__GFX9__)
 static constexpr int warpSize = 64;
-#elif defined(__gfx1250__) || defined(__gfx1251__)
+#elif defined(__gfx1250__) || defined(__gfx1251__) || !defined(__HIP_DEVICE_COMPILE__)
 static constexpr int warpSize = 32;
 #else
 // These chips run either size, and no macro tells which one the flags chose.
