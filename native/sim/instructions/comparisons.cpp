@@ -51,7 +51,8 @@ bool is_in_class(T value, u32 classes, T smallest_normal = SMALLEST_NORMAL<T>) {
         (size > 0 ? 1 : 0) + (size >= bits_of(smallest_normal) ? 1 : 0) + (size == INFINITY_BITS<T> ? 1 : 0);
     const u32 of_number = size == bits_of(value) ? 6 + rank : 5 - rank;
     const u32 of_nan = size >= NAN_BITS<T> ? 1 : 0;
-    return ((classes >> (size > INFINITY_BITS<T> ? of_nan : of_number)) & 1) != 0;
+    const u32 place = size > INFINITY_BITS<T> ? of_nan : of_number;
+    return static_cast<i32>(classes << (31 - place)) < 0;
 }
 
 } // namespace

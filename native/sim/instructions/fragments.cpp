@@ -15,11 +15,14 @@ void write_elements(const Row& __restrict values, bool saturate, u32 element, Ro
     constexpr u32 WIDTH = format.width();
     const u32 first = element * WIDTH / 32;
     const u32 shift = element * WIDTH % 32;
+    const u32 kept = (1U << shift) - 1;
     Row codes;
-    for (u32 lane = 0; lane < LANES; lane++) codes[lane] = encode<format>(float_of(values[lane]), saturate);
-    for (u32 lane = 0; lane < LANES; lane++) registers[first][lane] |= codes[lane] << shift;
-    if (shift + WIDTH <= 32) return;
-    for (u32 lane = 0; lane < LANES; lane++) registers[first + 1][lane] |= (codes[lane] >> 1) >> (31 - shift);
+    transform(values, codes, [=](u32 bits) { return encode<format>(float_of(bits), saturate); });
+#pragma GCC unroll 4
+    for (u32 lane = 0; lane < LANES; lane++)
+        registers[first][lane] = (registers[first][lane] & kept) | (codes[lane] << shift);
+    if (32 % WIDTH != 0 && shift + WIDTH > 32)
+        transform(codes, registers[first + 1], [=](u32 code) { return code >> (32 - shift); });
 }
 
 template <Format format>

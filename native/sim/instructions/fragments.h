@@ -31,7 +31,7 @@ struct ElementFormat {
     u32 width;
     // The value of one element of each lane.
     void (*read)(const Row* registers, u32 element, Row& values);
-    // Rounds each lane's value, and puts it in as that element. The registers must have zeros there.
+    // Rounds each lane's value, and puts it in as that element. Elements must be written in order, from 0.
     void (*write)(const Row& values, bool saturate, u32 element, Row* registers);
 };
 

@@ -154,11 +154,12 @@ u32 truth_table(Decoding& op) { return op.number("bitop3"); }
 // Selectors 0 to 7 pick a byte, 8 to 11 the sign of an odd one, 12 gives 0 and the rest 0xff.
 u32 permuted_byte(u32 high, u32 low, u32 selectors, u32 place) {
     const u32 selector = bit_field(selectors, 8 * place, 8);
-    const u32 byte = selector < 8 ? selector : 2 * selector + 1;
-    const u32 picked = bit_field((byte & 4) != 0 ? high : low, 8 * (byte & 3), 8);
-    const bool is_ones = selector < 12 ? picked >= 0x80 : selector > 12;
-    const u32 constant = is_ones ? 0xFF : 0;
-    return (selector < 8 ? picked : constant) << (8 * place);
+    const u32 is_byte = selector < 8 ? ~0U : 0;
+    const u32 byte = select_bits(is_byte, selector, 2 * selector + 1);
+    const u32 picked = select_bits(0 - bit_field(byte, 2, 1), high, low) >> (8 * (byte & 3));
+    const u32 sign = 0 - bit_field(picked, 7, 1);
+    const u32 constant = (selector < 12 ? sign : 0) | (selector > 12 ? ~0U : 0);
+    return (select_bits(is_byte, picked, constant) & 0xFF) << (8 * place);
 }
 
 void add_logic(Catalog& catalog) {

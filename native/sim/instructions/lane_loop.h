@@ -27,8 +27,8 @@ struct Inputs {
     Option option;
 };
 
-// Writes the values, and returns the mask.
-using LaneLoop = u32 (*)(const Inputs& inputs, Row* __restrict values);
+// Writes the values, which may replace a source, and returns the mask.
+using LaneLoop = u32 (*)(const Inputs& inputs, Row* values);
 
 template <class T, std::size_t source>
 T argument(const Inputs& inputs, u32 lane) {
@@ -46,7 +46,7 @@ T argument(const Inputs& inputs, u32 lane) {
 template <class Function, class Result, class... Parameters, std::size_t... sources>
 constexpr LaneLoop loop_of(Result (Function::* /*call*/)(Parameters...) const,
                            std::index_sequence<sources...> /*order*/) {
-    return [](const Inputs& given, Row* __restrict values) __attribute__((flatten)) {
+    return [](const Inputs& given, Row* values) __attribute__((flatten)) {
         const Inputs inputs = given;
         u32 mask = 0;
 #pragma GCC ivdep

@@ -136,8 +136,13 @@ void Computation::write(Registers& wave, Results& results, u32 lanes) const {
 
 __attribute__((flatten)) void Computation::operator()(Registers& wave) const {
     Spaces spaces;
+    const Inputs inputs = read(wave, spaces);
+    if (float_bits_ == 0 && destination.takes_bits() && wave.exec() == ALL_LANES) {
+        mask_destination.write32(wave, loop_(inputs, destination.rows(wave)));
+        return;
+    }
     Results results;
-    compute(read(wave, spaces), results);
+    compute(inputs, results);
     write(wave, results, wave.exec());
 }
 

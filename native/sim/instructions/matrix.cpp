@@ -21,15 +21,11 @@ struct Shape {
     u32 slices = 1;       // Of 16 rows each.
 };
 
-using ResultRows = std::array<Row, RESULT_ELEMENTS>;
-
-// Calls `visit` with each element of the tile, and the same element as the lanes hold it.
-template <class Visitor>
-void pair_up(Tile& tile, ResultRows& rows, Visitor visit) {
-    for (u32 row = 0; row < SIDE; row++) {
-        u32* lanes = &rows[row % RESULT_ELEMENTS][row / RESULT_ELEMENTS * SIDE];
-#pragma GCC ivdep
-        for (u32 column = 0; column < SIDE; column++) visit(tile[row][column], lanes[column]);
+template <class Function>
+void combine(Tile& __restrict sums, const Row* __restrict c, Function function) {
+    for (u32 n = 0; n < TILE_REGISTERS; n++) {
+#pragma GCC unroll 4
+        for (u32 lane = 0; lane < LANES; lane++) sums[n][lane] = function(sums[n][lane], c[n][lane]);
     }
 }
 
@@ -38,8 +34,8 @@ public:
     Wmma(Decoding& op, const Shape& shape, std::string_view a_format, std::string_view b_format)
         : shape_(shape), a_(op, A, a_format, shape.depth, shape.slices), b_(op, B, b_format, shape.depth, 1),
           c_(op, shape.addend, shape.slices), result_format_(&result_format(shape.result)),
-          result_registers_(shape.slices * RESULT_ELEMENTS * result_format_->width / 32),
-          target_(op.vgpr_destination(0, result_registers_)), one_by_one_(op.settings.accumulate_one_by_one),
+          target_(op.vgpr_destination(0, shape.slices * TILE_REGISTERS * result_format_->width / 32)),
+          has_exact_products_(a_format != "f32" && a_format != "bf16"), one_by_one_(op.settings.accumulate_one_by_one),
           saturates_(shape.result == Type::i32 && op.flag("clamp")) {
         op.modifier("matrix_a_reuse"); // These two are hints, which change no value.
         op.modifier("matrix_b_reuse");
@@ -52,37 +48,39 @@ public:
     // D may overlap any source, so nothing is written before everything is read.
     void operator()(Registers& wave) const {
         if (!runs_on_whole_wave(wave)) return;
-        std::array<Row, MOST_SLICES * RESULT_ELEMENTS> result;
-        for (u32 n = 0; n < result_registers_; n++) fill(result[n], 0);
-        for (u32 slice = 0; slice < shape_.slices; slice++) {
-            ResultRows rows;
-            for (u32 n = 0; n < RESULT_ELEMENTS; n++) c_.read(wave, slice, n, rows[n]);
-            accumulate(wave, slice, rows);
-            for (u32 n = 0; n < RESULT_ELEMENTS; n++)
-                result_format_->write(rows[n], false, slice * RESULT_ELEMENTS + n, result.data());
+        std::array<Tile, MOST_SLICES> results;
+        for (u32 slice = 0; slice < shape_.slices; slice++) compute(wave, slice, results[slice]);
+        Row* target = wave.vgprs + target_;
+        for (u32 n = 0; n < shape_.slices * TILE_REGISTERS; n++) {
+            const Row& values = results[n / TILE_REGISTERS][n % TILE_REGISTERS];
+            result_format_->write(values, false, n, target);
         }
-        for (u32 n = 0; n < result_registers_; n++) copy_lanes(wave.vgprs[target_ + n], result[n], ALL_LANES);
     }
 
     ScaleSource a_scales;
     ScaleSource b_scales;
 
 private:
-    // Turns C into D.
-    void accumulate(const Registers& wave, u32 slice, ResultRows& rows) const {
+    void compute(const Registers& wave, u32 slice, Tile& sums) const {
+        Tile space;
+        const Row* c = c_.read(wave, slice, space);
         const bool is_integer = shape_.result == Type::i32;
         const bool starts_from_c = one_by_one_ && !is_integer;
-        Tile sums;
-        pair_up(sums, rows, [=](f32& sum, u32& c) { sum = float_of(starts_from_c ? c : SIGN_BIT<f32>); });
+        if (starts_from_c) {
+            combine(sums, c, [](u32, u32 addend) { return addend; });
+        } else {
+            for (Row& row : sums) fill(row, bits_of(-0.0F));
+        }
         multiply(wave, slice, sums);
         if (is_integer) { // The sum of the products is below 2^24, and so is exact in f32.
-            pair_up(sums, rows, [this](f32& sum, u32& c) {
-                const i64 exact = i64{static_cast<i32>(sum)} + static_cast<i32>(c);
-                c = static_cast<u32>(saturates_ ? saturated<i32>(exact) : exact);
+            combine(sums, c, [saturates = saturates_](u32 sum, u32 addend) {
+                const i64 exact = i64{static_cast<i32>(float_of(sum))} + static_cast<i32>(addend);
+                return static_cast<u32>(saturates ? saturated<i32>(exact) : exact);
             });
+        } else if (starts_from_c) {
+            combine(sums, c, [](u32 sum, u32) { return bits_of(canonical(float_of(sum))); });
         } else {
-            pair_up(sums, rows,
-                    [=](f32& sum, u32& c) { c = bits_of(canonical(starts_from_c ? sum : sum + float_of(c))); });
+            combine(sums, c, [](u32 sum, u32 addend) { return bits_of(canonical(float_of(sum) + float_of(addend))); });
         }
     }
 
@@ -91,16 +89,17 @@ private:
         const u32 block_depth = is_scaled ? MOST_DEPTH / shape_.scale_blocks : MOST_DEPTH;
         Scales of_a;
         Scales of_b;
-        // A value times its scale is exact in f32 unless it overflows, so that is usually done first.
-        const bool scales_first = is_scaled && a_scales.read(wave, slice, of_a) & b_scales.read(wave, 0, of_b);
+        const ScaleRange range =
+            is_scaled ? larger(a_scales.read(wave, slice, of_a), b_scales.read(wave, 0, of_b)) : ScaleRange::moderate;
+        const bool scales_first = is_scaled && range != ScaleRange::huge;
         Factor a;
         Factor b;
         a_.read(wave, slice, (scales_first ? of_a : UNIT_SCALES).data(), block_depth, a);
         b_.read(wave, 0, (scales_first ? of_b : UNIT_SCALES).data(), block_depth, b);
-        if (is_scaled && !scales_first) {
+        if (range == ScaleRange::huge) {
             add_scaled_products(a, of_a.data(), b, of_b.data(), block_depth, sums);
         } else {
-            add_products(a, b, shape_.depth, sums);
+            add_products(a, b, shape_.depth, has_exact_products_ && range == ScaleRange::moderate, sums);
         }
     }
 
@@ -109,8 +108,8 @@ private:
     FactorSource b_;
     AddendSource c_;
     const ElementFormat* result_format_;
-    u32 result_registers_;
     u32 target_;
+    bool has_exact_products_; // Those of bf16 may overflow or underflow.
     bool one_by_one_;
     bool saturates_;
 };

@@ -23,6 +23,7 @@ void read_factor(const Row* __restrict registers, u32 depth, const Line* __restr
             const u32 k = (element / RUN * 2 + half) * RUN + element % RUN;
             const Line& scale = scales[k >> block_shift];
 #pragma GCC ivdep
+#pragma GCC unroll 4
             for (u32 line = 0; line < SIDE; line++) factor[k][line] = value_of(codes[half * SIDE + line]) * scale[line];
         }
     }
@@ -106,22 +107,25 @@ const Row* ScaleSource::registers(const Registers& wave, RowPair& space) const {
     return space.data();
 }
 
-bool ScaleSource::read(const Registers& wave, u32 slice, Scales& scales) const {
-    constexpr f32 LARGEST_SAFE = 0x1p112F; // No value reaches 2^16.
+ScaleRange ScaleSource::read(const Registers& wave, u32 slice, Scales& scales) const {
     RowPair space;
     const Row* bytes = registers(wave, space);
-    u32 too_large = 0;
+    u32 is_extreme = 0;
+    u32 is_huge = 0;
     for (u32 block = 0; block < blocks_; block++) {
         Row values;
         format_->read(bytes, block, values);
         const u32* of_half = &values[(half_ + slice) * SIDE];
 #pragma GCC ivdep
         for (u32 line = 0; line < SIDE; line++) {
-            scales[block][line] = float_of(of_half[line]);
-            too_large |= float_of(of_half[line]) > LARGEST_SAFE ? 1 : 0;
+            const f32 scale = float_of(of_half[line]);
+            scales[block][line] = scale;
+            is_extreme |= (scale > 0x1p40F) | ((scale > 0) & (scale < 0x1p-40F)) ? 1 : 0;
+            is_huge |= scale > 0x1p112F ? 1 : 0;
         }
     }
-    return too_large == 0;
+    if (is_huge != 0) return ScaleRange::huge;
+    return is_extreme != 0 ? ScaleRange::extreme : ScaleRange::moderate;
 }
 
 const ElementFormat& result_format(Type type) {
@@ -132,7 +136,7 @@ const ElementFormat& result_format(Type type) {
 AddendSource::AddendSource(Decoding& op, Type type, u32 slices)
     : format_(&result_format(type)), is_vgpr_(!op.is_constant(1 + C)) {
     if (is_vgpr_) {
-        vgpr_ = op.vgpr_source(1 + C, Bank::src2, slices * RESULT_ELEMENTS * format_->width / 32);
+        vgpr_ = op.vgpr_source(1 + C, Bank::src2, slices * TILE_REGISTERS * format_->width / 32);
     } else {
         constant_ = op.scalar(1 + C, type).constant;
     }
@@ -141,15 +145,16 @@ AddendSource::AddendSource(Decoding& op, Type type, u32 slices)
     if (is_listed(op, "neg_lo", C)) flipped_ = SIGN_BIT<f32>;
 }
 
-void AddendSource::read(const Registers& wave, u32 slice, u32 element, Row& __restrict values) const {
-    if (is_vgpr_) {
-        format_->read(wave.vgprs + vgpr_, slice * RESULT_ELEMENTS + element, values);
-    } else {
-        Row constants;
-        fill(constants, constant_);
-        format_->read(&constants, 0, values);
+const Row* AddendSource::read(const Registers& wave, u32 slice, Tile& space) const {
+    const u32 first = slice * TILE_REGISTERS;
+    if (is_vgpr_ && format_->width == 32 && kept_ == ~0U && flipped_ == 0) return wave.vgprs + vgpr_ + first;
+    Row constants;
+    fill(constants, constant_);
+    for (u32 n = 0; n < TILE_REGISTERS; n++) {
+        format_->read(is_vgpr_ ? wave.vgprs + vgpr_ : &constants, is_vgpr_ ? first + n : 0, space[n]);
+        transform(space[n], space[n], [kept = kept_, flipped = flipped_](u32 bits) { return (bits & kept) ^ flipped; });
     }
-    for (u32& bits : values.lanes) bits = (bits & kept_) ^ flipped_;
+    return space.data();
 }
 
 } // namespace sim::SIM_WIDTH

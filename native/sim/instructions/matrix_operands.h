@@ -32,14 +32,20 @@ private:
     u32 depth_;
 };
 
+// How far scales are from 1. The values that they multiply lie between 2^-16 and 2^16, and have few digits.
+enum class ScaleRange : u8 {
+    moderate, // The product of two scaled values is exact in f32.
+    extreme,  // One scaled value is.
+    huge,     // A scaled value may overflow.
+};
+
 // The scales of A or B: a byte for each block of K, from one half of the wave.
 class ScaleSource {
 public:
     ScaleSource() = default;
     ScaleSource(Decoding& op, MatrixSource source, const ElementFormat& format, u32 blocks, u32 slices);
 
-    // Returns whether each scale is so small that its product with any value is finite in f32.
-    bool read(const Registers& wave, u32 slice, Scales& scales) const;
+    ScaleRange read(const Registers& wave, u32 slice, Scales& scales) const;
 
 private:
     const Row* registers(const Registers& wave, RowPair& space) const;
@@ -52,15 +58,13 @@ private:
     bool is_vgpr_ = false;
 };
 
-// C and D have eight elements in each lane, for each slice. The upper 16 lanes hold the last eight rows.
-constexpr u32 RESULT_ELEMENTS = SIDE / 2;
-
 // C, as the bits of an f32 or an i32.
 class AddendSource {
 public:
     AddendSource(Decoding& op, Type type, u32 slices);
 
-    void read(const Registers& wave, u32 slice, u32 element, Row& values) const;
+    // The values lie in the registers themselves where they can, and otherwise in `space`.
+    const Row* read(const Registers& wave, u32 slice, Tile& space) const;
 
 private:
     const ElementFormat* format_;

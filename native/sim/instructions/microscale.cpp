@@ -89,6 +89,7 @@ struct ScaledConversion {
             scale.read(wave, factors);
             std::array<Row, MOST_REGISTERS> result;
             for (u32 n = 0; n < result_registers; n++) fill(result[n], 0);
+
             for (u32 element = 0; element < count; element++) {
                 Row values;
                 from->read(wave.vgprs + source, element, values);

@@ -13,12 +13,6 @@ bool flushes(const Decoding& op, Type type, u32 keeping_bit) {
     return is_float(type) && type != Type::bf16 && (kept & keeping_bit) == 0;
 }
 
-template <class Function>
-void transform(const Row& from, Row& to, Function function) {
-#pragma GCC ivdep
-    for (u32 lane = 0; lane < LANES; lane++) to[lane] = function(from[lane]);
-}
-
 // Turns subnormals into zeros of their sign. An f16 is still in its own format here.
 void flush(Type type, RowPair& rows) {
     if (type == Type::f64) {
@@ -94,7 +88,7 @@ VectorDestination::VectorDestination(Decoding& op, u32 position, Type type, u32 
         scalar_ = op.scalar_destination(position);
     }
     if (is_float(type) && type != Type::bf16) require_default_rounding(op, type);
-    is_plain_ = is_vgpr_ && bits == 32 && !flushes_;
+    takes_bits_ = is_vgpr_ && bits != 16 && !flushes_;
 }
 
 void VectorDestination::write_converted(Registers& wave, RowPair& values, u32 lanes) const {

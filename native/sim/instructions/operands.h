@@ -48,6 +48,14 @@ inline void fill(Row& row, u32 value) {
     for (u32& lane : row.lanes) lane = value;
 }
 
+// `to` may be `from`.
+template <class Function>
+void transform(const Row& from, Row& to, Function function) {
+#pragma GCC ivdep
+#pragma GCC unroll 4
+    for (u32 lane = 0; lane < LANES; lane++) to[lane] = function(from[lane]);
+}
+
 // The two rows must be different ones.
 inline void copy_lanes(Row& __restrict to, const Row& __restrict from, u32 lanes) {
     if (lanes == ALL_LANES) {
@@ -110,12 +118,16 @@ public:
 
     // `values` may be changed. An SGPR takes those of the first lane, whichever lanes are active.
     void write(Registers& wave, RowPair& values, u32 lanes) const {
-        if (is_plain_) {
+        if (takes_bits_ && bits_in(type_) == 32) {
             copy_lanes(wave.vgprs[vgpr_], values[0], lanes);
         } else {
             write_converted(wave, values, lanes);
         }
     }
+
+    // Whether it is whole VGPRs, which take the bits as they are. Results for all lanes can go straight to `rows`.
+    [[nodiscard]] bool takes_bits() const { return takes_bits_; }
+    [[nodiscard]] Row* rows(Registers& wave) const { return wave.vgprs + vgpr_; }
 
 private:
     void write_converted(Registers& wave, RowPair& values, u32 lanes) const;
@@ -124,7 +136,7 @@ private:
     u16 vgpr_ = 0;
     Type type_ = Type::u32;
     bool is_vgpr_ = false;
-    bool is_plain_ = false; // One whole VGPR, which takes the bits as they are.
+    bool takes_bits_ = false;
     bool high_half_ = false;
     bool flushes_ = false;
 };
