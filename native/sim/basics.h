@@ -25,7 +25,7 @@ struct Fault {
         crash,       // The kernel's fault.
         hang,        // The kernel's fault: it cannot end, or it used up its budget of instructions.
         unsupported, // The simulator cannot say what the hardware would do.
-        bad_launch,  // The launch does not fit its kernel or the device.
+        bad_request, // Such as a launch that does not fit its kernel.
         bad_record,  // The decoded code object is damaged.
         out_of_time,
     };
@@ -36,7 +36,9 @@ struct Fault {
 [[noreturn]] void fail(Fault::Kind kind, const std::string& message);
 [[noreturn]] void crash(const std::string& message);
 [[noreturn]] void not_modelled(const std::string& what); // "the simulator does not model <what>"
+[[noreturn]] void misfit(const std::string& why);        // "the launch does not fit its kernel: <why>"
 
-std::string hex(u64 value); // With "0x".
+std::string hex(u64 value);     // With "0x".
+std::string grouped(u64 value); // With commas between the thousands.
 
 } // namespace sim

@@ -12,10 +12,10 @@ from regress.isa.flow.control_flow import Program
 from regress.isa.rules.builtin import builtin_rules
 from regress.model import HITS, Launch
 from regress.runners.sim.attempt import attempt
-from regress.sim.program import Program as Simulated
 from regress.suite.data import make_workload
 from regress.suite.loading import load_cases
 from regress.toolchains.artifacts import build_artifact
+from tests.sim.harness import ListedProgram
 
 SUITES = Path(__file__).parent.parent.parent / "suites"
 NOP = 0xBF800000
@@ -62,6 +62,6 @@ def mutants(case, toolchain, seeds, simulate_flagged):
         flagged = bool(findings(data, mutated, case.body.entry) - known)
         wrong = None
         if simulate_flagged or not flagged:
-            program = Simulated(read_code_object(data, "mutant"), mutated)
+            program = ListedProgram(read_code_object(data, "mutant"), mutated)
             wrong = any(attempt(program, workload, seed, 60).outcome in HITS for seed in range(seeds))
         yield Mutant(change, flagged, wrong)

@@ -11,7 +11,8 @@ import pytest
 
 from tests.conftest import ROOT
 
-SOURCES = ("regress", "suites", "kernels", "dashboards", "pyproject.toml", "README.md", "LICENSE", ".gitignore")
+SOURCES = ("regress", "native", "suites", "kernels", "dashboards", "examples")
+SOURCES += ("pyproject.toml", "CMakeLists.txt", "README.md", "LICENSE", ".gitignore")
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 

@@ -9,10 +9,13 @@ import numpy as np
 
 from regress.cache import cache_folder, read_blob, write_atomically
 from regress.isa.code_object import read_code_object
-from regress.isa.disassembly import disassemble
+from regress.isa.disassembly import disassemble, parse_listing
 from regress.model import Kernel, digest_of
-from regress.runners.sim.attempt import attempt, machine_for
+from regress.runners.sim.attempt import attempt, launch
+from regress.sim.decoding import kernel_instructions
 from regress.sim.program import Program
+from regress.sim.records import code_record, module_record
+from regress.sim.settings import checked_settings
 from regress.suite.data import make_workload
 from regress.suite.loading import load_cases
 from regress.suite.workload import Buffer, Workload
@@ -27,8 +30,34 @@ def llvm(version):
     return resolve_toolchain(f"llvm@{version}")
 
 
+class ListedProgram(Program):
+    """Decoded from one listing, which is quicker than running llvm-objdump for each of many kernels."""
+
+    def __init__(self, code_object, listing, settings=()):
+        self.code_object = code_object
+        self.instructions = {each.address: each for each in parse_listing(listing)}
+        super().__init__(module_record(code_object), self.code_record, checked_settings(dict(settings), "the test"))
+
+    def code_record(self, name):
+        kernel = self.code_object.kernel(name)
+        own, instructions = kernel_instructions(
+            self.code_object,
+            kernel,
+            lambda span: [self.instructions[at] for at in span[::4] if at in self.instructions],
+        )
+        return code_record(own, kernel.entry, instructions)
+
+
+class LaunchError(Exception):
+    """The kernel did not reach its end."""
+
+    def __init__(self, run):
+        super().__init__(run.message)
+        self.status = run.status
+
+
 def load(data, version=22):
-    return Program(read_code_object(data, "kernel"), disassemble(data, "gfx1250", llvm(version).objdump))
+    return ListedProgram(read_code_object(data, "kernel"), disassemble(data, "gfx1250", llvm(version).objdump))
 
 
 def artifact(source, *flags, version=22, suffix=".hip"):
@@ -53,7 +82,7 @@ class Out:
     tolerance: float | None = None
 
 
-def workload(program, entry, args, grid=1, block=32, shared_bytes=0):
+def workload(program, entry, args, grid=1, block=32, shared_bytes=0, cluster=1):
     """An array is a buffer, and a NumPy scalar is passed by value."""
     kernel = program.code_object.kernel(entry)
     kernarg, buffers = bytearray(), []
@@ -62,7 +91,8 @@ def workload(program, entry, args, grid=1, block=32, shared_bytes=0):
         kernarg += arg.tobytes() if isinstance(arg, np.generic) else bytes(8)
         if not isinstance(arg, np.generic):
             buffers.append(_buffer(f"arg{number}", arg, slot.offset))
-    return Workload(kernel.name, _triple(grid), _triple(block), shared_bytes, bytes(kernarg), tuple(buffers))
+    shape = _triple(grid), _triple(block), shared_bytes
+    return Workload(kernel.name, *shape, bytes(kernarg), tuple(buffers), cluster=_triple(cluster))
 
 
 def _buffer(name, arg, offset):
@@ -87,8 +117,9 @@ def failures(program, work, seeds):
 
 
 def buffers_after(program, work, seed=0):
-    machine, regions = machine_for(program, work, seed)
-    machine.run(60)
+    run, regions = launch(program, work, seed, 60)
+    if run.status:
+        raise LaunchError(run)
     return [
         region.data.view(buffer.dtype).reshape(buffer.shape)
         for region, buffer in zip(regions, work.buffers, strict=True)

@@ -5,11 +5,12 @@ import textwrap
 from collections import defaultdict
 from itertools import starmap
 
-from regress.sim.catalog import builders, families
-from regress.sim.settings import CHOICES
+from regress.sim.library import instruction_families
+from regress.sim.settings import ACCUMULATIONS, Settings
 from tests.sim.harness import ROOT
 
 PAGE = ROOT / "docs/simulator.md"
+OPCODES = [opcode for family in instruction_families().values() for opcode in family]
 MARKER = "<!-- From here on the page is written by `python -m tests.sim.test_docs`. -->\n"
 
 
@@ -47,17 +48,19 @@ def unfolded(word):
 def test_the_page_lists_exactly_what_is_modelled():
     blocks = re.findall(r"```text\n(.*?)```", PAGE.read_text().partition(MARKER)[2], re.DOTALL)
     listed = {opcode for word in " ".join(blocks).split() for opcode in unfolded(word)}
-    assert listed == set(builders()), "run `python -m tests.sim.test_docs`"
+    assert listed == set(OPCODES), "run `python -m tests.sim.test_docs`"
 
 
 def test_no_two_families_claim_an_opcode():
-    assert sum(map(len, families().values())) == len(builders())
+    assert len(OPCODES) == len(set(OPCODES))
 
 
 def test_every_setting_is_documented():
     page = PAGE.read_text()
-    assert [word for name, values in CHOICES.items() for word in (name, *values) if f"`{word}`" not in page] == []
+    assert [word for word in (*Settings._fields, *ACCUMULATIONS) if f"`{word}`" not in page] == []
 
 
 if __name__ == "__main__":
-    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + MARKER + "".join(starmap(section, families().items())))
+    PAGE.write_text(
+        PAGE.read_text().partition(MARKER)[0] + MARKER + "".join(starmap(section, instruction_families().items()))
+    )

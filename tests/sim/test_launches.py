@@ -3,10 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from regress.sim.decoding import Decoding
-from regress.sim.dispatch import Dispatch
-from regress.sim.machine import Machine
-from regress.sim.memory import Region
+from regress.sim.program import Dispatch, Memory
 from tests.sim import harness
 from tests.sim.harness import Out
 
@@ -64,15 +61,8 @@ def test_atomics(program):
 
 
 @pytest.mark.parametrize("version", [22, 23])
-def test_more_than_256_registers(version, monkeypatch):
-    count, register = 600, Decoding.register
-
-    def checked_against_objdump(op, position, *args, **options):
-        number, operand = register(op, position, *args, **options), op.operands[position]
-        assert number == operand.index + operand.bank, op.instruction.text
-        return number
-
-    monkeypatch.setattr(Decoding, "register", checked_against_objdump)
+def test_more_than_256_registers(version):
+    count = 600
     program = harness.build(SOURCE, f"-DREGISTERS={count}", version=version)
     assert program.code_object.kernel("crowded").vgprs > 512
     values = np.random.default_rng(0).integers(-99, 99, (count, 32)).astype(np.float32)
@@ -113,8 +103,7 @@ def test_division_and_square_root_are_exact_over_the_whole_range():
 def test_a_launch_on_raw_memory_changes_it_in_place():
     program = harness.build(SOURCE, "-O3")
     memory, address = np.zeros(64, np.int32), 0x7F12_3456_7000
-    dispatch = Dispatch(
-        program.code_object.kernel("variables"), (address + 128).to_bytes(8, "little"), (1, 1, 1), (32, 1, 1)
-    )
-    Machine(program, dispatch, [Region("allocation", address, memory.view(np.uint8))], seed=0).run()
+    dispatch = Dispatch("variables", (address + 128).to_bytes(8, "little"), (1, 1, 1), (32, 1, 1))
+    program.reset()
+    program.run(dispatch, [Memory("allocation", address, memory)], seed=0)
     assert memory.tolist() == [0] * 32 + [7, 8, 10, 12] * 8

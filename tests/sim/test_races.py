@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from regress.runners.sim.attempt import attempt, machine_for
+from regress.runners.sim.attempt import attempt, launch
 from tests.sim import everyday, harness
 
 both_compilers = pytest.mark.parametrize("version", [22, 23])
@@ -16,19 +16,20 @@ def test_the_broken_pipeline_gives_a_few_wrong_values_in_some_runs(version):
     assert 8 <= len(hits) <= 36
     for hit in hits:
         assert hit.evidence["mismatches"][0]["wrong"] <= 32
-        clash = hit.evidence["clashes"][0]
-        writer, reader = clash["first"], clash["second"]
+        race = hit.evidence["races"][0]
+        assert hit.evidence["clashes"][0] == race
+        writer, reader = race["first"], race["second"]
         assert "global_load_async_to_lds_b128" in writer["instruction"]
         assert "ds_load_b128" in reader["instruction"]
         # The last thread of a wave reads the first 16 bytes that the next wave copies.
         assert writer["wave"] == (reader["wave"] + 1) % 4
-        assert clash["lds_address"] % 2048 == writer["wave"] * 32 * 16
-        assert f"LDS address {clash['lds_address']:#x}" in hit.message
+        assert race["lds_address"] % 2048 == writer["wave"] * 32 * 16
+        assert f"LDS address {race['lds_address']:#x}" in hit.message
 
 
 @both_compilers
 @pytest.mark.parametrize("flag", ["-DDRAIN=1", "-DSYNCTHREADS=1"])
-def test_the_mended_pipelines_never_hit(version, flag):
+def test_the_fixed_pipelines_never_hit(version, flag):
     assert harness.failures(*harness.pipeline(version, flag), 50) == []
 
 
@@ -41,13 +42,24 @@ def test_a_seed_gives_the_same_bits_again_and_seeds_differ():
     assert len(set(outputs)) > 2
 
 
-def test_a_clash_alone_is_no_hit():
+def test_a_race_alone_is_a_hit_only_on_request():
     program, work = harness.pipeline(22, "-DDRAIN=0")
     seed = next(seed for seed in range(20) if attempt(program, work, seed, 60).outcome == "pass")
-    machine, _ = machine_for(program, work, seed, find_clashes=True)
-    machine.run()
-    assert machine.clashes
-    assert attempt(program, work, seed, 60).evidence == {}
+    passed = attempt(program, work, seed, 60)
+    assert (passed.message, bool(passed.evidence["races"])) == ("", True)
+    hits = [attempt(program, work, seed, 60, races_are_hits=True) for seed in range(40)]
+    assert {hit.outcome for hit in hits} == {"fail"}
+    assert hits[seed].message.startswith("race on LDS between ds_load_b128 and global_load_async_to_lds_b128\n")
+
+
+def test_race_detection_changes_no_bit():
+    program, work = harness.pipeline(22, "-DDRAIN=0")
+    for seed in range(20):
+        (watched, with_it), (unwatched, without) = (
+            launch(program, work, seed, detect_races=on) for on in (True, False)
+        )
+        assert (with_it[1].data == without[1].data).all()
+        assert (watched.instructions, unwatched.races) == (unwatched.instructions, [])
 
 
 @both_compilers
@@ -58,11 +70,9 @@ def test_everyday_kernels_agree_with_numpy(version, level):
 
 
 @pytest.mark.parametrize("name", everyday.KERNELS)
-def test_no_clash_is_found_in_a_synchronised_kernel(name):
-    for seed in range(3):
-        machine, _ = machine_for(*everyday.launch(name), seed, find_clashes=True)
-        machine.run()
-        assert machine.clashes == {}
+def test_no_race_is_found_in_a_synchronised_kernel(name):
+    program, work = everyday.launch(name)
+    assert [race.text for seed in range(50) for race in launch(program, work, seed)[0].races] == []
 
 
 @both_compilers
@@ -73,7 +83,7 @@ def test_no_clash_is_found_in_a_synchronised_kernel(name):
 def test_a_seeded_fault_is_hit_and_named(version, fault, culprit):
     messages = harness.failures(*everyday.FAULTS[fault](version), 10)
     assert messages
-    assert all("clash on" in message and culprit in message for message in messages)
+    assert all("race on" in message and culprit in message for message in messages)
 
 
 # The first wave hands a value to the second, and ends straight after telling it so.

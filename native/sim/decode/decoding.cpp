@@ -26,8 +26,8 @@ u64 inline_float(double value, Type type) {
     const u32 single = std::bit_cast<u32>(static_cast<float>(value));
     if (type == Type::bf16) return single >> 16;
     if (type != Type::f16 || single == 0) return single;
-    // The inline constants are normal numbers, and only 1 / (2 pi) is inexact, which rounds down.
-    return (single >> 16 & 0x8000) | (((single >> 13 & 0x3FFFF) - ((127 - 15) << 10)) & 0x7FFF);
+    // The inline constants are normal numbers, and only 1 / (2 pi) has to be rounded.
+    return (single >> 16 & 0x8000) | ((((single + 0x1000) >> 13 & 0x3FFFF) - ((127 - 15) << 10)) & 0x7FFF);
 }
 
 } // namespace

@@ -16,13 +16,10 @@ from pathlib import Path
 import numpy as np
 
 from regress.isa.code_object import read_code_object
-from regress.isa.disassembly import disassemble
-from regress.sim import machine
-from regress.sim.dispatch import Dispatch
-from regress.sim.faults import Crash, Hang, Unsupported
-from regress.sim.image import load_image
-from regress.sim.memory import Region
-from regress.sim.program import Program
+from regress.isa.disassembly import disassemble, parse_listing
+from regress.sim.library import Status
+from regress.sim.program import Dispatch, Memory, Program
+from regress.sim.records import code_record, module_record
 
 SUCCESS, INVALID_VALUE, NOT_FOUND, ILLEGAL_ADDRESS, LAUNCH_FAILURE = 0, 1, 500, 700, 719
 STATE = Path(os.environ["STAND_IN_STATE"])
@@ -62,15 +59,16 @@ def load_module(image, module):
     table, entry_size, entries = struct.unpack("<40xQ10xHH", ctypes.string_at(image, 62))
     data = ctypes.string_at(image, table + entry_size * entries)
     code = read_code_object(data, "the module")
-    program = Program(code, disassemble(data, code.arch, os.environ["STAND_IN_OBJDUMP"]))
-    return hand_out((program, load_image(code)), module)
+    instructions = parse_listing(disassemble(data, code.arch, os.environ["STAND_IN_OBJDUMP"]))
+    program = Program(module_record(code), lambda name: code_record(range(0), 0, instructions))
+    return hand_out((program, code), module)
 
 
 @exported(c_void_p, c_char_p, POINTER(c_void_p))
 def find_function(module, name, function):
-    program, image = handles[module]
-    kernels = [kernel for kernel in program.code_object.kernels if kernel.name == name.decode()]
-    return hand_out((program, image, kernels[0]), function) if kernels else NOT_FOUND
+    program, code = handles[module]
+    kernels = [kernel for kernel in code.kernels if kernel.name == name.decode()]
+    return hand_out((program, kernels[0]), function) if kernels else NOT_FOUND
 
 
 @exported(c_int, c_void_p, POINTER(c_uint), c_void_p, c_size_t)
@@ -116,21 +114,18 @@ def injected(number, gpu):
 
 
 def simulated(seed, function, shape, kernarg):
-    program, image, kernel = function
-    machine.load_image = lambda code: image  # On a GPU, a module's variables last from one launch to the next.
+    program, kernel = function
     memory = [
-        Region("a buffer", each.address, np.ctypeslib.as_array(each.data, (each.size,)))
+        Memory("a buffer", each.address, np.ctypeslib.as_array(each.data, (each.size,)))
         for each in buffers
         if each.data
     ]
-    dispatch = Dispatch(kernel, kernarg, tuple(shape[:3]), tuple(shape[3:6]), shape[6])
-    try:
-        machine.Machine(program, dispatch, memory, seed).run()
-    except Crash:
+    run = program.run(Dispatch(kernel.name, kernarg, tuple(shape[:3]), tuple(shape[3:6]), shape[6]), memory, seed)
+    if run.status is Status.CRASH:
         return ILLEGAL_ADDRESS
-    except Hang:
+    if run.status is Status.HANG:
         time.sleep(3600)
-    except Unsupported as refusal:
-        print(refusal, file=sys.stderr)
+    if run.status:
+        print(run.message, file=sys.stderr)
         return INVALID_VALUE
     return SUCCESS
