@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from regress.sim.program import Program
+from regress.sim.settings import Settings
 from tests.sim import harness
 
 TYPES = {
@@ -66,9 +66,7 @@ amdhsa.kernels:
 def run(lines, registers=None, memory=None, seed=0, **settings):
     """`registers` maps a first VGPR to words by lane. Gives them all by lane afterwards, and memory."""
     program = harness.build(_KERNEL.replace("LINES", lines), *_TRUE16, suffix=".s")
-    if settings:
-        built, program = program, Program(program.code_object, "", settings)
-        program.instructions = built.instructions
+    program.settings = Settings(**settings)
     before = np.zeros((32, 64), np.uint32)
     for first, words in (registers or {}).items():
         words = np.broadcast_to(words, 32)[:, None] if np.ndim(words) < 2 else words

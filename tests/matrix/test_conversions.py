@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from regress.sim.faults import Unsupported
 from tests.matrix.snippets import LANES, TYPES, run, span, values_of, width_of, words_of
 from tests.sim import harness
+from tests.sim.harness import LaunchError
 
 FP4_ONES, FP8_ONES = 0x22222222, 0x38383838
 SATURATE = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 23, 1), 1\n"
@@ -140,7 +140,7 @@ def test_inactive_lanes_keep_their_registers_and_their_scales_do_not_matter():
     ],
 )
 def test_what_is_not_established_is_refused_by_name(lines, named):
-    with pytest.raises(Unsupported, match=named):
+    with pytest.raises(LaunchError, match=f"does not model .*{named}"):
         run(lines)
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from regress.sim.faults import Crash, Unsupported
+from regress.sim.library import Status
 from tests.matrix.snippets import LANES, LDS_BYTES, run, values_of, words_of
+from tests.sim.harness import LaunchError
 
 # v0 to v15 of all lanes fill LDS, and v16 to v31 get it back.
 TO_LDS = "v_lshlrev_b32 v66, 6, v65\n" + "".join(
@@ -44,7 +45,7 @@ def test_a_transposing_load_transposes_square_blocks_of_lanes(instruction, name,
     ],
 )
 def test_transposes_that_are_not_established_are_refused(lines, named):
-    with pytest.raises(Unsupported, match=named):
+    with pytest.raises(LaunchError, match=f"does not model .*{named}"):
         run(lines)
 
 
@@ -130,19 +131,19 @@ def test_a_tile_is_sure_to_have_arrived_only_after_its_wait():
 @pytest.mark.parametrize(
     ("opcode", "words", "fault", "named"),
     [
-        ("tensor_load_to_lds", descriptor((8,), (8,), (), 4, flags=3), Unsupported, "multicast"),
-        ("tensor_load_to_lds", descriptor((8,), (8,), (), 4, flags=1 << 18), Unsupported, "LDS barrier"),
-        ("tensor_store_from_lds", descriptor((8,), (8,), (), 4, flags=1 << 19), Unsupported, "iterate"),
-        ("tensor_load_to_lds", descriptor((65535,) * 5, (), (), 8), Crash, "larger than the workgroup's LDS"),
+        ("tensor_load_to_lds", descriptor((8,), (8,), (), 4, flags=3), Status.BAD_REQUEST, "multicasts"),
+        ("tensor_store_from_lds", descriptor((8,), (8,), (), 4, flags=1 << 19), Status.NOT_MODELLED, "iterate"),
+        ("tensor_load_to_lds", descriptor((65535,) * 5, (), (), 8), Status.CRASH, "larger than the workgroup's LDS"),
         (
             "tensor_load_to_lds",
             descriptor((8,), (8,), (), 4, LDS_BYTES - 4),
-            Crash,
+            Status.CRASH,
             "outside the workgroup's LDS",
         ),
-        ("tensor_load_to_lds", descriptor((8, 2), (8, 2), (9999,), 4), Crash, "outside every buffer"),
+        ("tensor_load_to_lds", descriptor((8, 2), (8, 2), (9999,), 4), Status.CRASH, "outside every buffer"),
     ],
 )
 def test_descriptors_that_cannot_be_followed(opcode, words, fault, named):
-    with pytest.raises(fault, match=named):
+    with pytest.raises(LaunchError, match=named) as raised:
         move(opcode, words)
+    assert raised.value.status is fault

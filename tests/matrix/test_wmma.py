@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from regress.sim.faults import Unsupported
-from regress.sim.instructions.matrix import INSTRUCTIONS
+from regress.sim.library import instruction_families
 from tests.matrix.snippets import LANES, TYPES, run, span, values_of, width_of, words_of
+from tests.sim.harness import LaunchError
 
 LINE, HALF = LANES[:, None] % 16, LANES[:, None] // 16
 ROWS = 8 * HALF + np.arange(8)
@@ -37,7 +37,10 @@ def matrices(depth):
     return a, b, rng.integers(-99, 99, (16, 16)) / 2
 
 
-@pytest.mark.parametrize("opcode", [name for name in INSTRUCTIONS if not name.endswith(("f8f6f4", "iu8"))])
+WMMAS = [name for family in instruction_families().values() for name in family if "wmma" in name and "_16x16x" in name]
+
+
+@pytest.mark.parametrize("opcode", [name for name in WMMAS if not name.endswith(("f8f6f4", "iu8"))])
 def test_each_form_with_fixed_formats_multiplies(opcode):
     _, _, kinds, shape, *factors = opcode.split("_")
     d_type, c_type = ("bf16", "f32") if kinds == "bf16f32" else (kinds, kinds)
@@ -187,5 +190,5 @@ def test_with_no_active_lane_nothing_is_written():
     ],
 )
 def test_what_is_not_established_is_refused_by_name(lines, named):
-    with pytest.raises(Unsupported, match=named):
+    with pytest.raises(LaunchError, match=f"does not model .*{named}"):
         run(lines)

@@ -6,7 +6,7 @@ import ctypes.util
 import numpy as np
 import pytest
 
-from regress.sim import floats
+from tests.sim import harness
 from tests.sim.assembly import Snippets
 
 ROWS = np.random.default_rng(0).integers(0, 2**32, (4, 32), np.uint32)
@@ -144,5 +144,10 @@ def test_multiply_add_rounds_once_as_the_c_library_does(name, dtype, c_type):
     a, b = (rng.integers(2 ** (digits - 1), 2**digits, 2000).astype(dtype) for _ in range(2))
     c = np.ldexp(rng.normal(size=2000), rng.integers(-90, 30, 2000)).astype(dtype)
     expected = list(map(function, a.tolist(), b.tolist(), c.tolist()))
-    assert floats.fma(a, b, c).astype(dtype).tolist() == expected
+    pointer = f"{c_type.__name__.removeprefix('c_')}*"
+    source = f"""__global__ void k({pointer} a, {pointer} b, {pointer} c) {{
+        c[blockIdx.x] = __builtin_{name}(a[blockIdx.x], b[blockIdx.x], c[blockIdx.x]);
+    }}"""
+    program = harness.build(source)
+    assert harness.buffers_after(program, harness.workload(program, "k", [a, b, c], 2000, 1))[2].tolist() == expected
     assert (a.astype(np.float64) * b + c).astype(dtype).tolist() != expected
