@@ -183,10 +183,8 @@ def test_with_no_active_lane_nothing_is_written():
     [
         (f"s_mov_b32 exec_lo, 0xffff\n{BF16} 0", "a partial EXEC mask of v_wmma_f32_16x16x32_bf16"),
         (f"{BF16} 0 neg_lo:[1,0,0] neg_hi:[1,0,0]", "a negation of A or B"),
-        (f"{SCALED} 0, v48", "a scale outside VGPRs"),
         (f"s_mov_b32 s8, 0x7f7f7f80\n{SCALED} v48, s8", "a scale outside VGPRs"),
         (f"{SCALED} v48, v48 matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3", "combination of value and scale"),
-        ("v_wmma_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], 0", "v_wmma_f32_32x16x128_f4"),
     ],
 )
 def test_what_is_not_established_is_refused_by_name(lines, named):

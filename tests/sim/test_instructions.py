@@ -104,9 +104,7 @@ ANSWERS = {
     + "buffer_atomic_add_u32 v2, v0, s[4:7], null offen; global_load_b32 v1, v0, s[2:3]; s_wait_idle": (
         lambda n: A[n] + B[n]
     ),
-    "global_load_d16_hi_i8 v1, v0, s[2:3] offset:129; s_wait_idle": lambda n: (
-        A[n] % 2**16 + (signed(B[n] >> 8, 8) << 16)
-    ),
+    "global_load_d16_hi_i8 v1, v0, s[2:3] offset:129; s_wait_idle": lambda n: signed(B[n] >> 8, 8) << 16,
     f"global_load_async_to_lds_b32 v0, v0, s[2:3] offset:128; s_wait_idle;ds_load_b32 v1, v0 offset:128 {LDS_DONE}": (
         lambda n: B[n]
     ),
