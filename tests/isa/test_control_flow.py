@@ -99,10 +99,10 @@ def reachable(edges, start):
     st.integers(1, 9).flatmap(lambda n: st.lists(st.lists(st.integers(0, n - 1), max_size=2), min_size=n, max_size=n))
 )
 def test_loops_are_runs_of_blocks_in_any_graph(edges):
-    graph = Graph([Block([], tuple(successors), phase=node) for node, successors in enumerate(edges)])
-    assert sorted(block.phase for block in graph.blocks) == sorted(reachable(edges, 0) | {0})
+    graph = Graph([Block([], tuple(successors), label=node) for node, successors in enumerate(edges)])
+    assert sorted(block.label for block in graph.blocks) == sorted(reachable(edges, 0) | {0})
     for number, block in enumerate(graph.blocks):
-        assert [graph.blocks[after].phase for after in block.successors] == edges[block.phase]
-        assert any(number in loop for loop in graph.loops) == (block.phase in reachable(edges, block.phase))
+        assert [graph.blocks[after].label for after in block.successors] == edges[block.label]
+        assert any(number in loop for loop in graph.loops) == (block.label in reachable(edges, block.label))
         for after in block.successors:
             assert after > number or any(loop.start == after and number in loop for loop in graph.loops)

@@ -29,7 +29,12 @@ def loop(barrier):
         (f"s_wait_storecnt_dscnt 0x3f00; {BARRIER}", []),
         (f"s_wait_idle; {BARRIER}", []),
         (f"ds_bpermute_b32 v9, v1, v1; s_wait_dscnt 1; {BARRIER}", []),
-        (f"s_cbranch_scc1 .Lskip; s_wait_dscnt 0; .Lskip: {BARRIER}", [("lds-read-at-barrier", "possible")]),
+        (f"s_cbranch_scc0 .Lskip; s_wait_dscnt 0; .Lskip: {BARRIER}", []),  # SCC is set on the back edge.
+        (
+            f"s_load_b32 s3, s[0:1], s2; s_wait_kmcnt 0; s_cmp_eq_u32 s3, 0; s_cbranch_scc1 .Lskip; s_wait_dscnt 0;"
+            f".Lskip: {BARRIER}",
+            [("lds-read-at-barrier", "possible")],
+        ),
     ],
 )
 def test_reads_must_be_drained_before_the_signal(found, barrier, expected):
@@ -127,7 +132,8 @@ def test_waves_with_barriers_of_their_own_are_paired(found):
         (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", "possible"),
         (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3; s_wait_asynccnt 0", "possible"),
         ("tensor_load_to_lds s[8:11], s[12:19]; ds_load_b32 v4, v1; s_wait_tensorcnt 0", "possible"),
-        (f"{COPY} s_wait_asynccnt 0; {BARRIER} {COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", None),
+        (f"{COPY} s_wait_asynccnt 0; {BARRIER} {COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", "possible"),
+        (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_store_b32 v3, v0", "possible"),
         (f"ds_load_b32 v4, v1; {COPY}", "possible"),
         ("global_store_async_from_lds_b128 v1, v1, s[0:1]; ds_store_b32 v1, v0", "certain"),
     ],
@@ -155,7 +161,8 @@ def test_gfx1201_has_split_barriers_too(found):
 
 
 def test_a_write_between_the_signal_and_the_wait_follows_the_signal(found):
-    assert found(f"{START} {READ} s_barrier_signal -1; ds_store_b32 v1, v0; s_barrier_wait -1") == READ_RACE
+    body = f"{START} {READ} s_barrier_signal -1; ds_store_b32 v1, v0; s_barrier_wait -1"
+    assert found(body) == [("lds-missing-barrier", "certain"), *READ_RACE]
 
 
 def test_a_signal_may_take_its_id_from_m0(found):
@@ -171,9 +178,10 @@ def test_named_and_cluster_barriers_are_checked(found):
 
 def test_a_long_chain_of_barriers_that_can_be_skipped_is_still_sifted_by_address(found):
     def chain(offset):
-        link = f"{READ} s_cbranch_scc1 .L{{0}}; {BARRIER} .L{{0}}: ds_store_b32 v1, v0 offset:2048;"
+        link = f"{READ} s_bitcmp1_b32 s2, {{0}}; s_cbranch_scc1 .L{{0}}; {BARRIER}"
+        link += ".L{0}: ds_store_b32 v1, v0 offset:2048;"
         links = "".join(map(link.format, range(70)))
         return f"{START} {links} s_wait_dscnt 0; {READ} {BARRIER} ds_store_b32 v1, v0 offset:{offset}"
 
     assert found(chain(2048)) == []
-    assert ("lds-read-at-barrier", "possible") in found(chain(0))
+    assert "lds-read-at-barrier" in dict(found(chain(0)))

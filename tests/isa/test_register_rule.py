@@ -34,7 +34,6 @@ def others(count):
         ("s_barrier_signal_isfirst -1; s_barrier_wait -1; s_cselect_b32 s4, 1, 0", None),
         ("s_barrier_signal_isfirst -1; s_barrier_wait -3; s_cselect_b32 s4, 1, 0", "certain"),
         ("s_barrier_leave; s_cselect_b32 s4, 1, 0", "certain"),
-        ("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1", "certain"),
         (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0; {USE}", None),
         (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; s_branch .Luse; .Luse: {USE}", "certain"),
         (f"s_set_vgpr_msb 0x40; {LOAD} s_set_vgpr_msb 0x04; ds_store_addtid_b32 v1", "certain"),
@@ -50,8 +49,8 @@ def test_a_load_needs_its_wait(found, body, expected):
 
 @pytest.mark.parametrize(("arch", "hazards"), [("gfx1201", 0), ("gfx1250", 1)])
 def test_a_d16_load_writes_the_other_half_only_with_sram_ecc(found, arch, hazards):
-    assert len(found("ds_load_u16_d16_hi v1, v0; ds_store_b16 v0, v1", arch)) == hazards
-    assert len(found("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1", arch)) == 1
+    assert len(found("ds_load_u16_d16_hi v1, v0; ds_store_b16 v0, v1", arch, block=32)) == hazards
+    assert len(found("ds_load_u16_d16_hi v1, v0; ds_store_b16_d16_hi v0, v1", arch, block=32)) == 1
 
 
 def test_a_wait_on_a_long_path_keeps_a_finding_from_being_certain(check):

@@ -1,126 +1,116 @@
-"""The integer instructions that LDS addresses and lane masks are made of, as functions on ranges."""
+"""The integer instructions that LDS addresses and lane masks are made of, as formulas."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache, partial, reduce
+from collections.abc import Callable, Sequence
+from functools import cache, partialmethod, reduce
 
-import numpy as np
+from regress.isa.addresses.values import Value, number
 
-from regress.isa.addresses import ranges as r
-from regress.isa.addresses.ranges import ANY, Range, constant
-
-Formula = Callable[..., Range]
-_SIGN = 1 << 31
-_TWO_INPUT_TABLES = {0x40: r.bit_and, 0x54: r.bit_or, 0x14: r.bit_xor}
+Apply = Callable[[str, Value, Value], Value]
 
 
-def _field(value: Range, offset: Range, width: Range) -> Range:
-    mask = r.subtract(r.shift_left(constant(1), width), constant(1))
-    return r.bit_and(r.shift_right(value, offset), mask)
+class Formula:
+    """An operation of `ranges.OPERATIONS` on two formulas or numbers. Without an operation, it is a source."""
+
+    def __init__(self, operation: str, left: Formula | int, right: Formula | int = 0) -> None:
+        self.operation, self.left, self.right = operation, left, right
+
+    def evaluate(self, sources: Sequence[Value], apply: Apply) -> Value:
+        left, right = self.left, self.right
+        if isinstance(left, int) and not self.operation:
+            return sources[left]
+        a = number(left) if isinstance(left, int) else left.evaluate(sources, apply)
+        return apply(self.operation, a, number(right) if isinstance(right, int) else right.evaluate(sources, apply))
+
+    def _with(self, operation: str, other: Formula | int) -> Formula:
+        return Formula(operation, self, other)
+
+    __add__ = partialmethod(_with, "add")
+    __sub__ = partialmethod(_with, "subtract")
+    __mul__ = partialmethod(_with, "multiply")
+    __and__ = partialmethod(_with, "and")
+    __or__ = partialmethod(_with, "or")
+    __xor__ = partialmethod(_with, "xor")
+    __lshift__ = partialmethod(_with, "shift_left")
+    __rshift__ = partialmethod(_with, "shift_right")
+
+    def __invert__(self) -> Formula:
+        return self ^ -1
 
 
-def _signed(operation: Callable[[Range, Range], Range]) -> Formula:
-    """Adding the sign bit turns the signed order into the unsigned one."""
-    sign = constant(_SIGN)
-    return lambda a, b: r.add(operation(r.add(a, sign), r.add(b, sign)), sign)
+A, B, C = (Formula("", position) for position in range(3))
+_LOW_HALF, _LOW_24 = 0xFFFF, 0xFF_FFFF
 
 
-def _arithmetic_shift(value: Range, count: Range) -> Range:
-    sign = constant(_SIGN)
-    return r.subtract(r.shift_right(r.add(value, sign), count), r.shift_right(sign, count))
+def extended(bits: int, value: Formula) -> Formula:
+    sign = 1 << (bits - 1)
+    return ((value + sign) & (2 * sign - 1)) - sign
 
 
-def unsigned(bits: int, value: Range) -> Range:
-    value = r.plain(value)
-    return value if value.high.max() >> bits == 0 else r.bit_and(value, constant((1 << bits) - 1))
-
-
-def extended(bits: int, value: Range) -> Range:
-    sign = constant(1 << (bits - 1))
-    return r.subtract(unsigned(bits, r.add(value, sign)), sign)
-
-
-def _multiply24(narrow: Callable[[int, Range], Range], a: Range, b: Range) -> Range:
-    return r.multiply(narrow(24, a), narrow(24, b))
-
-
-def _shift_add(value: Range, count: Range, base: Range) -> Range:
-    return r.add(r.shift_left(value, count), base)
-
-
-def _scalar_field(value: Range, control: Range) -> Range:
-    if control.number is None or (control.number >> 16) & 0x7F > 31:
-        return ANY
-    return _field(value, constant(control.number & 31), constant(control.number >> 16))
-
-
-def bit_operation(table: int, *inputs: Range) -> Range:
-    """`bitop3`: bit 4a + 2b + c of the table, for each bit. A missing input is 0."""
-    if len(inputs) == 2 and table in _TWO_INPUT_TABLES:
-        return _TWO_INPUT_TABLES[table](*inputs)
-    a, b, c = (*inputs, constant(0))[:3]
-    terms = [
-        reduce(r.bit_and, (x if row & (1 << bit) else r.bit_not(x) for x, bit in ((a, 2), (b, 1), (c, 0))))
-        for row in range(8)
-        if table & (1 << row)
-    ]
-    return reduce(r.bit_or, terms, constant(0))
+def _bit(position: Formula) -> Formula:
+    return Formula("shift_left", 1, position)
 
 
 _FORMULAS: dict[str, Formula] = {
-    r"[sv]_mov_b32|v_accvgpr_\w+|v_mov_b16": lambda a: a,
-    r"s_movk_i32|s_sext_i32_i16": partial(extended, 16),
-    r"s_add(_co)?_[iu]32|v_add(_nc|_co)?_u(16|32)|[sv]_add_nc_u64": r.add,
-    r"s_sub(_co)?_[iu]32|v_sub(_nc|_co)?_u(16|32)": r.subtract,
-    r"v_subrev(_nc|_co)?_u32": lambda a, b: r.subtract(b, a),
-    r"s_addk(_co)?_i32": lambda a, b: r.add(a, extended(16, b)),
-    r"s_mulk_i32": lambda a, b: r.multiply(a, extended(16, b)),
-    r"s_mul_i32|v_mul_lo_u(16|32)": r.multiply,
-    r"[sv]_mul_hi_u32": r.multiply_high,
-    r"v_mul_u32_u24": partial(_multiply24, unsigned),
-    r"v_mul_i32_i24": partial(_multiply24, extended),
-    r"v_mad_u32_u24": lambda a, b, c: r.add(_multiply24(unsigned, a, b), c),
-    r"v_mad_i32_i24": lambda a, b, c: r.add(_multiply24(extended, a, b), c),
-    r"v_mad(_legacy)?_u16|v_mad_u32|v_mad(_nc|_co)?_[iu]64_[iu]32": lambda a, b, c: r.add(r.multiply(a, b), c),
-    r"s_lshl_b32": r.shift_left,
-    r"s_lshr_b32": r.shift_right,
-    r"s_ashr_i32": _arithmetic_shift,
-    r"v_lshlrev_b32": lambda a, b: r.shift_left(b, a),
-    r"v_lshrrev_b32": lambda a, b: r.shift_right(b, a),
-    r"v_lshlrev_b16": lambda a, b: r.shift_left(b, unsigned(4, a)),
-    r"v_lshrrev_b16": lambda a, b: r.shift_right(unsigned(16, b), unsigned(4, a)),
-    r"v_cvt_u32_u16": partial(unsigned, 16),
-    r"v_mad_u32_u16": lambda a, b, c: r.add(r.multiply(unsigned(16, a), unsigned(16, b)), c),
-    r"v_ashrrev_i32": lambda a, b: _arithmetic_shift(b, a),
-    r"[sv]_and_b(16|32)": r.bit_and,
-    r"[sv]_or_b(16|32)": r.bit_or,
-    r"[sv]_xor_b(16|32)": r.bit_xor,
-    r"[sv]_not_b32": r.bit_not,
-    r"s_(and_not1|andn2)_b32": lambda a, b: r.bit_and(a, r.bit_not(b)),
-    r"s_(or_not1|orn2)_b32": lambda a, b: r.bit_or(a, r.bit_not(b)),
-    r"s_bitset0_b32": lambda a, b: r.bit_and(a, r.bit_not(r.shift_left(constant(1), b))),
-    r"s_bitset1_b32": lambda a, b: r.bit_or(a, r.shift_left(constant(1), b)),
-    r"s_pack_ll_b32_b16": lambda a, b: _shift_add(b, constant(16), unsigned(16, a)),
-    r"[sv]_min_u32": r.minimum,
-    r"[sv]_max_u32": r.maximum,
-    r"[sv]_min_i32": _signed(r.minimum),
-    r"[sv]_max_i32": _signed(r.maximum),
-    r"s_bfe_u32": _scalar_field,
-    r"v_bfe_u32": _field,
-    r"v_bfi_b32": lambda a, b, c: r.bit_or(r.bit_and(a, b), r.bit_and(r.bit_not(a), c)),
-    r"v_add3_u32": lambda a, b, c: r.add(r.add(a, b), c),
-    r"v_or3_b32": lambda a, b, c: r.bit_or(r.bit_or(a, b), c),
-    r"v_xor3_b32": lambda a, b, c: r.bit_xor(r.bit_xor(a, b), c),
-    r"v_xad_u32": lambda a, b, c: r.add(r.bit_xor(a, b), c),
-    r"v_and_or_b32": lambda a, b, c: r.bit_or(r.bit_and(a, b), c),
-    r"v_lshl_or_b32": lambda a, b, c: r.bit_or(r.shift_left(a, b), c),
-    r"v_lshl_add_u(32|64)": _shift_add,
-    r"v_add_lshl_u32": lambda a, b, c: r.shift_left(r.add(a, b), c),
-    r"s_lshl1_add_u32": lambda a, b: _shift_add(a, constant(1), b),
-    r"s_lshl2_add_u32": lambda a, b: _shift_add(a, constant(2), b),
-    r"s_lshl3_add_u32": lambda a, b: _shift_add(a, constant(3), b),
-    r"s_lshl4_add_u32": lambda a, b: _shift_add(a, constant(4), b),
+    r"[sv]_mov_b32|v_accvgpr_\w+|v_mov_b16": A,
+    r"s_movk_i32|s_sext_i32_i16": extended(16, A),
+    r"s_add(_co)?_[iu]32|v_add(_nc|_co)?_[iu](16|32)|[sv]_add_nc_u64": A + B,
+    r"s_sub(_co)?_[iu]32|v_sub(_nc|_co)?_[iu](16|32)|[sv]_sub_nc_u64": A - B,
+    r"v_subrev(_nc|_co)?_u32": B - A,
+    r"s_addk(_co)?_i32": A + extended(16, B),
+    r"s_mulk_i32": A * extended(16, B),
+    r"s_mul_i32|v_mul_lo_u(16|32)|[sv]_mul_u64": A * B,
+    r"[sv]_mul_hi_u32": Formula("multiply_high", A, B),
+    r"[sv]_mul_hi_i32": Formula("multiply_high_signed", A, B),
+    r"v_mul_u32_u24": (A & _LOW_24) * (B & _LOW_24),
+    r"v_mul_hi_u32_u24": Formula("multiply_high", A & _LOW_24, B & _LOW_24),
+    r"v_mul_i32_i24": extended(24, A) * extended(24, B),
+    r"v_mad_u32_u24": (A & _LOW_24) * (B & _LOW_24) + C,
+    r"v_mad_i32_i24": extended(24, A) * extended(24, B) + C,
+    r"v_mad(_legacy)?_u16|v_mad_u32|v_mad(_nc|_co)?_[iu]64_[iu]32": A * B + C,
+    r"v_mad_u32_u16": (A & _LOW_HALF) * (B & _LOW_HALF) + C,
+    r"s_lshl_b32": A << B,
+    r"s_lshr_b32": A >> B,
+    r"s_ashr_i32": Formula("shift_right_signed", A, B),
+    r"v_lshlrev_b32": B << A,
+    r"v_lshrrev_b32": B >> A,
+    r"v_ashrrev_i32": Formula("shift_right_signed", B, A),
+    r"v_lshlrev_b16": B << (A & 15),
+    r"v_lshrrev_b16": (B & _LOW_HALF) >> (A & 15),
+    r"v_cvt_u32_u16": A & _LOW_HALF,
+    r"[sv]_and_b(16|32)": A & B,
+    r"[sv]_or_b(16|32)": A | B,
+    r"[sv]_xor_b(16|32)": A ^ B,
+    r"[sv]_not_b32": ~A,
+    r"s_(and_not1|andn2)_b32": A & ~B,
+    r"s_(or_not1|orn2)_b32": A | ~B,
+    r"s_bitset0_b32": A & ~_bit(B),
+    r"s_bitset1_b32": A | _bit(B),
+    r"s_pack_ll_b32_b16": (B << 16) + (A & _LOW_HALF),
+    r"s_pack_lh_b32_b16": (B & ~_LOW_HALF) + (A & _LOW_HALF),
+    r"s_pack_hl_b32_b16": (B << 16) + (A >> 16),
+    r"s_pack_hh_b32_b16": (B & ~_LOW_HALF) + (A >> 16),
+    r"[sv]_min_u32": Formula("minimum", A, B),
+    r"[sv]_max_u32": Formula("maximum", A, B),
+    r"[sv]_min_i32": Formula("minimum_signed", A, B),
+    r"[sv]_max_i32": Formula("maximum_signed", A, B),
+    r"v_bfe_u32": (A >> B) & (_bit(C) - 1),
+    r"[sv]_bfm_b32": (_bit(A) - 1) << B,
+    r"v_bfi_b32": (A & B) | (~A & C),
+    r"v_add3_u32": A + B + C,
+    r"v_or3_b32": A | B | C,
+    r"v_xor3_b32": A ^ B ^ C,
+    r"v_xad_u32": (A ^ B) + C,
+    r"v_and_or_b32": (A & B) | C,
+    r"v_lshl_or_b32": (A << B) | C,
+    r"v_lshl_add_u(32|64)": (A << B) + C,
+    r"v_add_lshl_u32": (A + B) << C,
+    **{f"s_lshl{count}_add_u32": (A << count) + B for count in range(1, 5)},
 }
+# A register after a 16-bit result A is written to one half of its old value B.
+WITH_HALF = {"l": (B & ~_LOW_HALF) + (A & _LOW_HALF), "h": (A << 16) + (B & _LOW_HALF)}
 
 
 @cache
@@ -129,55 +119,36 @@ def formula(name: str) -> Formula | None:
     return next((found for pattern, found in _FORMULAS.items() if re.fullmatch(pattern, name)), None)
 
 
-def negate(truth: Range) -> Range:
-    return r.subtract(constant(1), truth)
-
-
-def compare(relation: str, signed: bool, a: Range, b: Range) -> Range:
+@cache
+def comparison(relation: str, signed: bool) -> Formula:
     """1 where the relation (`lt`, `eq`, `lg` and so on) holds, and 0 where it does not."""
     if relation in ("eq", "ne", "lg"):
-        return r.equal(a, b) if relation == "eq" else negate(r.equal(a, b))
-    if signed:
-        a, b = r.add(a, constant(_SIGN)), r.add(b, constant(_SIGN))
-    holds = r.less(a, b) if relation in ("lt", "ge") else r.less(b, a)
-    return holds if relation in ("lt", "gt") else negate(holds)
+        holds = Formula("equal", A, B)
+    else:
+        holds = Formula("less_signed" if signed else "less", *((A, B) if relation in ("lt", "ge") else (B, A)))
+    return holds if relation in ("eq", "lt", "gt") else Formula("subtract", 1, holds)
 
 
-def choose(truth: Range, a: Range, b: Range) -> Range:
-    return r.select(truth.low, a, b) if truth.exact else r.join(a, b)
+@cache
+def bit_field(offset: int, width: int, signed: bool) -> Formula:
+    if signed and 0 < width < 32 - offset:
+        return extended(width, A >> offset)
+    if signed and width:
+        return Formula("shift_right_signed", A, offset)
+    return (A >> offset) & ((1 << min(width, 32)) - 1)
 
 
-def pack(truth: Range, wave_size: int) -> list[Range]:
-    """A lane mask, one range for each of its dwords."""
-    if not truth.exact:
-        return [ANY] * (wave_size // 32)
-    bits = np.broadcast_to(truth.low, (len(truth.low), wave_size)).reshape(len(truth.low), -1, 32)
-    words = (bits << r.lanes(range(32))).sum(axis=2, dtype=np.uint64)
-    return [Range(words[:, half : half + 1]) for half in range(wave_size // 32)]
+@cache
+def bit_operation(table: int) -> Formula:
+    """`bitop3`: bit 4a + 2b + c of the table, for each bit."""
+    rows = [row for row in range(8) if table & (1 << row)]
+    products = [(A if row & 4 else ~A) & (B if row & 2 else ~B) & (C if row & 1 else ~C) for row in rows]
+    # A short form keeps a sum of unknowns as it is, where the sum of products would lose it.
+    short = {0xFE: A | B | C, 0x96: A ^ B ^ C, 0xEA: (A & B) | C, 0xEC: (A & C) | B, 0xF8: A | (B & C)}
+    return short.get(table) or (reduce(lambda one, other: one | other, products) if products else A & 0)
 
 
-@lru_cache(1 << 8)
-def unpack(*words: Range) -> Range:
-    """1 in the lanes of a mask, and 0 in the others."""
-    if not all(word.exact for word in words):
-        return r.EITHER
-    halves = np.broadcast_arrays(*((word.low >> r.lanes(range(32))) & 1 for word in words))
-    bits = np.concatenate(halves, axis=1)
-    return constant(1) if bits.all() else Range(bits)
-
-
-def from_lane(value: Range, lane: int | None) -> Range:
-    """What each wave has in that lane, or in some lane."""
-    value = r.plain(value)
-    low, high = np.broadcast_arrays(value.low, value.high)
-    if lane is None:
-        return Range(low.min(axis=1, keepdims=True), high.max(axis=1, keepdims=True))
-    column = [min(lane, low.shape[1] - 1)]
-    return Range(low[:, column], high[:, column], value.step)
-
-
-def with_half(half: str, value: Range, old: Range) -> Range:
-    """A register after a 16-bit result is written to its `l` or `h` half."""
-    if half == "h":
-        return r.add(r.shift_left(value, constant(16)), unsigned(16, old))
-    return r.add(r.bit_and(old, constant(0xFFFF_0000)), unsigned(16, value))
+@cache
+def two_input_bit_operation(table: int) -> Formula:
+    """`bitop2`, whose third input is 0."""
+    return {0x40: A & B, 0x54: A | B, 0x14: A ^ B}.get(table & 0x55) or bit_operation(table)

@@ -1,177 +1,268 @@
-"""The bytes of LDS that an instruction may touch, and those that it surely touches, wave by wave."""
+"""The bytes of LDS that an instruction touches, wave by wave. A set of bytes is an integer with those bits set."""
 
 import re
-from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache, reduce
+from enum import IntEnum
+from functools import cache, lru_cache, reduce
 from itertools import accumulate
+from math import prod
 from operator import and_, or_
 from typing import NamedTuple
 
 import numpy as np
 
 from regress.isa.addresses import ranges as r
+from regress.isa.addresses.paths import Moment
 from regress.isa.addresses.ranges import ANY, Range, constant
+from regress.isa.addresses.values import Terms, Value
 from regress.isa.code_object import KernelCode
+from regress.isa.disassembly import Instruction
+from regress.isa.effects import Lds
 from regress.isa.flow.graph import Step
-from regress.isa.registers import M0
 
 LDS_BYTES = 320 << 10  # The most that any target has. An access beyond it touches nothing.
 _REACH = 1 << 17  # The largest offset that is followed, so a base this far outside LDS can still count.
 _UNBOUNDED_BLOCK = 1024  # What a kernel without launch bounds declares.
-_ALL_BYTES = (1 << LDS_BYTES) - 1
 _SIZES = {"byte": 1, "short": 2, "dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16}
 
 
-class Moment(NamedTuple):
-    """Just before an LDS or matrix instruction."""
-
-    values: dict[int, Range]  # Of its `address_registers`.
-    active: Range  # 1 in the lanes that execute it.
-    waves: Range  # 1 for the waves that may get there.
-
-
-class Bytes:
-    """For each wave, a set of LDS addresses as the bits of an integer."""
-
-    def __init__(self, by_wave: Iterable[int]) -> None:
-        self.by_wave = tuple(by_wave)
-
-    def __or__(self, other: "Bytes") -> "Bytes":
-        return Bytes(map(or_, self.by_wave, other.by_wave))
-
-    @cached_property
-    def _of_the_others(self) -> list[int]:
-        before = [0, *accumulate(self.by_wave, or_)]
-        after = [*reversed([*accumulate(reversed(self.by_wave), or_)]), 0]
-        return list(map(or_, before, after[1:]))
-
-    def meets(self, other: "Bytes", same_wave: bool) -> bool:
-        ours = self.by_wave if same_wave else self._of_the_others
-        return any(map(and_, ours, other.by_wave))
+class Overlap(IntEnum):
+    NONE = 0
+    UNKNOWN = 1  # An address is not known well enough.
+    IF_ACTIVE = 2  # The addresses are equal, in lanes or waves that may not execute the access.
+    SURE = 3
 
 
-class Footprint(NamedTuple):
-    maybe: Bytes
-    surely: Bytes
-
-    def union(self, other: "Footprint") -> "Footprint":
-        return Footprint(self.maybe | other.maybe, self.surely | other.surely)
-
-
-class _Shape(NamedTuple):
+class Workgroup(NamedTuple):
     waves: int
-    width: int
+    wave_size: int
     certain_items: int  # The work-items that any launch of more than one wave is taken to have.
 
 
-def address_registers(step: Step) -> list[int]:
-    """The registers that say where in LDS it goes. There are none for a flat address, which is not followed."""
-    instruction, effects = step
-    name = instruction.opcode
-    if not effects.lds or name.startswith("flat_") or name.startswith(("ds_append", "ds_consume")):
-        return []
-    if name.startswith("tensor_"):
-        return [*effects.operands[0], *effects.operands[1]]
-    if name.startswith("ds_") and "addtid" not in name:
-        return [effects.operands[len(effects.results)].start]
-    return [effects.operands["_store_" in name].start] if "_async_" in name else [M0]
+class Pattern:
+    """For each `Overlap` above NONE and each wave, the bytes from `start` on. One object serves all equal accesses."""
+
+    def __init__(self, start: int, levels: list[tuple[int, ...]]) -> None:
+        self.start, self.levels = start, levels
+        self.length = max(bits.bit_length() for bits in levels[0])
 
 
-def _shape(kernel: KernelCode) -> _Shape:
+class Footprint(NamedTuple):
+    pattern: Pattern
+    start: int  # Counted from the sum of `terms`.
+    terms: Terms = ()  # Unknowns that are the same for every wave, at all times.
+    absolute: "Footprint | None" = None  # Where there are terms: the same with them forgotten.
+
+
+class _Tiles(NamedTuple):
+    by_wave: tuple[int, ...]  # The bytes of each wave's tensor copy, from its LDS address.
+    moved: Range  # 1 where it surely moves all of them, and 0 where it moves none.
+    exact: bool  # Otherwise these are the largest that the tiles can be.
+
+
+def workgroup_of(kernel: KernelCode) -> Workgroup:
     waves = -(-kernel.max_block // kernel.wave_size)
-    bounded = kernel.max_block < _UNBOUNDED_BLOCK or kernel.required_block is not None
-    return _Shape(waves, kernel.wave_size, kernel.max_block if bounded else 2 * kernel.wave_size)
+    return Workgroup(waves, kernel.wave_size, kernel.max_block if has_launch_bounds(kernel) else 2 * kernel.wave_size)
+
+
+def has_launch_bounds(kernel: KernelCode) -> bool:
+    return kernel.max_block < _UNBOUNDED_BLOCK or kernel.required_block is not None or kernel.from_triton
 
 
 def proves_partial_wave(moment: Moment, kernel: KernelCode) -> bool:
     """Whether some wave gets there with a lane that is surely on and another that is surely off."""
-    shape = _shape(kernel)
+    group = workgroup_of(kernel)
     active = r.minimum(moment.active, moment.waves)
-    waves = -(-shape.certain_items // shape.width)
+    waves = -(-group.certain_items // group.wave_size)
     return bool((active.low[:waves].any(axis=1) & ~active.high[:waves].all(axis=1)).any())
 
 
-def footprint(step: Step, moment: Moment, kernel: KernelCode) -> Footprint:
-    shape = _shape(kernel)
-    name, modifiers = step.instruction.opcode, step.instruction.modifiers
-    held = [moment.values[register] for register in address_registers(step)]
-    if name.startswith("tensor_"):
-        size, dense = _tile_bytes(step, held)
-        active = moment.waves if dense else r.minimum(moment.waves, r.EITHER)
-        return _placed(held[1] if size else ANY, (0,), size or 1, active, shape)
-    address, size = held[0] if held else ANY, _access_bytes(name)
-    if M0 in moment.values:  # Each lane has a dword, or four for the wider loads.
-        stride = 4 if size <= 4 else 16
-        address = r.add(address, Range(r.lanes(range(kernel.wave_size)) * stride))
-    first, second, only = (modifiers.get(key, 0) for key in ("offset0", "offset1", "offset"))
-    assert isinstance(first, int) and isinstance(second, int) and isinstance(only, int)  # noqa: PT018
-    unit = size * _pair_stride(name)
-    offsets = (first * unit, second * unit) if unit else (only,)
-    return _placed(address, offsets, size, r.minimum(moment.active, moment.waves), shape)
+def overlap(one: Footprint, other: Footprint, same_wave: bool) -> Overlap:
+    """Between the accesses of one wave, or between those of two different waves."""
+    if one.terms != other.terms:
+        one, other = one.absolute or one, other.absolute or other
+    distance = other.start - one.start
+    if distance >= one.pattern.length or -distance >= other.pattern.length:
+        return Overlap.NONE
+    if distance < 0:
+        one, other = other, one
+    return _overlap(one.pattern, other.pattern, abs(distance), same_wave)
 
 
-@cache
-def _pair_stride(name: str) -> int:
-    """For a form with two addresses, the elements that an offset of 1 stands for. For others, 0."""
-    return 0 if not re.search(r"2addr|(read|write|xchg)2", name) else 64 if re.search("st64|stride64", name) else 1
+@lru_cache(1 << 14)
+def _overlap(first: Pattern, second: Pattern, distance: int, same_wave: bool) -> Overlap:
+    found = Overlap.NONE
+    for level, (ours, theirs) in enumerate(zip(first.levels, second.levels, strict=True)):
+        repeated = level and ours is first.levels[level - 1] and theirs is second.levels[level - 1]
+        if not repeated:
+            shifted = [bits >> distance for bits in ours]
+            if not any(map(and_, shifted if same_wave else _of_the_other_waves(shifted), theirs)):
+                break
+        found = Overlap(level + 1)
+    return found
 
 
-@cache
-def _access_bytes(name: str) -> int:
-    if bits := re.search(r"_(?:b|u|i|f|bf)(\d+)", name):
-        return int(bits[1]) // 8 * (2 if "_pk_" in name else 1)
-    word = re.search(r"byte|short|dword(x\d)?", name)
-    return _SIZES[word[0]] if word else 16
+def _of_the_other_waves(by_wave: list[int]) -> list[int]:
+    before = [0, *accumulate(by_wave, or_)]
+    after = [*reversed([*accumulate(reversed(by_wave), or_)]), 0]
+    return list(map(or_, before, after[1:]))
 
 
-def _tile_bytes(step: Step, descriptor: list[Range]) -> tuple[int | None, bool]:
-    """How far a tensor operation reaches from its LDS address, and whether it surely covers all of that."""
+def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
+    instruction, effects = step
+    address, anywhere = moment.address, moment.anywhere
+    if instruction.opcode.startswith("tensor_"):
+        tiles, offset = _tiles(moment.descriptor, group, Lds.WRITE in effects.lds), 0
+        if tiles is None:
+            address, anywhere, tiles = Value(ANY), ANY, _Tiles((1,) * group.waves, constant(1), False)
+        lane_bytes, active = tiles.by_wave, r.minimum(moment.waves, tiles.moved)
+        group = group if tiles.exact else group._replace(certain_items=0)
+    else:
+        offset, chunks, stride = _layout(instruction)
+        lane_bytes, active = (chunks,) * group.waves, r.minimum(moment.active, moment.waves)
+        if stride:  # The address is the wave's, and each lane has a place after it.
+            lanes = Range(r.lanes(range(group.wave_size)) * stride)
+            address, anywhere = address._replace(lanes=r.add(address.lanes, lanes)), r.add(anywhere, lanes)
+    shared = all(not symbol.per_wave and not symbol.in_loop for symbol, _ in address.terms)
+    relative = shared and _is_compact(address.lanes)
+    absolute = None
+    if address.terms or not relative:
+        if abs(offset) > _REACH:
+            anywhere, offset = ANY, 0
+        elif anywhere.stray is not None and (anywhere.stray + offset) & r.MASK < LDS_BYTES:
+            anywhere = r.plain(anywhere)
+        pattern = _pattern(anywhere, lane_bytes, active, group, -_REACH)
+        absolute = _in_lds(Footprint(pattern, pattern.start + offset))
+        if not relative:
+            return absolute
+    pattern = _pattern(address.lanes, lane_bytes, active, group, -LDS_BYTES)
+    found = Footprint(pattern, pattern.start + address.offset + offset, address.terms, absolute)
+    return found if address.terms else _in_lds(found)
 
-    def field(word: int, shift: int, bits: int) -> int | None:
-        value = r.bit_and(r.shift_right(descriptor[word], constant(shift)), constant((1 << bits) - 1))
-        return int(value.low.max()) if value.exact and value.low.min() == value.low.max() else None
 
-    control, tiles = field(4, 16, 16), [field(7, 16, 16), field(8, 0, 16), field(8, 16, 16)]
-    gathers, iterates = field(0, 31, 1) != 0, control is None or control >> 3 & 1
-    if control is None or gathers or iterates or None in tiles or (tiles[2] and any(step.effects.operands[2:])):
-        return None, False
-    size = reduce(lambda total, tile: total * (tile or 1), tiles, 1 << (control & 3))
-    if control >> 4 & 1:
-        return size + size // (8 << (control >> 6 & 7)) * 4 * ((control >> 9) + 1), False
-    return size, field(0, 0, 2) == 1
+_NOTHING = Footprint(Pattern(0, [(0,)] * 3), -r.WORD)
+
+
+def _in_lds(footprint: Footprint) -> Footprint:
+    return (
+        footprint if footprint.pattern.length and -footprint.pattern.length < footprint.start < LDS_BYTES else _NOTHING
+    )
 
 
 @lru_cache(1 << 10)
-def _placed(address: Range, offsets: tuple[int, ...], size: int, active: Range, shape: _Shape) -> Footprint:
-    if address.stray is not None and any(address.stray + offset & r.MASK < LDS_BYTES for offset in offsets):
-        address = r.plain(address)
-    if max(map(abs, offsets)) > _REACH:
-        address, offsets = ANY, (0,)
-    base, *patterns = _pattern(address, size, active, shape)
+def _is_compact(lanes: Range) -> bool:
+    return lanes.exact and int(np.abs(lanes.low.astype(np.uint32).view(np.int32).astype(np.int64)).max()) < LDS_BYTES
 
-    def moved(bits: int) -> int:
-        shifts = (base + offset for offset in offsets)
-        return reduce(or_, (bits << shift if shift > 0 else bits >> -shift for shift in shifts)) & _ALL_BYTES
 
-    return Footprint(*(Bytes(map(moved, pattern)) for pattern in patterns))
+def _layout(instruction: Instruction) -> tuple[int, int, int]:
+    """The first byte's offset, the bytes of one lane from there, and the stride where lanes have no address."""
+    name = instruction.opcode
+    size, unit, stride = _sizes(name, "lds" in instruction.modifiers)
+    first, second, only = (instruction.modifiers.get(key, 0) for key in ("offset0", "offset1", "offset"))
+    assert isinstance(first, int) and isinstance(second, int) and isinstance(only, int)  # noqa: PT018
+    element = (1 << size) - 1
+    if unit:
+        return min(first, second) * unit, element | (element << (abs(first - second) * unit)), stride
+    return only, element, stride
+
+
+@cache
+def _sizes(name: str, to_lds: bool) -> tuple[int, int, int]:
+    """In bytes: one element; an offset of 1, in a form with two addresses; and a lane's stride after M0."""
+    if bits := re.search(r"_(?:b|u|i|f|bf)(\d+)", name):
+        size = int(bits[1]) // 8 * (2 if "_pk_" in name else 1)
+    else:
+        word = re.search(r"byte|short|dword(x\d)?", name)
+        size = _SIZES[word[0]] if word else 16
+    unit = 0
+    if re.search(r"2addr|(read|write|xchg)2", name):
+        unit = size * (64 if re.search("st64|stride64", name) else 1)
+    by_m0 = to_lds or re.search("addtid|_load_lds|_store_lds", name)
+    return (max(size, 4), unit, 4 if size <= 4 else 16) if by_m0 else (size, unit, 0)
+
+
+def has_known_tile(step: Step, moment: Moment, group: Workgroup) -> bool:
+    tiles = _tiles(moment.descriptor, group, Lds.WRITE in step.effects.lds)
+    return tiles is not None and tiles.exact
+
+
+def descriptor_field(word: Range, shift: int, bits: int) -> Range:
+    return r.bit_and(r.shift_right(word, constant(shift)), constant((1 << bits) - 1))
 
 
 @lru_cache(1 << 8)
-def _pattern(address: Range, size: int, active: Range, shape: _Shape) -> tuple[int, list[int], list[int]]:
-    """The lowest address, and the bytes that may be and surely are touched, counted from it."""
-    grid = (shape.waves, shape.width)
+def _tiles(descriptor: tuple[Range, ...], group: Workgroup, loads: bool) -> _Tiles | None:
+    mode, control, third, fourth, *more = descriptor
+    valid, gathers = descriptor_field(mode, 0, 2), descriptor_field(mode, 31, 1)
+    settings = descriptor_field(control, 16, 16)
+    sizes = [descriptor_field(third, 16, 16), descriptor_field(fourth, 0, 16)]
+    if gathers.number != 1:  # A gather has row numbers in place of further dimensions.
+        sizes += [descriptor_field(word, 16, 16) for word in (fourth, *more)]
+    if settings.number is None or settings.number & (1 << 3) or gathers.number is None:
+        return None  # Bit 3 repeats the tile at a distance, which is not followed.
+    element, padding = 1 << (settings.number & 3), 0
+    if loads and settings.number & (1 << 4):  # A store ignores the padding.
+        padding = 4 * ((settings.number >> 9) + 1)
+    highs = [np.broadcast_to(size.high.max(axis=1), group.waves).tolist() for size in sizes]
+    totals = [element * prod(size or 1 for size in wave) for wave in zip(*highs, strict=True)]
+    if max(totals) > LDS_BYTES:
+        return None
+    interval = 8 << ((settings.number >> 6) & 7)
+    moved = r.minimum(valid, constant(1) if loads else r.EITHER)  # A store skips what is outside the tensor.
+    return _Tiles(
+        tuple(_padded(total, interval, padding) for total in totals), moved, all(size.exact for size in sizes)
+    )
+
+
+@lru_cache(1 << 6)
+def _padded(size: int, interval: int, padding: int) -> int:
+    rows, rest = divmod(size, interval)
+    return _repeated((1 << interval) - 1, interval + padding, rows) | (
+        ((1 << rest) - 1) << (rows * (interval + padding))
+    )
+
+
+def _repeated(bits: int, step: int, count: int) -> int:
+    """`count` copies, each `step` above the last."""
+    if count <= 1:
+        return bits if count else 0
+    half = _repeated(bits, step, count // 2)
+    return half | (half << (count // 2 * step)) | (bits << ((count - 1) * step))
+
+
+@lru_cache(1 << 9)
+def _pattern(address: Range, lane_bytes: tuple[int, ...], active: Range, group: Workgroup, lowest: int) -> Pattern:
+    """Addresses below `lowest`, or far above LDS, are left out."""
+    grid, step = (group.waves, group.wave_size), address.step
     low, high = (np.broadcast_to(end.astype(np.uint32).view(np.int32), grid) for end in (address.low, address.high))
+    is_exact = (low == high) & (address.stray is None)
     wraps = low > high
-    starts = np.where(wraps, -_REACH, low).clip(-_REACH, LDS_BYTES + _REACH)
-    ends = (np.where(wraps, 1 << 30, high).astype(np.int64) + size).clip(-_REACH, LDS_BYTES + _REACH)
-    maybe = (active.high != 0) & (starts < ends)
-    exists = np.arange(shape.waves * shape.width).reshape(grid) < shape.certain_items
-    surely = maybe & (active.low != 0) & (low == high) & exists & (address.stray is None)
-    base = int(starts[maybe].min(initial=LDS_BYTES))
+    start = np.where(wraps | (low < lowest), lowest + (low.astype(np.int64) - lowest) % step, low)
+    counts = (np.minimum(np.where(wraps, 1 << 30, high), LDS_BYTES + _REACH) - start) // step + 1
+    maybe = (active.high != 0) & (counts > 0)
+    exact = maybe & is_exact & (np.arange(group.waves * group.wave_size).reshape(grid) < group.certain_items)
+    base = int(start[maybe].min(initial=LDS_BYTES))
 
-    def bits(wave: int, chosen: r.Lanes) -> int:
-        spans = set(zip(starts[wave][chosen[wave]].tolist(), ends[wave][chosen[wave]].tolist(), strict=True))
-        return reduce(or_, ((1 << end - start) - 1 << start - base for start, end in spans), 0)
+    def bytes_of(chosen: r.Lanes) -> tuple[int, ...]:
+        rows = zip((start - base).tolist(), counts.tolist(), chosen.tolist(), lane_bytes, strict=True)
+        return tuple(
+            _wave_bytes(frozenset((at, n) for at, n, on in zip(*row, strict=True) if on), step, bits)
+            for *row, bits in rows
+        )
 
-    maybe_bits, sure_bits = ([bits(wave, chosen) for wave in range(shape.waves)] for chosen in (maybe, surely))
-    return base, maybe_bits, sure_bits
+    levels = [bytes_of(maybe)]
+    for before, chosen in ((maybe, exact), (exact, exact & (active.low != 0))):
+        levels.append(levels[-1] if (before == chosen).all() else bytes_of(chosen))
+    return Pattern(base, levels)
+
+
+@lru_cache(1 << 7)
+def _wave_bytes(lanes: frozenset[tuple[int, int]], step: int, lane_bytes: int) -> int:
+    """Each lane has a first address, and a number of addresses that it may have, `step` apart."""
+    first = min((start for start, _ in lanes), default=0)
+    by_count: dict[int, int] = {}
+    for start, count in lanes:
+        by_count[count] = by_count.get(count, 0) | (lane_bytes << (start - first))
+    if len(by_count) > 4:  # One run from the lowest to the highest is much quicker, and includes them all.
+        last = max(start + (count - 1) * step for start, count in lanes) + lane_bytes.bit_length()
+        return ((1 << (last - first)) - 1) << first
+    return reduce(or_, (_repeated(bits, step, count) for count, bits in by_count.items()), 0) << first

@@ -17,7 +17,7 @@ _CACHED = 1 << 11  # Unrolled loops repeat the same few sums.
 class Range:
     """Values from `low` to `high` that differ from `low` by multiples of `step`; or else the constant `stray`."""
 
-    __slots__ = ("_key", "exact", "high", "low", "step", "stray")
+    __slots__ = ("_hash", "_key", "exact", "high", "low", "number", "step", "stray")
 
     def __init__(self, low: Lanes, high: Lanes | None = None, step: int = 1, stray: int | None = None) -> None:
         single = high is None or bool((low == high).all())
@@ -26,18 +26,15 @@ class Range:
         self.step = WORD if single else step
         self.stray = stray
         self.exact = single and stray is None
+        self.number = int(low.item()) if self.exact and low.size == 1 else None  # Where it is the same everywhere.
         self._key = (low.shape, low.tobytes(), b"" if single else self.high.tobytes(), self.step, stray)
+        self._hash = hash(self._key)
 
     def __hash__(self) -> int:
-        return hash(self._key)
+        return self._hash
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Range) and self._key == other._key
-
-    @property
-    def number(self) -> int | None:
-        """The value, where it is the same everywhere."""
-        return int(self.low.item()) if self.exact and self.low.size == 1 else None
 
 
 def lanes(values: Any) -> Lanes:
@@ -51,6 +48,12 @@ def constant(value: int) -> Range:
 
 def between(low: int, high: int) -> Range:
     return Range(lanes(low), lanes(high))
+
+
+@lru_cache(_CACHED)
+def multiples(step: int, most: int) -> Range:
+    """From 0 on."""
+    return Range(lanes(0), lanes(most - most % step), step)
 
 
 ANY = between(0, MASK)
@@ -113,6 +116,9 @@ def widen(old: Range, new: Range) -> Range:
     if joined == old or ((joined.low == old.low).all() and (joined.high == old.high).all()):
         return joined
     joined = plain(joined)
+    if (joined.low >> 16 == joined.high >> 16).all() and joined.low.min() >> 16 and joined.step < 1 << 16:
+        low = joined.low & (0xFFFF_0000 | (joined.step - 1))  # A descriptor's constant field, above one that varies.
+        return Range(low, low + ((1 << 16) - joined.step), joined.step)
     return _any_multiple(joined.low, joined.step)
 
 
@@ -187,8 +193,16 @@ def _from_bits(sure: Lanes, maybe: Lanes) -> Range:
     return Range(sure, maybe, _lowest_bit(sure ^ maybe))
 
 
+@lru_cache(_CACHED)
+def possible_bits(value: Range) -> int:
+    """The bits that may be set in any lane."""
+    return int(np.bitwise_or.reduce(_bits(plain(value))[1], axis=None))
+
+
 @_binary
 def bit_and(a: Range, b: Range) -> Range:
+    if b.number is not None and not possible_bits(a) & ~b.number:
+        return a
     (a_sure, a_maybe), (b_sure, b_maybe) = _bits(a), _bits(b)
     return _from_bits(a_sure & b_sure, a_maybe & b_maybe)
 
@@ -206,10 +220,6 @@ def bit_xor(a: Range, b: Range) -> Range:
     return _from_bits((a_sure ^ b_sure) & ~unknown, (a_sure ^ b_sure) | unknown)
 
 
-def bit_not(a: Range) -> Range:
-    return bit_xor(a, constant(MASK))
-
-
 @_binary
 def less(a: Range, b: Range) -> Range:
     return Range(lanes(a.high < b.low), lanes(a.low < b.high))
@@ -220,3 +230,77 @@ def equal(a: Range, b: Range) -> Range:
     congruent = ((a.low ^ b.low) & (min(a.step, b.step) - 1)) == 0
     sure = (a.low == b.high) & (a.high == b.low)
     return Range(lanes(sure), lanes(congruent & (a.low <= b.high) & (b.low <= a.high)))
+
+
+def _signed(operation: Callable[[Range, Range], Range], is_order: bool = False) -> Callable[[Range, Range], Range]:
+    """Adding the sign bit turns the signed order into the unsigned one."""
+
+    def apply(a: Range, b: Range) -> Range:
+        result = operation(add(a, _SIGN), add(b, _SIGN))
+        return result if is_order else add(result, _SIGN)
+
+    return apply
+
+
+def _shift_right_signed(value: Range, count: Range) -> Range:
+    return subtract(shift_right(add(value, _SIGN), count), shift_right(_SIGN, count))
+
+
+def _multiply_high_signed(a: Range, b: Range) -> Range:
+    """A negative factor is 2**32 less than it is as an unsigned one."""
+    a_sign, b_sign = (shift_right(each, constant(31)) for each in (a, b))
+    return subtract(multiply_high(a, b), add(multiply(a_sign, b), multiply(b_sign, a)))
+
+
+_SIGN = constant(1 << 31)
+OPERATIONS: dict[str, Callable[[Range, Range], Range]] = {
+    "add": add,
+    "subtract": subtract,
+    "multiply": multiply,
+    "multiply_high": multiply_high,
+    "multiply_high_signed": _multiply_high_signed,
+    "shift_left": shift_left,
+    "shift_right": shift_right,
+    "shift_right_signed": _shift_right_signed,
+    "and": bit_and,
+    "or": bit_or,
+    "xor": bit_xor,
+    "minimum": minimum,
+    "maximum": maximum,
+    "minimum_signed": _signed(minimum),
+    "maximum_signed": _signed(maximum),
+    "equal": equal,
+    "less": less,
+    "less_signed": _signed(less, is_order=True),
+}
+COMMUTATIVE = {name for name in OPERATIONS if not name.startswith(("subtract", "shift", "less"))}
+
+
+@lru_cache(1 << 8)
+def pack(truth: Range, wave_size: int) -> list[Range]:
+    """A lane mask, one range for each of its dwords."""
+    if not truth.exact:
+        return [ANY] * (wave_size // 32)
+    bits = np.broadcast_to(truth.low, (len(truth.low), wave_size)).reshape(len(truth.low), -1, 32)
+    words = (bits << lanes(range(32))).sum(axis=2, dtype=np.uint64)
+    return [Range(words[:, half : half + 1]) for half in range(wave_size // 32)]
+
+
+@lru_cache(1 << 8)
+def unpack(*words: Range) -> Range:
+    """1 in the lanes of a mask, and 0 in the others."""
+    words = tuple(map(plain, words))
+    bits = [[(each >> lanes(range(32))) & 1 for each in _bits(word)] for word in words]
+    sure, maybe = (np.concatenate(np.broadcast_arrays(*halves), axis=1) for halves in zip(*bits, strict=True))
+    return constant(1) if sure.all() else EITHER if maybe.all() and not sure.any() else Range(sure, maybe)
+
+
+@lru_cache(1 << 8)
+def from_lane(value: Range, lane: int | None) -> Range:
+    """What each wave has in that lane, or in some lane."""
+    value = plain(value)
+    low, high = np.broadcast_arrays(value.low, value.high)
+    if lane is None:
+        return Range(low.min(axis=1, keepdims=True), high.max(axis=1, keepdims=True))
+    column = [min(lane, low.shape[1] - 1)]
+    return Range(low[:, column], high[:, column], value.step)

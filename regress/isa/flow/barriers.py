@@ -1,105 +1,120 @@
-"""Which barriers belong to one round, and what other waves may do between that round and the next."""
+"""Which barrier instructions can belong to one round, and what other waves may do between that round and the next."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from operator import or_
+from itertools import combinations
+from typing import NamedTuple
 
-from regress.isa.flow.exec_mask import ExecMasks
-from regress.isa.flow.graph import Block, Graph, solve
-from regress.isa.registers import EXEC_REGISTERS, TTMP
-
-_IDENTITY = 1 | 2 | 4 | 1 << TTMP + 8  # The work-item's ids in v0 to v2, and the wave's number.
-_OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_signal_isfirst", "ds_", "scratch_", "flat_")
+from regress.isa.flow.graph import Graph
 
 # Where many barriers can be skipped, each one's window is most of the kernel. Past this many blocks in all,
 # the whole kernel stands in for the rest of the windows, which keeps the analysis linear.
-_WORK_FOR_EACH_BLOCK, _LEAST_WORK = 4, 5_000
+_WORK_FOR_EACH_BLOCK, _LEAST_WORK = 16, 3_000
 
-Window = tuple[int, ...] | None  # Blocks. None is all of them.
+Blocks = tuple[int, ...]
+
+
+class Window(NamedTuple):
+    """Where another wave may be after a barrier's signal, with no later barrier to hold it back."""
+
+    blocks: Blocks | None  # None is all of them.
+    doubt: str = ""  # Why another wave may never get there.
+    other_workgroups: bool = False  # Only their multicasts reach this workgroup's LDS.
 
 
 class Barriers:
-    def __init__(self, graph: Graph, masks: ExecMasks, edges: Mapping[int, tuple[int, ...]]) -> None:
+    """`forks` are the blocks at which the waves of a workgroup may take different branches."""
+
+    def __init__(self, graph: Graph, forks: Collection[int]) -> None:
         self.graph = graph
-        self._masks = masks
-        self._edges = edges
+        self._forks = forks
         self._work = 0
-        self._waits: dict[tuple[str, int], list[int]] = defaultdict(list)
-        for number in sorted(edges):
-            block = graph.blocks[number]
-            if kind := block.last.effects.awaits:
-                self._waits[kind, self._phase_after(block) if kind == "workgroup" else 0].append(number)
 
-    def windows(self, signal: int) -> Iterator[tuple[Window, bool]]:
-        """Where other waves may be between that signal's round and the next, and whether a path leads there from it."""
-        block = self.graph.blocks[signal]
-        kind = block.last.effects.signals
-        if self._work > _WORK_FOR_EACH_BLOCK * len(self.graph.blocks) + _LEAST_WORK:
-            yield None, False
-        elif kind != "workgroup":  # Waves may signal such a barrier without waiting, and wait without signalling.
-            waits = self._waits[kind, 0]  # None of its kind: the signal took its id from M0.
-            yield self._until_wait(waits, kind) if waits else None, False
-        else:
-            split = () if block.last.effects.awaits else self._until_wait([signal], kind)
-            waits = [at for at in split or [signal] if self.graph.blocks[at].last.effects.awaits == kind]
-            yield (*self._until_wait(waits, kind), *split), True
-            if ours := self._guards[signal]:
-                same_round = self._waits[kind, self._phase_after(block)]
-                self._work += len(same_round)
-                others = [wait for wait in same_round if ours & ~self._guards[wait] and self._guards[wait] & ~ours]
-                yield self._until_wait(others, kind), False
+    @property
+    def exhausted(self) -> bool:
+        return self._work > _WORK_FOR_EACH_BLOCK * len(self.graph.blocks) + _LEAST_WORK
 
-    def guards(self, ignored: Collection[int]) -> list[int]:
-        """For each block, the sides of the branches that only some waves may have taken to get there."""
-        bits = {number: 1 << 2 * index for index, number in enumerate(self._forks) if number not in ignored}
-        first_sides = sum(bits.values())
-        reached = [0] * len(self.graph.blocks)
-        for number, block in enumerate(self.graph.blocks):
-            for side, after in enumerate(block.successors):
-                if after > number:
-                    reached[after] |= reached[number] | bits.get(number, 0) << side
-        return [sides & ~(3 * (sides & sides >> 1 & first_sides)) for sides in reached]
+    def windows(self, signal: int) -> Iterator[Window]:
+        effects = self.graph.blocks[signal].last.effects
+        kind, partners = effects.signals, self._partners
+        if self.exhausted:
+            yield Window(None, "the kernel has too many barriers that can be skipped to pair them all")
+            if kind == "cluster":
+                yield Window(None, "the multicast may not reach this workgroup", other_workgroups=True)
+        elif kind == "workgroup":
+            split = () if effects.awaits else self._until_wait([signal], kind)
+            waits = self._waits_in(split or [signal], kind)
+            yield Window((*self._until_wait(waits, kind), *split))
+            if others := {other for wait in waits for other in partners.get(wait, ())} - set(waits):
+                yield Window(self._until_wait(others, kind), "the two waves would be on different branches")
+        elif kind == "cluster":
+            waits = self._waits_in(self._until_wait([signal], kind), kind)
+            yield Window(self._until_wait(waits, kind), "the multicast may not reach this workgroup", True)
+            waits = self._waits_in(self._until_wait([signal], kind, "workgroup"), kind)
+            yield Window(self._until_wait(waits, kind, "workgroup"), "not every wave need signal a cluster barrier")
+        else:  # Waves may signal a named barrier without waiting, and wait without signalling.
+            waits = self._named_waits  # If there are none, the signal took the id of another kind from M0.
+            doubt = "which waves share a named barrier is not followed"
+            yield Window(self._until_wait(waits, kind) if waits else None, doubt)
+
+    def side_by_side(self) -> Iterator[tuple[set[int], set[int]]]:
+        """Blocks that waves on different branches may run in the same round."""
+        starts = [self.graph.blocks[fork].successors for fork in self._forks]
+        sides = [[self._reach([after], ("workgroup",)) for after in each] for each in starts if not self.exhausted]
+        sides += [[self._until_wait([wait], "workgroup") for wait in each] for each in self._rounds]
+        for group in sides:
+            for one, other in combinations(group, 2):
+                self._work += len(one) + len(other)
+                if self.exhausted:
+                    return
+                yield set(one) - set(other), set(other) - set(one)
 
     @cached_property
-    def _guards(self) -> list[int]:
-        return self.guards(())
+    def _rounds(self) -> list[tuple[int, ...]]:
+        """The sets of two or more workgroup waits at which different waves may be at once."""
+        rounds = []
+        for fork in self._forks:
+            if not self.exhausted:
+                sides = [self._reach([after], ("workgroup",)) for after in self.graph.blocks[fork].successors]
+                waits = {self._waits_in(side, "workgroup") for side in sides} - {()}
+                if len(waits) > 1:  # Sides that lead to the same waits have met again before them.
+                    rounds.append(tuple(sorted(set().union(*waits))))
+        rounds = list(dict.fromkeys(rounds))
+        seen = set(rounds)
+        for current in rounds:
+            following = self._waits_in(self._until_wait(current, "workgroup"), "workgroup")
+            if len(following) > 1 and following not in seen and not self.exhausted:
+                seen.add(following)
+                rounds.append(following)
+        return rounds
 
     @cached_property
-    def _forks(self) -> list[int]:
-        """The blocks whose branch may depend on which wave takes it."""
-        forks: set[int] = set()
-        if all(len(block.successors) < 2 for block in self.graph.blocks):
-            return []
+    def _partners(self) -> dict[int, set[int]]:
+        partners: dict[int, set[int]] = defaultdict(set)
+        for waits in self._rounds:
+            self._work += len(waits) ** 2 // 16
+            for wait in waits if not self.exhausted else ():
+                partners[wait].update(waits)
+        return partners
 
-        def leave(number: int, varying: int) -> dict[int, int]:
-            block = self.graph.blocks[number]
-            for position, (instruction, effects) in enumerate(block.steps):
-                narrowed = self._masks.narrowed((number, position))
-                if not narrowed:
-                    varying &= ~EXEC_REGISTERS
-                sources = (*_OWN_STATE, "v_") if narrowed else _OWN_STATE
-                if effects.reads & varying or instruction.opcode.startswith(sources):
-                    varying |= effects.writes
-                else:
-                    varying &= ~effects.writes
-            if block.last.instruction.opcode.startswith("s_cbranch") and block.last.effects.reads & varying:
-                forks.add(number)
-            return dict.fromkeys(block.successors, varying)
+    @cached_property
+    def _named_waits(self) -> Blocks:
+        return self._waits_in(range(len(self.graph.blocks)), "named")
 
-        solve(_IDENTITY, leave, or_)
-        return sorted(forks)
+    def _waits_in(self, blocks: Iterable[int], kind: str) -> Blocks:
+        return tuple(sorted(number for number in blocks if self.graph.blocks[number].last.effects.awaits == kind))
 
-    def _phase_after(self, block: Block) -> int:
-        return self.graph.blocks[block.successors[0]].phase if block.successors else block.phase
+    def _until_wait(self, starts: Iterable[int], *kinds: str) -> Blocks:
+        """The blocks that follow `starts`, up to and including those that end in a wait of one of those kinds."""
+        return self._reach({after for start in starts for after in self.graph.blocks[start].successors}, kinds)
 
-    def _until_wait(self, starts: Iterable[int], kind: str) -> tuple[int, ...]:
-        """The blocks that follow `starts`, up to and with those that end in a wait of that kind."""
-        blocks = sorted({after for start in starts for after in self._edges[start]})
+    def _reach(self, starts: Iterable[int], kinds: tuple[str, ...]) -> Blocks:
+        blocks = sorted(starts)
         seen = set(blocks)
         for number in blocks:
-            if self.graph.blocks[number].last.effects.awaits != kind:
-                fresh = sorted(set(self._edges[number]) - seen)
+            if self.graph.blocks[number].last.effects.awaits not in kinds:
+                fresh = sorted(set(self.graph.blocks[number].successors) - seen)
                 seen.update(fresh)
                 blocks += fresh
         self._work += len(blocks)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from regress.isa.code_object import CodeObject, KernelCode
 from regress.isa.disassembly import UNDECODED, Instruction
 from regress.isa.effects import Effects, effects_of
-from regress.isa.flow.graph import Block, Graph, Step, solve
+from regress.isa.flow.graph import Block, Graph, Step, no_step, solve
 from regress.isa.flow.spills import Place, moves
 from regress.isa.registers import VECTOR_REGISTERS, banks_after
 
@@ -119,8 +119,7 @@ class _GraphBuilder:
 
     def build(self, entry: int) -> Flow:
         if not self._add_blocks(entry, (), [entry], 0):
-            nothing = Instruction(entry, 0, "", "s_endpgm", "s_endpgm", "s_endpgm", (), {})
-            graph = Graph([Block([Step(nothing, effects_of(nothing, self.program.code.arch, 32))], ())])
+            graph = Graph([Block([no_step(entry)], ())])
             return Flow(graph, [], [f"there is no instruction at its entry, {entry:#x}"])
         solve(Addresses(), self._leave, lambda old, new: dict(old.items() & new.items()))
         for number, calls in self.returns.items():

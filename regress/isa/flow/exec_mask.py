@@ -7,7 +7,6 @@ is `{exec, s0}`, and `s_or_b32 exec, exec, s0` turns that back. A wave64 mask is
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from copy import copy
 from itertools import count, islice, product
 from typing import NamedTuple
 
@@ -40,13 +39,6 @@ class ExecMasks:
         if any(step.effects.writes & EXEC_REGISTERS for block in graph.blocks for step in block.steps):
             self._trusts_barriers = _is_unoptimised(graph)
             solve(_Facts(dict.fromkeys(self._halves, _ONES), frozenset()), self._leave, _join)
-
-    def unrolled(self, graph: Graph) -> "ExecMasks":
-        """The same answers, for an unrolled copy of the graph."""
-        masks = copy(self)
-        originals = ((number, self._narrowers.get(block.original)) for number, block in enumerate(graph.blocks))
-        masks.graph, masks._narrowers = graph, {number: found for number, found in originals if found}
-        return masks
 
     def narrower(self, point: Point) -> Instruction | None:
         """What may have turned a lane off before that step, if anything. The position may be the block's length."""

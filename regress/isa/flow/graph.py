@@ -18,13 +18,17 @@ class Step(NamedTuple):
     effects: Effects
 
 
+def no_step(address: int) -> Step:
+    """Fills a block that has no instruction."""
+    return Step(Instruction(address, 0, "", "s_nop 0", "s_nop", "s_nop", (), {}), Effects(0, 0, (), ()))
+
+
 class Block(NamedTuple):
     """A barrier's signal or wait ends a block. After a conditional branch, the taken side comes first."""
 
     steps: list[Step]
     successors: tuple[int, ...]
-    phase: int = 0  # In an unrolled graph, the number of workgroup barriers signalled so far, modulo its period,
-    original: int = 0  # and the block that it is a copy of.
+    label: int = 0  # The graph renumbers its blocks. This is for whoever builds one, to know them again.
 
     @property
     def last(self) -> Step:
@@ -65,17 +69,20 @@ class Graph:
         pairs = ((self.blocks[one].last.instruction, self.blocks[other].steps[0]) for one, other in pairwise(route))
         return [last for last, first in pairs if first.instruction.address != last.address + last.size]
 
+    def loops_around(self, number: int) -> tuple[range, ...]:
+        """Outermost first."""
+        return self._loops_around.get(number, ())
+
     def last_block_reaching(self, number: int) -> int:
         """No block with a higher number has a path to that one."""
-        return self._outermost_ends.get(number, number)
+        return loops[0][-1] if (loops := self.loops_around(number)) else number
 
     @cached_property
-    def _outermost_ends(self) -> dict[int, int]:
-        ends: dict[int, int] = {}
+    def _loops_around(self) -> dict[int, tuple[range, ...]]:
+        around: dict[int, tuple[range, ...]] = {}
         for loop in self.loops:
-            if loop.start not in ends:
-                ends |= dict.fromkeys(loop, loop[-1])
-        return ends
+            around |= dict.fromkeys(loop, (*around.get(loop.start, ()), loop))
+        return around
 
     @cached_property
     def memory_steps(self) -> list[list[tuple[Point, Effects]]]:
@@ -84,22 +91,6 @@ class Graph:
             [((number, at), effects) for at, (_, effects) in enumerate(block.steps) if effects.slots or effects.waits]
             for number, block in enumerate(self.blocks)
         ]
-
-    def unrolled(self, period: int, max_steps: int) -> "Graph | None":
-        """A copy of each block for each phase, which keeps apart the turns of a ring of buffers."""
-        keys = [(0, 0)]
-        numbers = {keys[0]: 0}
-        blocks = []
-        for number, phase in keys:
-            block = self.blocks[number]
-            if (max_steps := max_steps - len(block.steps)) < 0:
-                return None
-            following = (phase + (block.last.effects.signals == "workgroup")) % period
-            for after in block.successors:
-                if numbers.setdefault((after, following), len(keys)) == len(keys):
-                    keys.append((after, following))
-            blocks.append(Block(block.steps, tuple(numbers[n, following] for n in block.successors), phase, number))
-        return Graph(blocks)
 
 
 def solve(

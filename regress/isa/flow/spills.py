@@ -1,12 +1,18 @@
 """Follows scalar values through moves and spills: into the lanes of a VGPR, and with that VGPR into scratch."""
 
 from collections.abc import Collection
+from copy import copy
 
-from regress.isa.flow.graph import Step
-from regress.isa.registers import SGPR, VECTOR_REGISTERS, bits_in
+from msgspec.structs import replace
+
+from regress.isa.effects import Effects
+from regress.isa.flow.graph import Graph, Step
+from regress.isa.registers import SCC, SGPR, VECTOR_REGISTERS, bits_in, register_set
 
 Storage = int | str  # A register, or a slot of scratch memory.
 Place = tuple[Storage, int]  # With the lane, which is 0 for an SGPR.
+
+SPILL_SLOTS = range(SCC + 1, SCC + 1025)  # The numbers of the registers that `with_spills_as_moves` makes up.
 
 _SPILLS = {"scratch_store_b32", "scratch_store_dword"}
 _RELOADS = {"scratch_load_b32", "scratch_load_dword"}
@@ -45,3 +51,37 @@ def moves(step: Step, known: Collection[Place]) -> tuple[list[tuple[Place, Place
 def _scratch_slot(step: Step) -> str:
     instruction = step.instruction
     return f"{instruction.function} {instruction.operands[2].text} {instruction.modifiers.get('offset', 0)}"
+
+
+def with_spills_as_moves(graph: Graph) -> Graph:
+    """The same graph, in which each lane of a VGPR that holds only spilled SGPRs is a scalar register of its own."""
+    lanes = {point: lane for point, step in graph.steps() if "lane_b32" in step[0].opcode and (lane := _lane_of(step))}
+    if not lanes:
+        return graph
+    otherwise_used = 0b111  # The work-item's ids.
+    for point, (_, effects) in graph.steps():
+        if point not in lanes:
+            otherwise_used |= effects.reads | effects.writes
+    spills = {point: lane for point, lane in lanes.items() if not otherwise_used & (1 << lane[0])}
+    slots = dict(zip(dict.fromkeys(spills.values()), SPILL_SLOTS, strict=False))
+    rewritten = copy(graph)
+    rewritten.blocks = [block._replace(steps=list(block.steps)) for block in graph.blocks]
+    for (number, position), lane in spills.items() if len(slots) < len(SPILL_SLOTS) else ():
+        instruction, effects = graph[number, position]
+        slot = range(slots[lane], slots[lane] + 1)
+        to, source = (slot, effects.operands[1]) if "write" in instruction.opcode else (effects.operands[0], slot)
+        move = replace(instruction, opcode="s_mov_b32", operands=instruction.operands[:2])
+        moved = Effects(register_set(source), register_set(to), (to,), (to, source))
+        rewritten.blocks[number].steps[position] = Step(move, moved)
+    return rewritten
+
+
+def _lane_of(step: Step) -> tuple[int, int] | None:
+    """The VGPR and the lane that it spills to or reloads from."""
+    instruction, effects = step
+    if instruction.opcode not in ("v_writelane_b32", "v_readlane_b32") or instruction.operands[2].kind != "int":
+        return None
+    vgpr = effects.operands[0 if "write" in instruction.opcode else 1]
+    return (
+        (vgpr.start, int(instruction.operands[2].value)) if vgpr and 0 <= instruction.operands[2].value < 64 else None
+    )

@@ -1,7 +1,7 @@
 """The rules that come with regress."""
 
 from regress.isa.rules.base import Rule
-from regress.isa.rules.lds import LdsReadAtBarrier, LdsUseBeforeWait, LdsWriteAtBarrier
+from regress.isa.rules.lds import LdsMissingBarrier, LdsReadAtBarrier, LdsUseBeforeWait, LdsWriteAtBarrier
 from regress.isa.rules.matrix import MatrixUnderNarrowedExec
 from regress.isa.rules.registers import RegisterUseBeforeWait
 
@@ -16,6 +16,7 @@ def memory_rules() -> list[Rule]:
         LdsReadAtBarrier(),
         LdsWriteAtBarrier(),
         LdsUseBeforeWait(),
+        LdsMissingBarrier(),
         RegisterUseBeforeWait(),
         MatrixUnderNarrowedExec(),
     ]

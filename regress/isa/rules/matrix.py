@@ -27,10 +27,10 @@ class MatrixUnderNarrowedExec(Rule):
 
 
 def _hazards(analysis: KernelAnalysis, groups: list[list[Point]]) -> Iterator[Hazard]:
-    from regress.isa.addresses.footprints import proves_partial_wave
-    from regress.isa.addresses.values import Values  # These bring in NumPy, which a clean kernel does without.
+    from regress.isa.addresses.footprints import proves_partial_wave  # NumPy, which a clean kernel does without.
 
-    moments = Values(analysis.graph, analysis.masks, analysis.kernel).moments
+    copies = analysis.joined_paths.copies
+    moments = {(copy.block, position): moment for copy in copies for position, moment in copy.moments.items()}
     for points in groups:
         if not (points := [point for point in points if point in moments]):
             continue  # No wave gets there.
@@ -44,4 +44,5 @@ def _hazards(analysis: KernelAnalysis, groups: list[list[Point]]) -> Iterator[Ha
             f"{'executes with some lanes off' if partial else 'can execute with some lanes off'}, "
             f"after {mention(narrower)}"
         )
-        yield Hazard(instruction, message, bool(partial), (narrower,), subject=instruction.opcode)
+        doubt = "" if partial else "whole waves may take the branch"
+        yield Hazard(instruction, message, bool(partial), (narrower,), instruction.opcode, doubt=doubt, cause="EXEC")
