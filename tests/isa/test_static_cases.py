@@ -47,10 +47,11 @@ def run(compile_kernel, llvm):
 
 def test_the_gate_rejects_the_compiler_that_sinks_the_mfma_and_accepts_the_fix(regress):
     suite = SUITES / "mfma-convergence.toml"
-    worse = regress("gate", suite, "--baseline", "llvm@23", "--candidate", "llvm@22")
+    worse = regress("gate", suite, "--baseline", "llvm@23", "--candidate", "llvm@22", "--json")
     assert worse.code == 1
+    messages = " ".join(finding["message"] for row in worse.json["results"] for finding in row["new_findings"])
     for shape in ("16x16x128", "32x32x64"):
-        assert f"v_mfma_scale_f32_{shape}_f8f6f4 can execute with some lanes off, after s_and_saveexec" in worse.out
+        assert f"v_mfma_scale_f32_{shape}_f8f6f4 can execute with some lanes off, after s_and_saveexec" in messages
     better = regress("gate", suite, "--baseline", "llvm@22", "--candidate", "llvm@23", "--json")
     assert (better.code, [row["kind"] for row in better.json["results"]]) == (0, ["fixed", "fixed", "unchanged"])
 

@@ -165,7 +165,7 @@ class Machine:
             elif registers:
                 sources.append(self.read(registers.start + half))
             elif operand.text == "src_shared_base":  # Casting a flat pointer to LDS tests it for null.
-                sources.append(v.from_range(r.between(1, r.MASK)) if half else number(0))
+                sources.append(v.from_range(r.between(1, 0xFFFF_0000)) if half else number(0))
             else:
                 known = operand.kind == "int" or operand.text == "null"
                 # How a 32-bit literal with its top bit set extends to 64 bits is not established.
@@ -197,6 +197,10 @@ class Machine:
             old = self.read(to.start) if half else number(0) if clears else UNKNOWN
             value = self._evaluate(arithmetic.WITH_HALF[half or "l"], value, old)
         results = dict.fromkeys(to[:1], value)
+        adds_pairs = name.endswith("add_nc_u64") or (name == "v_lshl_add_u64" and sources[1].number == 0)
+        if adds_pairs and to and wanted & (1 << to[-1]):
+            upper = self._sources(step, 1)
+            results[to[-1]] = v.add(v.add(upper[0], upper[-1]), v.from_range(r.EITHER))  # With or without a carry.
         if wanted & (1 << SCC) and name.startswith(_SETS_SCC_IF_NONZERO):
             results[SCC] = self._any_set([value])
         return results
