@@ -35,6 +35,8 @@ class Options(TypedDict, total=False):
     resume: bool | int
     scheduler: str
     commit: str
+    simulate: bool
+    races: bool
 
 
 class Answer:

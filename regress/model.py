@@ -131,6 +131,7 @@ class Command(Record, tag="command"):
     build: str | tuple[str, ...] | None = None  # Run once for each toolchain, into $REGRESS_BUILD_DIR.
     needs: Needs | None = None
     gpu: bool = True  # Takes a GPU to itself, where the host has any.
+    program: Kernel | None = None  # A HIP source with a main(). Its executable replaces the first word of `line`.
 
 
 class KnownFailure(Record, forbid_unknown_fields=True):
@@ -156,6 +157,12 @@ class Case(Record):
     file_digests: dict[str, str] = {}  # Of the references and data that the case reads, by path.
     races: bool = False  # A race that the simulator sees is a hit, even where the outputs are right.
     unset_env: tuple[str, ...] = ()  # Inherited variables that its commands must not see.
+    simulate: bool = False  # Its launches go to the simulator, and its commands see one simulated GPU.
+
+    @property
+    def kernel(self) -> Kernel | None:
+        """Where the case's device code comes from. Only a plain command has none."""
+        return self.body.program if isinstance(self.body, Command) else self.body.kernel
 
     @property
     def is_static(self) -> bool:
@@ -190,6 +197,7 @@ class Toolchain(Record):
     launcher: tuple[str, ...] = ()
     launcher_digest: str = ""  # Of its program and the files that it names.
     runner_settings: dict[str, dict[str, Param]] = {}
+    rocm: str | None = None  # The root of the HIP headers and device libraries, if that is not `root`.
 
 
 NO_TOOLCHAIN = Toolchain(name="none", digest="none")

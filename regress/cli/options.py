@@ -37,6 +37,9 @@ commit_option = click.option(
     metavar="REV",
     help="The project's commit, to store with the run. [default: HEAD of the suite's or this folder's repository]",
 )
+races_option = click.option(
+    "--races", is_flag=True, help="Count a race that the simulator sees as a hit, even if the outputs are right."
+)
 select_option = click.option("-k", "select", metavar="EXPR", help="Select cases, as in 'gemm and not drain=1'.")
 suites_argument = click.argument("suites", metavar="SUITE_OR_FOLDER...", nargs=-1, required=True, type=click.Path())
 toolchains_option = click.option(
@@ -101,6 +104,8 @@ engine_options = bundled(
         metavar="R",
         help="What runs the kernels: sim, hip, or a plugin's runner. [default: a matching GPU, or else sim]",
     ),
+    click.option("--simulate", is_flag=True, help="Run launches and commands on one simulated gfx1250."),
+    races_option,
     click.option(
         "-j", "--jobs", "slots", type=click.IntRange(1, MAX_SLOTS), metavar="N", help="How many attempts run at once."
     ),

@@ -34,6 +34,8 @@ class Planner:
         self.runners = runners()
         if settings.runner is not None:
             self._check_runner_name(settings.runner, "--runner")
+        if settings.simulate and settings.runner not in (None, "sim", "command"):
+            raise InputError(f"--simulate sends launches to the sim runner; leave out --runner {settings.runner}")
 
     def _check_runner_name(self, name: str, place: str) -> None:
         if name not in self.runners:
@@ -42,6 +44,7 @@ class Planner:
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str) -> list[Job]:
         for name in toolchain.runner_settings:
             self._check_runner_name(name, f"toolchain {toolchain.name!r}, runner_settings")
+        cases = [self._with_settings(case) for case in cases]
         compiled = self._compile(cases, toolchain)
         builds = ProjectBuilds(self._listener)
         jobs = []
@@ -53,6 +56,14 @@ class Planner:
             except MemoryError as error:
                 raise MachineError(f"{error_prefix(case)}this host has too little memory for its data") from error
         return jobs
+
+    def _with_settings(self, case: Case) -> Case:
+        settings = self._settings
+        if settings.timeout is not None:
+            case = replace(case, timeout=settings.timeout)
+        if case.is_static:
+            return case
+        return replace(case, simulate=case.simulate or settings.simulate, races=case.races or settings.races)
 
     def _compile(self, cases: Sequence[Case], toolchain: Toolchain) -> _Artifacts:
         """Returns the digest of each kernel's artifact, or its build error."""
@@ -70,12 +81,11 @@ class Planner:
             pool.shutdown(cancel_futures=True)
 
     def _job(self, case: Case, toolchain: Toolchain, side: str, compiled: _Artifacts, builds: ProjectBuilds) -> Job:
-        if self._settings.timeout is not None:
-            case = replace(case, timeout=self._settings.timeout)
         runner = self._runner_for(case, toolchain)
         request = Request(case, toolchain, runner.name if runner else "none", env=environment(case, toolchain))
         if runner is None:
-            who = f"the runner {self._settings.runner!r} does not" if self._settings.runner else "nothing here can"
+            asked = self._asked_runner(case)
+            who = f"the runner {asked.name!r} does not" if asked else "nothing here can"
             return Job(request, side, settled=Result(Outcome.SKIP, message=f"{who} launch {case.arch} kernels"))
         code_digest = None
         prepared: Request | Result
@@ -99,10 +109,13 @@ class Planner:
             return Job(request, side, simulated, code_digest, settled=prepared)
         return Job(prepared, side, simulated, code_digest)
 
+    def _asked_runner(self, case: Case) -> Runner | None:
+        name = "sim" if case.simulate else self._settings.runner
+        return None if name is None else self.runners[name]
+
     def _runner_for(self, case: Case, toolchain: Toolchain) -> Runner | None:
         """`--runner` applies to the cases that it accepts. Other commands and static checks keep their usual runner."""
-        if self._settings.runner is not None:
-            asked = self.runners[self._settings.runner]
+        if asked := self._asked_runner(case):
             if asked.accepts(case):
                 return asked
             if isinstance(case.body, Launch):

@@ -115,6 +115,7 @@ class Session:
         `suite` locates the project's repository, for callers that begin before they plan.
         """
         ours = {"runner": self.settings.runner, "timeout": self.settings.timeout}
+        ours |= {name: "on" for name in ("simulate", "races") if getattr(self.settings, name)}
         digests = {name: digest_of(value) for name, value in {**ours, **inputs}.items()}
         if self.settings.resume is None:
             self.origin = find_origin(self.settings.commit, suite or self._suite)

@@ -19,3 +19,5 @@ class Settings(Record, kw_only=True):
     resume: Resume | None = None  # None: start a new run.
     scheduler: str | None = None  # A Dask scheduler's address.
     commit: str | None = None  # The project's. None: HEAD of its repository.
+    simulate: bool = False  # As `simulate = true` in every case.
+    races: bool = False  # As `races = true` in every case.
