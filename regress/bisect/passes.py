@@ -11,7 +11,7 @@ from regress.bisect.summary import BisectSummary
 from regress.cache import cache_folder, write_atomically
 from regress.engine.session import Session
 from regress.errors import InputError
-from regress.model import Case, Command, Job, Kernel, Toolchain
+from regress.model import Case, Job, Kernel, Toolchain
 from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.resolve import with_flags
 
@@ -67,7 +67,7 @@ def bisect_passes(
 
 
 def _is_compiled(case: Case) -> bool:
-    return not (isinstance(case.body, Command) or case.body.kernel.prebuilt or case.body.kernel.path.endswith(".s"))
+    return case.kernel is not None and not (case.kernel.prebuilt or case.kernel.path.endswith(".s"))
 
 
 def _limited(toolchain: Toolchain, limit: int) -> Toolchain:
@@ -77,8 +77,8 @@ def _limited(toolchain: Toolchain, limit: int) -> Toolchain:
 
 def passes_of(case: Case, toolchain: Toolchain) -> list[Label]:
     """The optional passes of the case's compilation, in order."""
-    assert not isinstance(case.body, Command)
-    ran = _RUNNING.findall(build_artifact(case.body.kernel, case.arch, _limited(toolchain, NO_LIMIT)).log)
+    assert case.kernel is not None
+    ran = _RUNNING.findall(build_artifact(case.kernel, case.arch, _limited(toolchain, NO_LIMIT)).log)
     if not ran:
         raise InputError(f"{toolchain.name} lists no passes for {case.id}; remove any flag that silences it")
     names = _short_names(toolchain, case.arch) if any(" " in name for _, name, _ in ran) else {}

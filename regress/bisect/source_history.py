@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 
 from regress.bisect.measuring.symptom import BisectOptions, Symptom
 from regress.bisect.summary import MovedPin
-from regress.model import Case, Command, Toolchain
+from regress.model import Case, Toolchain
+from regress.suite.adhoc import case_options
 
 _BACK_END = "llvm/lib/Target/AMDGPU"
 _LLVM_IN_THEROCK = "compiler/amd-llvm"
@@ -49,7 +50,7 @@ def git_bisect_command(
         old, new, repository = moved["TheRock"].before, moved["TheRock"].after, "TheRock"
         flags = f"-DTHEROCK_AMDGPU_TARGETS={case.arch.partition(':')[0]}"
         # Only a command may need ROCm's libraries, which take most of the time to build.
-        build = _BUILD_THEROCK.format(flags if isinstance(case.body, Command) else f"{flags} {_RUNTIME_ONLY}")
+        build = _BUILD_THEROCK.format(f"{flags} {_RUNTIME_ONLY}" if case.kernel else flags)
         likely = f"{_LLVM_IN_THEROCK}/{_BACK_END}" if _LLVM_IN_THEROCK in moved else None
     elif old and new and old != new:
         source = after.repository if _compiler_commit(after) else None
@@ -72,4 +73,4 @@ def git_bisect_command(
     }
     words = [word for option, value in arguments.items() if value for word in (option, value)]
     switches = ["--incremental", "--deterministic"] if options.deterministic else ["--incremental"]
-    return shlex.join(["regress", "bisect", "git", *words, *switches])
+    return shlex.join(["regress", "bisect", "git", *words, *case_options(case), *switches])

@@ -4,11 +4,13 @@ from regress.cli import options
 from regress.cli.output import Output, watched_session
 from regress.cli.values import COUNT
 from regress.engine.settings import Settings
+from regress.suite.source_flags import SourceFlags
 
 
 @click.command("amplify")
 @options.suites_argument
 @options.select_option
+@options.source_options
 @click.option("--toolchain", metavar="T", help="A name, a path, or llvm@22. [default: the newest found]")
 @click.option(
     "--max-runs",
@@ -23,6 +25,7 @@ from regress.engine.settings import Settings
 def command(
     suites: tuple[str, ...],
     select: str | None,
+    source_flags: SourceFlags,
     toolchain: str | None,
     max_runs: int,
     settings: Settings,
@@ -37,7 +40,7 @@ def command(
     from regress.reports.amplify import amplify_report
     from regress.suite.loading import load_cases
 
-    cases = load_cases(suites, select)
+    cases = load_cases(suites, select, source_flags)
     # A static check hits at once and every time, but reproduces nothing.
     cases = [case for case in cases if not case.is_static] or cases
     with watched_session("amplify", settings) as session:

@@ -13,6 +13,7 @@ from regress.cli.values import COUNT, DURATION, RATE
 from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.model import NO_TOOLCHAIN
+from regress.suite.source_flags import NO_FLAGS, SourceFlags
 
 if TYPE_CHECKING:
     from regress.bisect.git.repository import Repository
@@ -71,7 +72,9 @@ def _run_options(function: Any) -> Any:
 
 
 def _suite_option(*, required: bool) -> shared.Decorator:
-    return click.option("--suite", type=click.Path(path_type=Path), required=required, help="A suite, or a folder.")
+    text = "A suite, a folder of suites, or a HIP source with a main()."
+    suite = click.option("--suite", type=click.Path(path_type=Path), required=required, help=text)
+    return lambda function: suite(shared.source_options(function))
 
 
 @click.group("bisect")
@@ -151,10 +154,12 @@ def _target(repository: "Repository", bad: str, metrics: dict[str, str], given: 
     if given["words"]:
         if given["select"]:
             raise click.UsageError("-k selects cases of a suite; for a test inside a command, use --test")
+        if given["source_flags"] != NO_FLAGS:
+            raise click.UsageError("--flags and --compile-commands are for --suite FILE.hip, not for a command")
         return CommandTarget(command_case(given["words"], suite="bisect", **keys))
     if keys:
         raise click.UsageError("a suite gives its own names, patterns and metrics; those options are for a command")
-    return SuiteTarget(repository, given["suite"], given["select"], bad)
+    return SuiteTarget(repository, given["suite"], given["select"], bad, given["source_flags"])
 
 
 def _pin(text: str) -> tuple[str, "Repository"]:
@@ -172,7 +177,9 @@ def _pin(text: str) -> tuple[str, "Repository"]:
 @shared.select_option
 @_bisect_options
 @_run_options
-def toolchains_command(specs: tuple[str, ...], suite: Path, select: str | None, **common: Any) -> None:
+def toolchains_command(
+    specs: tuple[str, ...], suite: Path, select: str | None, source_flags: SourceFlags, **common: Any
+) -> None:
     """Search releases or nightlies, given oldest first or as a range such as therock@20261001..20261105.
 
     Only those that it needs are downloaded.
@@ -180,7 +187,7 @@ def toolchains_command(specs: tuple[str, ...], suite: Path, select: str | None, 
     from regress.bisect.git.targets import selected_cases
     from regress.bisect.toolchains import bisect_toolchains
 
-    _deliver(partial(bisect_toolchains, cases=selected_cases(suite, select), specs=specs), **common)
+    _deliver(partial(bisect_toolchains, cases=selected_cases(suite, select, source_flags), specs=specs), **common)
 
 
 @command.command("passes")
@@ -189,13 +196,15 @@ def toolchains_command(specs: tuple[str, ...], suite: Path, select: str | None, 
 @click.option("--toolchain", metavar="T", help="The compiler whose passes are searched. [default: the newest]")
 @_bisect_options
 @_run_options
-def passes_command(suite: Path, select: str | None, toolchain: str | None, **common: Any) -> None:
+def passes_command(
+    suite: Path, select: str | None, source_flags: SourceFlags, toolchain: str | None, **common: Any
+) -> None:
     """Search -opt-bisect-limit for the pass, and the function, at which a kernel goes wrong."""
     from regress.bisect.git.targets import selected_cases
     from regress.bisect.passes import bisect_passes
     from regress.toolchains.resolve import default_toolchain, resolve_toolchain
 
-    cases = selected_cases(suite, select)
+    cases = selected_cases(suite, select, source_flags)
     compiler = resolve_toolchain(toolchain) if toolchain else default_toolchain(case.arch for case in cases)
     _deliver(partial(bisect_passes, cases=cases, toolchain=compiler), **common)
 

@@ -1,11 +1,11 @@
 import re
-import shlex
 
 import click
 
 from regress.cli import options
 from regress.cli.output import Output
 from regress.errors import InputError
+from regress.suite.source_flags import SourceFlags
 
 
 def _named(values: tuple[str, ...], option: str, example: str) -> list[tuple[str, str]]:
@@ -35,13 +35,6 @@ def _block(text: str) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _words(flags: tuple[str, ...]) -> list[str]:
-    try:
-        return [word for text in flags for word in shlex.split(text)]
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--flags") from error
-
-
 @click.command("check")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path())
 @click.option("--toolchain", metavar="T", help="Compiles and disassembles. [default: the newest one found]")
@@ -49,7 +42,7 @@ def _words(flags: tuple[str, ...]) -> list[str]:
 @click.option("-D", "macros", metavar="NAME=VALUE", multiple=True, help="Defines a macro for the sources.")
 @click.option("-I", "folders", metavar="DIR", multiple=True, help="Where the sources' headers are.")
 @click.option("-O", "level", metavar="LEVEL", help="Optimises the sources so far. [default: 3]")
-@click.option("--flags", metavar="'FLAGS'", multiple=True, help="Any other flags for the compiler.")
+@options.source_options
 @click.option("--entry", "entries", metavar="KERNEL", multiple=True, help="Only these kernels.")
 @click.option("--block", metavar="X[,Y,Z]", help="The workgroup, for kernels without launch bounds.")
 @click.option("--rule", "rules", metavar="RULE", multiple=True, help="Only these rules.")
@@ -73,7 +66,7 @@ def command(
     macros: tuple[str, ...],
     folders: tuple[str, ...],
     level: str | None,
-    flags: tuple[str, ...],
+    source_flags: SourceFlags,
     entries: tuple[str, ...],
     block: str | None,
     rules: tuple[str, ...],
@@ -96,7 +89,8 @@ def command(
     settings = CheckOptions(
         toolchain=toolchain,
         archs=tuple(dict.fromkeys(archs)),
-        flags=(*(prefix + value for prefix, values in prefixed for value in values), *_words(flags)),
+        flags=(*(prefix + value for prefix, values in prefixed for value in values), *source_flags.flags),
+        compile_commands=source_flags.compile_commands,
         entries=entries,
         rules=rules or None,
         waivers=tuple(

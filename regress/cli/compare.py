@@ -7,7 +7,7 @@ from regress.cli.output import Output
 from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.gate.summary import GateOptions, GateSummary
-from regress.model import NO_TOOLCHAIN, Case, Command, Toolchain
+from regress.model import NO_TOOLCHAIN, Case, Toolchain
 
 _CASES_NAMED = 4
 
@@ -85,7 +85,7 @@ def _one_case(suite: str, option: str, expression: str) -> Case:
 
 
 def _toolchain_for(cases: list[Case], spelling: str | None) -> Toolchain:
-    if spelling is None and all(isinstance(case.body, Command) for case in cases):
+    if spelling is None and not any(case.kernel for case in cases):
         return NO_TOOLCHAIN
     from regress.toolchains.resolve import default_toolchain, resolve_toolchain
 

@@ -4,6 +4,7 @@ from regress.cli import gating, options
 from regress.cli.output import Output
 from regress.engine.settings import Settings
 from regress.gate.summary import GateOptions
+from regress.suite.source_flags import SourceFlags
 
 
 @click.command("gate")
@@ -11,6 +12,7 @@ from regress.gate.summary import GateOptions
 @click.option("--baseline", metavar="T", required=True, help="The toolchain in use: a name, a path, or llvm@22.")
 @click.option("--candidate", metavar="T", required=True, help="The toolchain that would replace it.")
 @options.select_option
+@options.source_options
 @gating.tolerance_option
 @gating.metric_threshold_option
 @gating.max_runs_option
@@ -21,6 +23,7 @@ def command(
     baseline: str,
     candidate: str,
     select: str | None,
+    source_flags: SourceFlags,
     tolerance: float,
     metric_threshold: float,
     max_runs: int,
@@ -36,7 +39,7 @@ def command(
     from regress.suite.loading import load_cases
     from regress.toolchains.resolve import check_spelling, resolve_toolchain
 
-    cases = load_cases(suites, select)
+    cases = load_cases(suites, select, source_flags)
     for spelling in (baseline, candidate):
         check_spelling(spelling)
     before, after = resolve_toolchain(baseline), resolve_toolchain(candidate)

@@ -1,6 +1,7 @@
 """Options that several commands share. A group of options reaches its command as one record."""
 
 import functools
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,15 @@ def _command_keys(metrics: tuple[str, ...], **values: Any) -> dict[str, Any]:
     return keys if values["gpu"] else keys | {"gpu": False}
 
 
+def _source_flags(flags: tuple[str, ...], compile_commands: str | None) -> Any:
+    from regress.suite.source_flags import SourceFlags
+
+    try:
+        return SourceFlags(tuple(word for text in flags for word in shlex.split(text)), compile_commands)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--flags") from error
+
+
 def _rule(**values: Any) -> Any:
     from regress.rates.stopping import stopping_rule
 
@@ -126,6 +136,19 @@ engine_options = bundled(
     click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
     commit_option,
     db_option,
+)
+
+# Gives `source_flags: SourceFlags`.
+source_options = bundled(
+    "source_flags",
+    _source_flags,
+    click.option("--flags", metavar="'FLAGS'", multiple=True, help="Compiler flags for a source such as FILE.hip."),
+    click.option(
+        "--compile-commands",
+        type=click.Path(),
+        metavar="PATH",
+        help="Take the source's flags from this compile_commands.json, or build folder.",
+    ),
 )
 
 # Gives `output: Output`.

@@ -4,12 +4,14 @@ from regress.cli import options
 from regress.cli.output import Output, watched_session
 from regress.engine.settings import Settings
 from regress.rates.stopping import StoppingRule
+from regress.suite.source_flags import SourceFlags
 
 
 @click.command("run")
 @options.suites_argument
 @options.toolchains_option
 @options.select_option
+@options.source_options
 @options.stopping_options
 @options.max_runs_option
 @options.engine_options
@@ -18,12 +20,15 @@ def command(
     suites: tuple[str, ...],
     toolchains: tuple[str, ...],
     select: str | None,
+    source_flags: SourceFlags,
     rule: StoppingRule,
     max_runs: int | None,
     settings: Settings,
     output: Output,
 ) -> None:
     """Run suites of kernels and commands, and give each case's hit rate with its interval.
+
+    A HIP source with a main() is a suite of one case. It runs on a matching GPU, or else simulated.
 
     Each case runs as often as its suite says, unless a stopping rule is given. --budget alone runs until the time is
     up. With no --toolchain, the newest usable one found is taken.
@@ -32,7 +37,7 @@ def command(
     from regress.reports.rates import run_report
     from regress.suite.loading import load_cases
 
-    cases = load_cases(suites, select)
+    cases = load_cases(suites, select, source_flags)
     with watched_session("run", settings) as session:
         summary = measure(session, cases, toolchains, rule, max_runs)
     output.deliver(run_report(summary))

@@ -72,6 +72,8 @@ def pool_of(job: Job) -> str | None:
             case.body.isolate,
             case.timeout,
         ]
+        if case.races:
+            definition.append("races")
         if case.body.vary_inputs:
             definition += sorted(case.file_digests.values())
     else:

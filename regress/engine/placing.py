@@ -22,6 +22,8 @@ ANYWHERE = Placement()
 def under_emulator(request: Request) -> bool:
     if isinstance(request.case.body, StaticCheck):
         return False
+    if request.case.simulate:
+        return True
     line = request.case.body.line if isinstance(request.case.body, Command) else ()
     if f"{MODEL_VARIABLE}=" in (line if isinstance(line, str) else " ".join(line)):
         return True

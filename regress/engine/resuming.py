@@ -45,6 +45,7 @@ def check_unchanged(earlier: Job, job: Job, run: int) -> None:
         "toolchain": before.toolchain.digest != now.toolchain.digest,
         "runner": before.runner != now.runner,
         "kernel": earlier.code_digest != job.code_digest,
+        "program": before.blobs.get("program") != now.blobs.get("program"),
         # A change in a reference's helper modules or data files shows only in the workload that it made.
         "data": not is_calibrated and before.blobs.get("workload") != now.blobs.get("workload"),
     }

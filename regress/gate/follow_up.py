@@ -10,7 +10,8 @@ from regress.flaky.conditions import Params, explain
 from regress.flaky.intervals import SMALLEST_RATE
 from regress.flaky.paired import pairs_to_exclude
 from regress.gate.summary import Conditions, GateOptions, Kind, Row
-from regress.model import HITS, Case, Command, Job
+from regress.model import HITS, Case, Job
+from regress.suite.adhoc import case_options
 
 
 def round_tolerance(at_most: float) -> float:
@@ -51,12 +52,12 @@ def bisect_command(row: Row, baseline: Job, candidate: Job, runner: str | None) 
     can_be_followed = row.change == "regressed" and row.kind not in (Kind.NO_LONGER_BUILDS, Kind.NEWLY_SKIPPED)
     if not can_be_followed or before.digest == after.digest:
         return None
-    is_compiled = not (isinstance(case.body, Command) or case.body.kernel.path.endswith((".s", ".S")))
+    is_compiled = case.kernel is not None and not case.kernel.path.endswith((".s", ".S"))
     if is_compiled and not row.identical_code and row.kind is not Kind.METRIC:
         words = ["passes", "--toolchain", after.name]
     else:
         words = ["toolchains", before.name, after.name]
-    words += ["--suite", min(case.source, os.path.relpath(case.source), key=len), "-k", case.id]
+    words += ["--suite", min(case.source, os.path.relpath(case.source), key=len), "-k", case.id, *case_options(case)]
     if row.test:
         words += ["--test", row.test]
     if row.kind is Kind.METRIC:

@@ -35,11 +35,13 @@ def same_binary_warnings(pairs: Sequence[tuple[Job, Job]]) -> tuple[str, ...]:
 def _seems_one_binary(baseline: Job, candidate: Job) -> bool:
     """Whether nothing that regress can see makes a command differ between the sides."""
     case = candidate.request.case
-    if baseline.settled or candidate.settled or not isinstance(case.body, Command):
+    if baseline.settled or candidate.settled or not isinstance(case.body, Command) or case.body.program:
         return False
     if (baseline.request.case.body, baseline.request.case.env) != (case.body, case.env):
         return False
     before, after = baseline.request.toolchain, candidate.request.toolchain
+    if case.simulate and before.runner_settings.get("sim") != after.runner_settings.get("sim"):
+        return False
     if (before.env, before.launcher, before.launcher_digest) != (after.env, after.launcher, after.launcher_digest):
         return False
     if before.digest == after.digest:
@@ -57,9 +59,10 @@ def _surroundings(job: Job) -> tuple[object, ...]:
     return (
         request.case,
         request.runner,
+        request.blobs.get("program"),  # Its host code may differ where its device code does not.
         toolchain.root if on_gpu else None,  # An install may bring a GPU runtime of its own.
         toolchain.launcher,
         toolchain.launcher_digest,
         toolchain.env,
-        toolchain.runner_settings.get(request.runner, {}),
+        toolchain.runner_settings.get("sim" if request.case.simulate else request.runner, {}),
     )

@@ -14,17 +14,20 @@ MAX_DIFF_LINES = 2000  # Each diff is stored with the run, and nobody reads furt
 
 
 def with_isa_diff(row: Row, baseline: Job, candidate: Job) -> Row:
+    body = candidate.request.case.body
     if has_identical_code(baseline, candidate):
         note = "both sides have identical code, so only how it is run differs"
+        if baseline.request.blobs.get("program") != candidate.request.blobs.get("program"):
+            note = "both sides have identical device code, so only the host code differs"
         return replace(row.with_note(note), identical_code=True) if row.candidate.attempts else row
-    body = candidate.request.case.body
     changed = row.change in ("regressed", "improved") or any(each.ratio != 1 for each in row.metrics)
-    if not (changed or row.suspect) or isinstance(body, Command):
+    if not (changed or row.suspect):
         return row
     if not all("artifact" in job.request.blobs and job.request.toolchain.objdump for job in (baseline, candidate)):
         return row
+    entry = None if isinstance(body, Command) else body.entry
     try:
-        return replace(row, isa_diff=_diff(_listing(baseline), _listing(candidate), body.entry))
+        return replace(row, isa_diff=_diff(_listing(baseline), _listing(candidate), entry))
     except MachineError as error:  # The decision does not depend on the diff.
         return row.with_note(f"there is no ISA diff: {error}")
 

@@ -10,6 +10,7 @@ from regress.history.rate_changes import Change
 from regress.history.series import Series
 from regress.history.toolchains import ToolchainColumn
 from regress.model import Case, Command, Launch
+from regress.suite.adhoc import case_options
 from regress.toolchains.labels import label_toolchain
 
 _DEFAULT_DATABASE = ".regress/history.db"
@@ -44,7 +45,13 @@ class SuggestedCommands:
             return self._line(job.run, ["run", *_selection(series, job.run), *given])
         if isinstance(case.body, Command) and case.suite == "repeat":
             options = _command_options(case, case.body)
-            words = ["repeat", *_words(options, options), *([] if case.body.gpu else ["--no-gpu"]), *given]
+            words = [
+                "repeat",
+                *_words(options, options),
+                *case_options(case),
+                *([] if case.body.gpu else ["--no-gpu"]),
+                *given,
+            ]
             return self._line(job.run, words, _command_words(case.body))
         if isinstance(case.body, Command) and case.suite == "pytest":
             words = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
@@ -64,7 +71,9 @@ class SuggestedCommands:
             return self._line(job.run, [*words, *repo, "--suite", *_selection(series, job.run)])
         if isinstance(case.body, Command) and case.suite == "repeat":
             options = _command_options(case, case.body)
-            return self._line(job.run, [*words, *_words(options, _BISECT_OPTIONS)], _command_words(case.body))
+            return self._line(
+                job.run, [*words, *_words(options, _BISECT_OPTIONS), *case_options(case)], _command_words(case.body)
+            )
         return None
 
     def _bisect_toolchains(self, series: Series, change: Change) -> str | None:
@@ -93,7 +102,7 @@ def _selection(series: Series, run: StoredRun) -> list[str]:
     source = Path(series.case.source)
     suite = f"./{source.relative_to(run.cwd)}" if source.is_relative_to(run.cwd) else str(source)
     runner = ["--runner", series.key.runner] if isinstance(series.case.body, Launch) else []
-    return [suite, "-k", series.key.case, *(runner if series.key.runner != "none" else [])]
+    return [suite, "-k", series.key.case, *case_options(series.case), *(runner if series.key.runner != "none" else [])]
 
 
 def _question(series: Series, change: Change) -> list[str]:

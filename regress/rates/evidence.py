@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from regress.flaky.counter import HitCounter
 from regress.model import Attempt, Job, Outcome, Result, Tally
+from regress.rates.simulated import HarmlessRaces, UnreachedCode
 
 MAX_SIGNATURES = 100  # For one test. A message with a random word in it would make a new one each time.
 
@@ -40,6 +41,7 @@ class TestEvidence:
         self.counter = HitCounter()
         self.groups: dict[tuple[Outcome, str], ResultGroup] = {}
         self.metrics: defaultdict[str, MetricRange] = defaultdict(MetricRange)
+        self.races = HarmlessRaces()
         self.machine_faults = 0
         self.seconds = 0.0
 
@@ -50,6 +52,7 @@ class TestEvidence:
 
     def _add_result(self, result: Result, attempt: Attempt) -> None:
         self.tally.add(result)
+        self.races.add(result)
         self.seconds += attempt.seconds / len(attempt.results)
         for name, value in result.metrics.items():
             self.metrics[name].add(value)
@@ -68,6 +71,7 @@ class JobEvidence:
         self.last_was_hit = False
         self.attempts_without_a_run = 0  # The latest attempts in a row with neither a pass nor a hit.
         self.readers: set[str] = set()
+        self.unreached = UnreachedCode()
         self._tests: defaultdict[str, TestEvidence] = defaultdict(TestEvidence)
         self._has_own_row = False
 
@@ -77,6 +81,7 @@ class JobEvidence:
         for result in attempt.results:
             by_test[result.test].append(result)
             self.readers.update(result.evidence.get("readers", ()))
+            self.unreached.add(result)
         if "" in by_test:
             self._has_own_row = True
         elif leftover := attempt.leftover:

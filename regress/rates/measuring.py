@@ -71,7 +71,7 @@ def plan_matrix(session: Session, cases: Sequence[Case], toolchains: Sequence[st
 
 
 def is_built(case: Case) -> bool:
-    return not isinstance(case.body, Command) or case.body.build is not None
+    return case.kernel is not None or (isinstance(case.body, Command) and case.body.build is not None)
 
 
 def toolchain_by_default(cases: Sequence[Case]) -> Toolchain:
@@ -83,6 +83,6 @@ def toolchain_by_default(cases: Sequence[Case]) -> Toolchain:
     try:
         return default_toolchain(case.arch for case in cases)
     except InputError:
-        if all(isinstance(case.body, Command) for case in cases):
+        if not any(case.kernel for case in cases):
             return NO_TOOLCHAIN
         raise

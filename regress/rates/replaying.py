@@ -55,7 +55,8 @@ def _rebuilt(session: Session, original: StoredAttempt) -> Job:
     outputs = stored.blobs.get("calibration")
     if outputs and not job.settled and has_blob(outputs):
         job = expecting_outputs(job, outputs)
-    if job.settled or any(job.request.blobs.get(role) != stored.blobs.get(role) for role in ("artifact", "workload")):
+    roles = ("artifact", "workload", "program")
+    if job.settled or any(job.request.blobs.get(role) != stored.blobs.get(role) for role in roles):
         raise InputError(
             f"attempt {original.id} cannot be replayed: its artifact or inputs are no longer in the cache, and "
             f"{stored.case.source} now gives others; put the suite's files back as they were"

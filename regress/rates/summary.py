@@ -116,7 +116,7 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
         excused=excused,
         complete=complete,
         examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in groups],
-        warnings=evidence.counter.warnings() + _reference_warnings(job, evidence),
+        warnings=[*evidence.counter.warnings(), *_reference_warnings(job, evidence), *_sim_warnings(of_job, evidence)],
         metrics={name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()},
         seconds=evidence.seconds,
     )
@@ -126,6 +126,13 @@ def _reference_warnings(job: Job, evidence: TestEvidence) -> list[str]:
     if "calibration" in job.request.blobs and 2 * evidence.tally.outcomes[Outcome.FAIL] > evidence.tally.runs:
         return ["it has no reference and no majority of its runs agree, so the right output is unknown"]
     return []
+
+
+def _sim_warnings(of_job: JobEvidence, evidence: TestEvidence) -> list[str]:
+    """They qualify a pass. Coverage is known only for the whole job, so its first row has that warning."""
+    races = [] if evidence.tally.hits else evidence.races.warnings()
+    is_first_row = evidence is next(iter(of_job.tests.values()))
+    return races + (of_job.unreached.warnings() if is_first_row and not of_job.hits else [])
 
 
 def _exit_code(evidence: TestEvidence, excused: bool, complete: bool) -> ExitCode:

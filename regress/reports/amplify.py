@@ -11,6 +11,7 @@ from regress.model import NO_TOOLCHAIN
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE, STOP_MESSAGES, machine_fault_note
 from regress.reports.text import counted
+from regress.suite.adhoc import case_options
 
 _TABLE_ROWS = 20
 
@@ -43,7 +44,7 @@ def _speed(score: Score) -> str:
 
 def _command(best: Reproducer, suites: tuple[str, ...], runner: str | None) -> str:
     request = best.job.request
-    words = ["regress", "run", *suites, "-k", request.case.id]
+    words = ["regress", "run", *suites, "-k", request.case.id, *case_options(request.case)]
     words += [] if request.toolchain == NO_TOOLCHAIN else ["--toolchain", request.toolchain.name]
     return shlex.join(words + (["--runner", runner] if runner else []))
 

@@ -129,7 +129,9 @@ def _provenance(stored: StoredAttempt) -> list[tuple[str | Text, ...]]:
 
 def _what_ran(body: Command | Launch | StaticCheck) -> dict[str, str]:
     if isinstance(body, Command):
-        return {"command": body.line if isinstance(body.line, str) else shlex.join(body.line), "folder": body.cwd}
+        program = shlex.join([body.program.path, *body.program.flags]) if body.program else ""
+        line = body.line if isinstance(body.line, str) else shlex.join(body.line)
+        return {"program": program, "command": line, "folder": body.cwd}
     return {"kernel": shlex.join([body.kernel.path, *body.kernel.flags])}
 
 

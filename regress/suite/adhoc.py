@@ -1,14 +1,17 @@
-"""A case made from a command line, with no suite file."""
+"""A case made from a command line or from one HIP source, with no suite file."""
 
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from regress.errors import InputError
 from regress.inputs import conform
 from regress.model import Case
-from regress.suite.bodies import command_of
-from regress.suite.schema import CaseTable
+from regress.suite.bodies import HIP_SUFFIXES, SuiteFiles, body_of, command_of
+from regress.suite.schema import CaseTable, ProgramTable
+from regress.suite.source_flags import SourceFlags
 
 
 def command_case(
@@ -19,3 +22,24 @@ def command_case(
     table = conform({"name": name or text or "-", "command": line, **keys}, CaseTable, "the command")
     body = command_of(table, cwd or Path.cwd())
     return Case(f"{suite}::{table.name}", body, suite, table.name, deterministic=table.deterministic)
+
+
+def is_program_file(path: str | Path) -> bool:
+    return str(path).endswith(HIP_SUFFIXES) and not os.path.isdir(path)
+
+
+def program_case(path: Path, flags: SourceFlags, args: Sequence[str] = ()) -> Case:
+    """The one case of a HIP source that is given in place of a suite. It runs in the source's folder."""
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: there is no such file")
+    source = path.absolute()
+    table = ProgramTable(name="main", program=str(source), flags=flags.for_source(str(source)), args=tuple(args))
+    body = body_of(table, None, SuiteFiles(source.parent), None, None)
+    return Case(f"{path.name}::{table.name}", body, path.name, table.name, source=str(source))
+
+
+def case_options(case: Case) -> list[str]:
+    """The options with which another regress command runs this case in the same way."""
+    flags = case.kernel.flags if case.kernel and is_program_file(case.source) else ()
+    given = {"--simulate": case.simulate, "--races": case.races, f"--flags={shlex.join(flags)}": bool(flags)}
+    return [option for option, is_given in given.items() if is_given]

@@ -15,14 +15,16 @@ from regress.inputs import read_text
 from regress.model import Argument, Command, Kernel, Launch, Limit, Metric, Needs, StaticCheck
 from regress.patterns import UserPattern
 from regress.suite.dtypes import ITEM_BYTES
-from regress.suite.schema import Axes, CaseTable, CheckTable, KernelTable, Line, MetricTable
+from regress.suite.schema import Axes, CaseTable, CheckTable, KernelTable, Line, MetricTable, ProgramTable
+from regress.suite.source_flags import recorded_flags
 from regress.suite.templates import is_filecheck_text, spelled
 
 MAX_BUFFER_BYTES = 2 << 30  # For one case. Each worker holds a copy, and the expected outputs beside it.
 MAX_BLOCK = 1024
 MAX_CLUSTER = 16  # The hardware's masks have a bit for each workgroup of a cluster.
 MAX_AXES = 32  # NumPy's own limit, before its version 2.
-SOURCE_SUFFIXES = (".hip", ".cpp", ".cc", ".cu", ".ll", ".bc", ".s")
+HIP_SUFFIXES = (".hip", ".cpp", ".cc", ".cu")
+SOURCE_SUFFIXES = (*HIP_SUFFIXES, ".ll", ".bc", ".s")
 BUILT_IN_INITS = ("zeros", "ones", "random", "arange")
 
 Item = TypeVar("Item")
@@ -89,6 +91,8 @@ def _compiled(pattern: str, key: str) -> UserPattern:
 def body_of(
     table: CaseTable, kernel: KernelTable | None, files: SuiteFiles, build: Line | None, needs: Needs | None
 ) -> Launch | StaticCheck | Command:
+    if isinstance(table, ProgramTable):
+        return _program(table, files, needs)
     if kernel is None:
         return command_of(table, files.folder, build, needs)
     if table.check is not None:
@@ -98,7 +102,7 @@ def body_of(
 
 def _kernel(table: KernelTable, case: CaseTable, files: SuiteFiles) -> Kernel:
     place = f"kernel {case.kernel!r}"
-    if table.code_object is not None and table.source is None and not table.flags:
+    if table.code_object is not None and table.source is None and not (table.flags or table.compile_commands):
         return Kernel(files.locate(table.code_object, f"{place}, code_object"), prebuilt=True)
     if table.source is None or table.code_object is not None:
         raise InputError(f"{place}: give either `source`, with any `flags`, or `code_object`")
@@ -107,8 +111,29 @@ def _kernel(table: KernelTable, case: CaseTable, files: SuiteFiles) -> Kernel:
             f"{place}: a source ends in one of {', '.join(SOURCE_SUFFIXES)}; "
             f"if {table.source!r} is compiled already, name it with `code_object`"
         )
-    flags = _words(table.flags, f"{place}, flags")
-    return Kernel(files.locate(table.source, f"{place}, source"), flags, folder=str(files.folder))
+    return _source(files.locate(table.source, f"{place}, source"), table, files, f"{place}, flags")
+
+
+def _source(path: str, table: KernelTable | ProgramTable, files: SuiteFiles, flags_key: str) -> Kernel:
+    database = table.compile_commands
+    recorded = recorded_flags(files.folder / os.path.expanduser(database), path) if database else ()
+    return Kernel(
+        path,
+        recorded + _words(table.flags, flags_key),
+        folder=str(files.folder),
+        has_host_code=isinstance(table, ProgramTable),
+    )
+
+
+def _program(table: ProgramTable, files: SuiteFiles, needs: Needs | None) -> Command:
+    if not table.program.endswith(HIP_SUFFIXES):
+        raise InputError(
+            f"program: a HIP source ends in one of {', '.join(HIP_SUFFIXES)}; "
+            f"if {table.program!r} is built already, run it with `command`"
+        )
+    source = _source(files.locate(table.program, "program"), table, files, "flags")
+    line = (Path(source.path).stem, *_words(table.args, "args"))
+    return replace(command_of(replace(table, command=line), files.folder, needs=needs), program=source)
 
 
 def _static_check(check: CheckTable, entry: str | None, kernel: Kernel, files: SuiteFiles) -> StaticCheck:

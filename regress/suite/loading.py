@@ -14,17 +14,21 @@ from regress.errors import InputError, suggestion
 from regress.flaky.signatures import is_literal
 from regress.inputs import check_environment, conform, read_toml, storable
 from regress.model import Case, KnownFailure, Param
+from regress.suite.adhoc import is_program_file, program_case
 from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
 from regress.suite.schema import (
     COMMAND_KEYS,
     KERNEL_KEYS,
     LAUNCH_KEYS,
+    PROGRAM_KEYS,
     CaseTable,
     KernelTable,
+    ProgramTable,
     SuiteTable,
     XfailTable,
 )
 from regress.suite.selection import selected
+from regress.suite.source_flags import NO_FLAGS, SourceFlags
 from regress.suite.templates import Filler, filler, spelled
 
 MAX_CASES = 100_000  # Fifty times the largest real matrix; more is a mistake in the params.
@@ -33,14 +37,25 @@ _NOT_SUITES = ("regress.toml", "pyproject.toml")
 _ParamValues = dict[str, tuple[Param, ...]]
 
 
-def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[Case]:
-    """Loads suite files and folders, checks all their cases, and returns those that the `-k` expression selects."""
+def load_cases(paths: Iterable[str | Path], select: str | None = None, flags: SourceFlags = NO_FLAGS) -> list[Case]:
+    """Loads suite files, folders and HIP programs. Checks all their cases, and returns those that `-k` selects."""
     paths = list(paths)
+    sources = {os.path.realpath(path): Path(path) for path in paths if is_program_file(path)}
+    if flags != NO_FLAGS and not sources:
+        raise InputError("--flags and --compile-commands are for a FILE.hip; a suite has keys of those names")
+    programs = [program_case(source, flags) for source in sources.values()]
+    others = _suite_cases([path for path in paths if not is_program_file(path)], bool(programs))
+    cases = _by_id(itertools.chain(programs, others))
+    chosen = selected(select, cases)
+    return [case for case in cases.values() if case.id in chosen]
+
+
+def _suite_cases(paths: list[str | Path], has_programs: bool) -> Iterator[Case]:
     suites = [_SuiteFile(path) for path in suite_files(paths)]
     empty = [path for path in paths if not suite_files([path])] + [each.path for each in suites if not each.size]
-    if empty and any(suite.size for suite in suites):  # The other suites' passes would hide the empty one.
+    if empty and (has_programs or any(suite.size for suite in suites)):  # Their passes would hide the empty one.
         raise InputError(f"{empty[0]}: it holds no cases; add a [[cases]] table, or leave it out")
-    total = total_bytes = 0
+    total = 0
     for suite in suites:
         total += suite.size
         if total > MAX_CASES:
@@ -48,8 +63,13 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
                 f"{suite.path}: the params multiply out to {total:,} cases, and the limit is {MAX_CASES:,}; "
                 "list fewer values"
             )
+    return itertools.chain.from_iterable(suite.cases() for suite in suites)
+
+
+def _by_id(loaded: Iterable[Case]) -> dict[str, Case]:
     cases: dict[str, Case] = {}
-    for case in itertools.chain.from_iterable(suite.cases() for suite in suites):
+    total_bytes = 0
+    for case in loaded:
         total_bytes += len(msgspec.msgpack.encode(case))
         if total_bytes > MAX_CASES_BYTES:
             raise InputError(f"{case.source}: the cases take more than the limit of {MAX_CASES_BYTES >> 20} MiB")
@@ -58,8 +78,7 @@ def load_cases(paths: Iterable[str | Path], select: str | None = None) -> list[C
             raise InputError(
                 f"{case.source}: two cases have the id {case.id!r}{where}; rename one, or drop the repeated value"
             )
-    chosen = selected(select, cases)
-    return [case for case in cases.values() if case.id in chosen]
+    return cases
 
 
 def suite_files(paths: Iterable[str | Path]) -> list[Path]:
@@ -135,7 +154,9 @@ class _SuiteFile:
         return conform(self._kernels[name](params), KernelTable, f"kernel {name!r}")
 
     def _case(self, filled: dict[str, Any], params: dict[str, Param], param_values: _ParamValues) -> Case:
-        table = conform(filled, CaseTable)
+        if "program" not in filled and (misplaced := sorted(PROGRAM_KEYS & filled.keys())):
+            raise InputError(f"`{misplaced[0]}` goes with `program`, or in a kernel's own table")
+        table = conform(filled, ProgramTable if "program" in filled else CaseTable)
         _check_kind(filled)
         kernel = None if table.kernel is None else self._kernel(table.kernel, params)
         self.files.read.clear()
@@ -153,6 +174,7 @@ class _SuiteFile:
             xfail=_known_failures(table, params, param_values),
             deterministic=table.deterministic or table.check is not None,
             races=bool(self.top.races if table.races is None else table.races),
+            simulate=table.check is None and bool(self.top.simulate if table.simulate is None else table.simulate),
             file_digests=dict(self.files.read),
             **{key: value for key, value in settings.items() if value is not None},
         )
@@ -163,18 +185,18 @@ def _table_filler(table: dict[str, Any]) -> Filler:
 
 
 def _check_kind(table: dict[str, Any]) -> None:
-    if "command" in table:
+    if "program" in table:
+        kind, other_keys = "program", (KERNEL_KEYS - {"args"}) | {"command", "build"}
+    elif "command" in table:
         kind, other_keys = "command", KERNEL_KEYS
     elif "kernel" not in table:
-        raise InputError("it has neither a `kernel` nor a `command`; give one")
+        raise InputError("it has neither a `kernel` nor a `command`; give one, or a `program`")
     elif "check" in table:
-        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS | {"races"}
+        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS | {"races", "simulate"}
     else:
         kind, other_keys = "kernel", COMMAND_KEYS
     if misplaced := sorted(other_keys & table.keys()):
-        raise InputError(
-            f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its fill_case"
-        )
+        raise InputError(f"`{misplaced[0]}` has no meaning beside `{kind}`; remove it, or make it a case of its own")
 
 
 def _environment(variables: dict[str, Param]) -> dict[str, str]:

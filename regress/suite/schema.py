@@ -28,6 +28,7 @@ class Defaults(Table):
     build: Line | None = None
     needs: Needs | None = None
     races: bool | None = None
+    simulate: bool | None = None
 
 
 class SuiteTable(Defaults):
@@ -39,6 +40,7 @@ class KernelTable(Table):
     source: str | None = None
     code_object: str | None = None
     flags: tuple[Param, ...] = ()
+    compile_commands: str | None = None
 
 
 class CheckTable(Table):
@@ -93,8 +95,18 @@ class CaseTable(Defaults, kw_only=True):
     gpu: bool = True
 
 
+class ProgramTable(CaseTable, kw_only=True):
+    """A case with `program`. Its `args` are words, where a launch's are tables."""
+
+    program: str
+    flags: tuple[Param, ...] = ()
+    compile_commands: str | None = None
+    args: tuple[Param, ...] = ()  # type: ignore[assignment]
+
+
 LAUNCH_KEYS = frozenset({"grid", "block", "cluster", "shared_bytes", "args", "reference", "vary_inputs", "isolate"})
 KERNEL_KEYS = frozenset({"kernel", "entry", "check"}) | LAUNCH_KEYS
+PROGRAM_KEYS = frozenset({"program", "flags", "compile_commands"})
 COMMAND_KEYS = frozenset(
     {
         "command",

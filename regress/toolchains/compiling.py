@@ -8,8 +8,8 @@ from pathlib import Path
 
 from regress.errors import InputError, MachineError, RegressError, raise_for_machine_fault
 from regress.model import Kernel, Record, Toolchain
+from regress.toolchains.rocm import device_library_flags, header_flags
 
-HEADERS = Path(__file__).parent / "include"
 _COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
 _DIAGNOSTIC_CHARACTERS = 16_000
 
@@ -34,7 +34,13 @@ def working_folder(kernel: Kernel) -> Path:
 
 def compile_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
     """The toolchain's flags come last, so that they override the kernel's."""
-    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *kernel.flags, *toolchain.flags]
+    host_api = ["-DREGRESS_WHOLE_PROGRAM"] if kernel.has_host_code or _defines_main(Path(kernel.path)) else []
+    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *host_api, *kernel.flags, *toolchain.flags]
+
+
+def _defines_main(source: Path) -> bool:
+    """A suite may launch or check a kernel of a whole program."""
+    return source.is_file() and re.search(rb"\bint\s+main\s*\(", source.read_bytes()) is not None
 
 
 def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
@@ -47,56 +53,59 @@ def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
     # Emit a relocatable object, so that a linker borrowed from another install never generates the code.
     hip = ["-x", "hip", f"--offload-arch={arch}", "--offload-device-only", "-fhip-emit-relocatable"]
     hip += ["--no-gpu-bundle-output", "-fuse-cuid=none", "-O3"]
-    if toolchain.root and Path(toolchain.root, "include/hip/hip_runtime.h").is_file():
-        return [*hip, *_rocm_flags(Path(toolchain.root))]
-    # If clang finds any ROCm, as through $ROCM_PATH, it wraps the C++ headers in ones that need ROCm's own.
-    no_rocm = ["--start-no-unused-arguments", "-nohipwrapperinc", "--end-no-unused-arguments", "-nogpulib", "-nogpuinc"]
-    return [*hip, *no_rocm, "-isystem", str(HEADERS), "-include", "hip/hip_runtime.h"]
+    return [*hip, *header_flags(toolchain), *device_library_flags(toolchain, arch)]
 
 
-def _rocm_flags(root: Path) -> list[str]:
-    """Clang looks for the device libraries behind the root's `amdgcn` link, which the rocm-sdk-core wheel lacks."""
-    libraries = root / "lib/llvm/amdgcn/bitcode"
-    if libraries.is_dir() and not (root / "amdgcn/bitcode").is_dir():
-        return [f"--rocm-path={root}", f"--rocm-device-lib-path={libraries}"]
-    return [f"--rocm-path={root}"]
+def compile_command(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
+    """The command that compiles a kernel, or a program's device side. Add `-o`, and run it in `working_folder`."""
+    return _command(kernel, compile_flags(kernel, arch, toolchain), toolchain)
+
+
+def _command(kernel: Kernel, flags: list[str], toolchain: Toolchain) -> list[str]:
+    if toolchain.compiler is None:
+        raise InputError(f"toolchain {toolchain.name!r} has no compiler for {kernel.path}; give it a `path`")
+    return [toolchain.compiler, *flags, "-c", str(Path(kernel.path).absolute())]
+
+
+def compile_object(kernel: Kernel, flags: list[str], toolchain: Toolchain) -> CompilerOutput:
+    """The code is a relocatable object, or is empty if the flags asked for none."""
+    command = _command(kernel, flags, toolchain)
+    with tempfile.TemporaryDirectory(prefix="regress-") as scratch:
+        output, rule = Path(scratch, "kernel.o"), Path(scratch, "kernel.d")
+        # The driver ignores -MD in a device-only build, so the front end is asked directly.
+        for word in ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps"):
+            command += ["-Xclang", word]
+        log = run_tool([*command, "-o", str(output)], kernel, toolchain, Path(scratch))
+        return CompilerOutput(output.read_bytes() if output.exists() else b"", log, listed_files(rule, kernel))
 
 
 def compile_kernel(kernel: Kernel, arch: str, toolchain: Toolchain) -> CompilerOutput:
-    if toolchain.compiler is None:
-        raise InputError(f"toolchain {toolchain.name!r} has no compiler for {kernel.path}; give it a `path`")
-    if toolchain.linker is None:
+    if toolchain.compiler and toolchain.linker is None:
         raise MachineError(
             f"toolchain {toolchain.name!r} has no ld.lld, and there is none to borrow; "
             "install lld, or run `regress toolchain add llvm@22`"
         )
+    compiled = compile_object(kernel, compile_flags(kernel, arch, toolchain), toolchain)
+    _check_object(compiled.code, kernel, toolchain)
     with tempfile.TemporaryDirectory(prefix="regress-") as scratch:
-        unlinked, linked, rule = (Path(scratch, name) for name in ("kernel.o", "kernel.hsaco", "kernel.d"))
-        source = str(Path(kernel.path).absolute())
-        # The driver ignores -MD in a device-only build, so the front end is asked directly.
-        depends = ("-dependency-file", str(rule), "-MT", "kernel", "-sys-header-deps")
-        flags = compile_flags(kernel, arch, toolchain) + [word for each in depends for word in ("-Xclang", each)]
-        log = _run_tool(
-            [toolchain.compiler, *flags, "-c", source, "-o", str(unlinked)], kernel, toolchain, Path(scratch)
-        )
-        _check_object(unlinked, kernel, toolchain)
-        link = [toolchain.linker, "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
-        log += _run_tool(link, kernel, toolchain, Path(scratch))
-        includes = _prerequisites(os.fsdecode(rule.read_bytes())) if rule.exists() else []
-        return CompilerOutput(linked.read_bytes(), log, [working_folder(kernel) / path for path in includes])
+        unlinked, linked = Path(scratch, "kernel.o"), Path(scratch, "kernel.hsaco")
+        unlinked.write_bytes(compiled.code)
+        link = [str(toolchain.linker), "-shared", "--no-undefined", str(unlinked), "-o", str(linked)]
+        log = compiled.log + run_tool(link, kernel, toolchain, Path(scratch))
+        return CompilerOutput(linked.read_bytes(), log, compiled.includes)
 
 
-def _check_object(unlinked: Path, kernel: Kernel, toolchain: Toolchain) -> None:
+def _check_object(unlinked: bytes, kernel: Kernel, toolchain: Toolchain) -> None:
     """Given bitcode, a borrowed linker would generate the code in place of the compiler under test."""
     accepted = (b"\x7fELF",) if "linker" in toolchain.borrowed else (b"\x7fELF", b"BC\xc0\xde")
-    if not (unlinked.exists() and unlinked.read_bytes().startswith(accepted)):
+    if not unlinked.startswith(accepted):
         raise InputError(
             f"{kernel.path}: with these flags, {toolchain.name} makes no machine code; "
             "remove any flag like -S, -emit-llvm, -flto or -fgpu-rdc"
         )
 
 
-def _run_tool(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -> str:
+def run_tool(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Path) -> str:
     tool = Path(argv[0]).name
     try:
         done = subprocess.run(
@@ -123,7 +132,8 @@ def _run_tool(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Pa
     return done.stdout
 
 
-def _prerequisites(rule: str) -> list[str]:
-    """The files that a make rule depends on, with clang's escapes undone."""
-    words = re.findall(r"(?:\\[ #]|\S)+", rule.replace("\\\n", " ").partition(":")[2])
-    return [re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]
+def listed_files(dependency_file: Path, kernel: Kernel) -> list[Path]:
+    """The files that the first make rule depends on, with clang's and lld's escapes undone."""
+    rules = os.fsdecode(dependency_file.read_bytes()) if dependency_file.exists() else ""
+    words = re.findall(r"(?:\\[ #]|\S)+", rules.replace("\\\n", " ").partition(": ")[2].partition("\n")[0])
+    return [working_folder(kernel) / re.sub(r"\\([ #])", r"\1", word).replace("$$", "$") for word in words]

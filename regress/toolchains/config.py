@@ -10,6 +10,7 @@ CONFIG_NAME = "regress.toml"
 
 class ToolchainEntry(Record, forbid_unknown_fields=True):
     path: str | None = None  # A gate that compares only a command's settings needs no compiler.
+    rocm: str | None = None
     flags: tuple[str, ...] = ()
     env: dict[str, str | int] = {}
     launcher: tuple[str, ...] = ()

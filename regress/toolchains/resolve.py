@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from regress.errors import InputError, suggestion
+from regress.errors import InputError, MachineError, suggestion
 from regress.inputs import check_environment, storable
 from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
 from regress.plugins.manager import toolchain_sources
@@ -17,6 +17,7 @@ from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, 
 from regress.toolchains.digests import file_digest, program_digest
 from regress.toolchains.install import BORROWED_FOLDER, Install, knows_target, read_install, tool_in, version_key
 from regress.toolchains.manifest import digest_with_manifest, with_commits
+from regress.toolchains.rocm import MAIN_HEADER
 from regress.toolchains.therock import downloaded_nightlies, nightly_folder
 from regress.toolchains.therock_index import PREFIX as NIGHTLY_PREFIX
 from regress.toolchains.therock_index import find_nightlies
@@ -68,6 +69,23 @@ def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
     seen = f" (found only {', '.join(each.version for each in found)})" if found else ""
     advice = "name a newer one, such as --toolchain therock@DATE" if "gfx1250-strict" in archs else HOW_TO_GET_ONE
     raise InputError(f"no compiler on this machine knows {', '.join(archs)}{seen}; {advice}")
+
+
+def objdump_for_simulator(toolchain: Toolchain) -> str:
+    """An llvm-objdump of this host that knows gfx1250. A simulated command may have no compiler, or an older one."""
+    if not (
+        toolchain.compiler and os.path.exists(toolchain.compiler) and knows_target(Path(toolchain.compiler), "gfx1250")
+    ):
+        try:
+            toolchain = default_toolchain()
+        except InputError:
+            toolchain = NO_TOOLCHAIN
+    if toolchain.objdump is None:
+        raise MachineError(
+            "the simulator reads code with an llvm-objdump that knows gfx1250, and this machine has none; "
+            "run `regress toolchain add llvm@22`"
+        )
+    return toolchain.objdump
 
 
 def find_installs() -> list[Install]:
@@ -136,9 +154,20 @@ def _from_entry(name: str, entry: ToolchainEntry, folder: Path) -> Toolchain:
         raise InputError("`flags` or `launcher` holds a NUL character, which no program can be given; remove it")
     if launcher and shutil.which(launcher[0], path=_env_of(entry).get("PATH")) is None:
         raise InputError(f"the launcher {launcher[0]!r} was not found; install it or give its path")
+    if entry.rocm is not None:
+        entry = replace(entry, rocm=_rocm_root(entry, folder))
     if entry.path is None:
         return _with_settings(replace(NO_TOOLCHAIN, name=name), entry)
     return identify(name, _locate(entry.path, folder, _env_of(entry)), entry)
+
+
+def _rocm_root(entry: ToolchainEntry, folder: Path) -> str:
+    root = os.path.abspath(folder / os.path.expanduser(str(entry.rocm)))
+    if entry.path is None:
+        raise InputError("`rocm` gives headers to a compiler; name that with `path`")
+    if not os.path.isfile(os.path.join(root, MAIN_HEADER)):
+        raise InputError(f"rocm: {root} has no {MAIN_HEADER}; give the root of a ROCm install")
+    return root
 
 
 def _env_of(entry: ToolchainEntry) -> dict[str, str]:
@@ -176,6 +205,8 @@ def _with_settings(toolchain: Toolchain, entry: ToolchainEntry) -> Toolchain:
     words = [shutil.which(word, path=env.get("PATH")) or word for word in entry.launcher[:1]]
     launcher_files = [file_digest(Path(word)) for word in [*words, *entry.launcher[1:]] if os.path.isfile(word)]
     settings = [entry.flags, env, entry.launcher, launcher_files, entry.runner_settings]
+    if entry.rocm:
+        settings.append([entry.rocm, *map(file_digest, Path(entry.rocm).glob("include/hip/hip_version.h"))])
     return replace(
         toolchain,
         digest=digest_of([toolchain.digest, settings]),
@@ -184,4 +215,5 @@ def _with_settings(toolchain: Toolchain, entry: ToolchainEntry) -> Toolchain:
         launcher=entry.launcher,
         launcher_digest=digest_of(launcher_files) if entry.launcher else "",
         runner_settings=entry.runner_settings,
+        rocm=entry.rocm,
     )

@@ -11,8 +11,9 @@ from regress.errors import InputError, MachineError
 from regress.isa.code_object import read_code_object
 from regress.model import Kernel
 from regress.toolchains.artifacts import build_artifact
-from regress.toolchains.compiling import HEADERS, BuildError
+from regress.toolchains.compiling import BuildError
 from regress.toolchains.digests import file_digest
+from regress.toolchains.rocm import HEADERS
 
 
 @pytest.fixture

@@ -113,6 +113,7 @@ class Builder:
             launcher=given.launcher,
             launcher_digest=given.launcher_digest,
             runner_settings=given.runner_settings,
+            rocm=given.rocm,
         )
 
 

@@ -9,16 +9,18 @@ from msgspec.structs import replace
 
 from regress.bisect.git.repository import Repository, git_or_none
 from regress.errors import ExitCode, RegressError
-from regress.model import Case, Command
+from regress.model import Case, Command, Kernel
+from regress.suite.adhoc import is_program_file
 from regress.suite.loading import load_cases
+from regress.suite.source_flags import NO_FLAGS, SourceFlags
 
 
 class NothingSelectedError(RegressError):
     exit_code = ExitCode.NO_ANSWER
 
 
-def selected_cases(suite: Path, select: str | None) -> list[Case]:
-    if cases := load_cases([suite], select):
+def selected_cases(suite: Path, select: str | None, flags: SourceFlags = NO_FLAGS) -> list[Case]:
+    if cases := load_cases([suite], select, flags):
         return cases
     raise NothingSelectedError(f"{suite}: no case is selected, so nothing ran" + ("; check -k" if select else ""))
 
@@ -41,23 +43,27 @@ class CommandTarget:
 class SuiteTarget:
     """A suite that the commit has is read from the commit. Any other suite takes only its sources from there."""
 
-    def __init__(self, repository: Repository, suite: Path, select: str | None, bad: str) -> None:
-        self._top, self._select = repository.folder.resolve(), select
+    def __init__(
+        self, repository: Repository, suite: Path, select: str | None, bad: str, flags: SourceFlags = NO_FLAGS
+    ) -> None:
+        self._top, self._select, self._flags = repository.folder.resolve(), select, flags
         if not suite.exists() and git_or_none(self._top, "cat-file", "-e", f"{bad}:{suite}") is not None:
             suite = self._top / suite
-        self._inner = self._inside(suite.resolve())
+        # A program's case is made from the user's own file, which is the one that compile_commands.json names.
+        self._inner = None if is_program_file(suite) and suite.exists() else self._inside(suite.resolve())
         # The user may be at a commit that lacks the suite, or has broken it.
         tracked = self._inner and git_or_none(self._top, "cat-file", "-e", f"{bad}:{self._inner}") is not None
         self._suite = suite
-        self._cases = [] if tracked else selected_cases(suite, select)
+        self._cases = [] if tracked else selected_cases(suite, select, flags)
         self._folders: dict[str, str] = {}
         self._from_commits: set[Path] = set()
         self.inputs: object = self._cases or [str(self._inner), select]
 
     def cases_in(self, checkout: Path) -> list[Case]:
         if self._inner and (checkout / self._inner).exists():
-            return load_cases([checkout / self._inner], self._select)
-        return [self._case_in(checkout, case) for case in self._cases or load_cases([self._suite], self._select)]
+            return load_cases([checkout / self._inner], self._select, self._flags)
+        cases = self._cases or load_cases([self._suite], self._select, self._flags)
+        return [self._case_in(checkout, case) for case in cases]
 
     def _inside(self, path: Path) -> Path | None:
         return path.relative_to(self._top) if path.is_relative_to(self._top) else None
@@ -78,14 +84,14 @@ class SuiteTarget:
         if isinstance(body, Command):
             # Chosen once: where one commit's build lacks a program, the user's own must not stand in for it.
             folder = self._folders.setdefault(case.id, self._folder_for(body, checkout))
-            return replace(case, body=replace(body, cwd=folder))
-        kernel = replace(
-            body.kernel,
-            path=self._path_in(body.kernel.path, checkout),
-            folder=body.kernel.folder and self._path_in(body.kernel.folder, checkout),
-        )
-        kernel = replace(kernel, flags=tuple(self._flag(flag, kernel.folder, checkout) for flag in kernel.flags))
-        return replace(case, body=replace(body, kernel=kernel))
+            program = body.program and self._kernel_in(checkout, body.program)
+            return replace(case, body=replace(body, cwd=folder, program=program))
+        return replace(case, body=replace(body, kernel=self._kernel_in(checkout, body.kernel)))
+
+    def _kernel_in(self, checkout: Path, kernel: Kernel) -> Kernel:
+        folder = kernel.folder and self._path_in(kernel.folder, checkout)
+        flags = tuple(self._flag(flag, folder, checkout) for flag in kernel.flags)
+        return replace(kernel, path=self._path_in(kernel.path, checkout), folder=folder, flags=flags)
 
     def _flag(self, flag: str, folder: str | None, checkout: Path) -> str:
         """A kernel of the user's may include the headers of the library that is being bisected."""

@@ -12,15 +12,20 @@ def behaviour_digest(job: Job) -> str | None:
     """A digest of all that decides the job's hit rate, or None where regress cannot see all of that."""
     request = job.request
     case, toolchain = request.case, request.toolchain
-    # A command or a launcher may run anything that the build made.
-    if not isinstance(case.body, Launch) or toolchain.launcher or job.settled or not job.code_digest:
+    # A command or a launcher may run anything that the build made, and so may a program in a checkout.
+    is_self_contained = isinstance(case.body, Launch) or (
+        "program" in request.blobs and "REGRESS_CHECKOUT" not in request.env
+    )
+    if not is_self_contained or toolchain.launcher or job.settled or not job.code_digest:
         return None
     if not job.simulated and toolchain.root and any(Path(toolchain.root).glob("lib/libamdhip64*")):
         return None  # The toolchain brings its own HIP runtime, and the change may be in that.
     env = {name: value for name, value in request.env.items() if not _differs_at_every_point(name)}
-    launch = replace(case, body=replace(case.body, kernel=Kernel("")), env=env)
-    data = [request.blobs.get(role) for role in ("workload", "calibration")]
-    return digest_of([job.code_digest, launch, data, request.runner, toolchain.runner_settings])
+    body = replace(case.body, kernel=Kernel("")) if isinstance(case.body, Launch) else case.body
+    data = [request.blobs.get(role) for role in ("workload", "calibration", "program")]
+    return digest_of(
+        [job.code_digest, replace(case, body=body, env=env), data, request.runner, toolchain.runner_settings]
+    )
 
 
 def _differs_at_every_point(variable: str) -> bool:

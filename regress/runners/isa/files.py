@@ -18,7 +18,8 @@ from regress.isa.flow.control_flow import Program
 from regress.model import Kernel, Record, Toolchain, Waiver
 from regress.plugins.manager import isa_rules
 from regress.runners.isa.runner import objdump_of
-from regress.suite.bodies import SOURCE_SUFFIXES
+from regress.suite.bodies import HIP_SUFFIXES, SOURCE_SUFFIXES
+from regress.suite.source_flags import SourceFlags
 from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.compiling import BuildError
 from regress.toolchains.resolve import default_toolchain, resolve_toolchain
@@ -38,6 +39,7 @@ class CheckOptions(Record):
     counts: dict[str, str] = {}
     block: tuple[int, int, int] | None = None
     slots: int | None = None
+    compile_commands: str | None = None
 
 
 class CheckedKernel(Record):
@@ -83,7 +85,7 @@ def check_files(files: Sequence[str], options: CheckOptions, status: Callable[[s
         for arch in source_archs if found is None else ():
             status(f"building {file} for {arch} with {toolchain.name}")
             try:
-                binaries.append(_build(file, arch, options.flags, toolchain))
+                binaries.append(_build(file, arch, options, toolchain))
             except BuildError as error:
                 failed.append(FailedBuild(file, arch, str(error), error.log))
     _refuse_unknown_entries(binaries, options.entries if not failed else ())
@@ -117,8 +119,10 @@ def _binaries_in(file: str, archs: tuple[str, ...]) -> list[_Binary] | None:
     return wanted
 
 
-def _build(file: str, arch: str, flags: tuple[str, ...], toolchain: Toolchain) -> _Binary:
-    artifact = build_artifact(Kernel(file, flags, folder=str(Path.cwd())), arch, toolchain)
+def _build(file: str, arch: str, options: CheckOptions, toolchain: Toolchain) -> _Binary:
+    flags = SourceFlags(options.flags, options.compile_commands).for_source(file)
+    source = Kernel(file, flags, folder=str(Path.cwd()), has_host_code=file.endswith(HIP_SUFFIXES))
+    artifact = build_artifact(source, arch, toolchain)
     data = read_blob(artifact.digest)
     return _Binary(data, read_code_object(data, file))
 
