@@ -1,7 +1,7 @@
 import click
 
 from regress.cli import options
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT
 from regress.engine.settings import Settings
 from regress.suite.source_flags import SourceFlags
@@ -43,7 +43,7 @@ def command(
     cases = load_cases(suites, select, source_flags)
     # A static check hits at once and every time, but reproduces nothing.
     cases = [case for case in cases if not case.is_static] or cases
-    with watched_session("amplify", settings) as session:
+    with session_with_progress("amplify", settings) as session:
         jobs = plan_matrix(session, cases, [toolchain] if toolchain else [])
         report = amplify_report(amplify(session, jobs, max_runs), suites, settings.runner)
         session.finish(report.data)

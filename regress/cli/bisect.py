@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from regress.cli import options as shared
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT, DURATION, RATE
 from regress.engine.settings import Settings
 from regress.errors import InputError
@@ -54,7 +54,7 @@ def _in_checkout(context: click.Context, parameter: click.Parameter, path: str |
 
 
 # Gives `options: BisectOptions`.
-_bisect_options = shared.bundled(
+_bisect_options = shared.option_group(
     "options",
     _options_from,
     click.option("--find", type=click.Choice(["break", "fix"]), default="break", help="Which way the case changed."),
@@ -212,7 +212,7 @@ def passes_command(
 def _deliver(bisect: "Callable[..., BisectSummary]", settings: Settings, output: Output, **arguments: Any) -> NoReturn:
     from regress.reports.bisect import bisect_report
 
-    with watched_session("bisect", settings) as session:
+    with session_with_progress("bisect", settings) as session:
         report = bisect_report(bisect(session, **arguments))
         session.finish(report.data)
     output.deliver(report)

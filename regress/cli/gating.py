@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT, RATE
 from regress.engine.settings import Settings
 from regress.gate.summary import GateOptions, Row
@@ -57,7 +57,7 @@ def deliver_gate(
     def rerun_command(row: Row, finer: GateOptions) -> str:
         return _same_command(tolerance=finer.tolerance, max_runs=finer.max_runs, **selection(row))
 
-    with watched_session(kind, settings) as session:
+    with session_with_progress(kind, settings) as session:
         report = gate_report(run_gate(session, *sides, options, rerun_command), [side.toolchain for side in sides])
         session.finish(report.data)
     output.deliver(report)

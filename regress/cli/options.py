@@ -52,7 +52,7 @@ toolchains_option = click.option(
 )
 
 
-def bundled(name: str, make: Function, *options: Decorator) -> Decorator:
+def option_group(name: str, make: Function, *options: Decorator) -> Decorator:
     """Adds the options to a command, which gets `make(**their values)` as its argument `name`."""
 
     def decorate(function: Function) -> Function:
@@ -106,7 +106,7 @@ def _rule(**values: Any) -> Any:
 
 
 # Gives `settings: Settings`.
-engine_options = bundled(
+engine_options = option_group(
     "settings",
     _settings,
     click.option(
@@ -139,7 +139,7 @@ engine_options = bundled(
 )
 
 # Gives `source_flags: SourceFlags`.
-source_options = bundled(
+source_options = option_group(
     "source_flags",
     _source_flags,
     click.option("--flags", metavar="'FLAGS'", multiple=True, help="Compiler flags for a source such as FILE.hip."),
@@ -152,7 +152,7 @@ source_options = bundled(
 )
 
 # Gives `output: Output`.
-output_options = bundled(
+output_options = option_group(
     "output",
     _output,
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
@@ -167,7 +167,7 @@ output_options = bundled(
 )
 
 # Gives `command_keys: dict`, for `regress.suite.adhoc.command_case`.
-command_options = bundled(
+command_options = option_group(
     "command_keys",
     _command_keys,
     click.option("--name", help="The case's name in the database. [default: the command]"),
@@ -190,7 +190,7 @@ command_options = bundled(
 )
 
 # Gives `rule: StoppingRule`.
-stopping_options = bundled(
+stopping_options = option_group(
     "rule",
     _rule,
     click.option("-n", "--repeat", type=COUNT, metavar="N", help="Attempts for each case. [default: 20]"),

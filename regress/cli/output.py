@@ -66,7 +66,7 @@ def replace_old_reports(files: Mapping[str, Path], message: str, code: ExitCode)
 
 
 @contextmanager
-def watched_session(kind: str, settings: "Settings") -> Iterator["Session"]:
+def session_with_progress(kind: str, settings: "Settings") -> Iterator["Session"]:
     from regress.engine.session import Session
     from regress.reports.progress import ProgressDisplay
 

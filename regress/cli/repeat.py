@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from regress.cli import options
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.rates.stopping import StoppingRule
@@ -43,6 +43,6 @@ def command(
             f"the program {words[0]!r} was not found; for a shell line, write -- sh -c {shlex.quote(words[0])}"
         )
     case = command_case(words, **command_keys)
-    with watched_session("repeat", settings) as session:
+    with session_with_progress("repeat", settings) as session:
         summary = measure(session, [case], toolchains, rule, max_runs)
     output.deliver(run_report(summary))

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from regress.cli import options
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT
 
 
@@ -26,7 +26,7 @@ def command(attempt: int, db: Path | None, output: Output) -> None:
     with Database(database_path(db)) as database, database.reading() as connection:
         stored = stored_attempt(connection, attempt)
     with (
-        watched_session("replay", Settings(runner=runner_to_replay(stored), slots=1)) as session,
+        session_with_progress("replay", Settings(runner=runner_to_replay(stored), slots=1)) as session,
         checkout_of(stored.job.request, session.listener.announce),
     ):
         replayed = replay(session, stored)

@@ -1,7 +1,7 @@
 import click
 
 from regress.cli import options
-from regress.cli.output import Output, watched_session
+from regress.cli.output import Output, session_with_progress
 from regress.engine.settings import Settings
 from regress.rates.stopping import StoppingRule
 from regress.suite.source_flags import SourceFlags
@@ -38,6 +38,6 @@ def command(
     from regress.suite.loading import load_cases
 
     cases = load_cases(suites, select, source_flags)
-    with watched_session("run", settings) as session:
+    with session_with_progress("run", settings) as session:
         summary = measure(session, cases, toolchains, rule, max_runs)
     output.deliver(run_report(summary))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from msgspec.structs import replace
 
-from regress.engine.executor import Task, Tasks
+from regress.engine.executor import SeededOrder, SeededStep
 from regress.engine.leases import HELD, Leases, lease_name
 from regress.engine.placing import ANYWHERE, Placement
 from regress.errors import InputError
@@ -32,13 +32,15 @@ class GpusTaken(Exception):
 
 
 class GpuManager:
-    def __init__(self, attempt: Callable[[Request, Task, Device], Attempt]) -> None:
+    def __init__(self, attempt: Callable[[Request, SeededStep, Device], Attempt]) -> None:
         self.leases = Leases()
         self.lost: dict[str, str] = {}  # What was wrong with each GPU that this worker has retired.
         self._attempt = attempt
         self._pinned: dict[tuple[int, str], tuple[Request, Request, Device]] = {}
 
-    def take(self, task: Task, order: Tasks, places: Mapping[JobKey, Placement], retired: Collection[str]) -> Gpu:
+    def take(
+        self, task: SeededStep, order: SeededOrder, places: Mapping[JobKey, Placement], retired: Collection[str]
+    ) -> Gpu:
         """Leases a GPU for the task. It prefers one that suits the whole order, so that a pair stays on one GPU."""
         own = {gpu.device.id: gpu for gpu in places[task.step.job].gpus}
         usable = [name for name in own if name not in retired and name not in self.lost]
@@ -51,7 +53,7 @@ class GpuManager:
             raise GpusTaken
         return own[taken]
 
-    def attempt_on(self, gpu: Gpu, request: Request, task: Task) -> Attempt:
+    def attempt_on(self, gpu: Gpu, request: Request, task: SeededStep) -> Attempt:
         pinned, device = self._pinned_to(gpu, request)
         attempt = self._attempt(pinned, task, device)
         symptom = next((result for result in attempt.results if _may_be_gpu_failure(result, request)), None)

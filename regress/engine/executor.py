@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from regress.model import Attempt, Device, JobKey, Record, Request, Result, Step
 
 
-class Task(Record, array_like=True):
+class SeededStep(Record, array_like=True):
     step: Step
     seed: int
 
@@ -17,18 +17,18 @@ class Task(Record, array_like=True):
         return Attempt(step.job, step.number, self.seed, device, time.time(), seconds, tuple(results), step.tests)
 
 
-Tasks = tuple[Task, ...]  # The steps of one order, which run in sequence on one device.
+SeededOrder = tuple[SeededStep, ...]  # The steps of one order, which run in sequence on one device.
 
 
 class Collected(Record):
     attempts: list[Attempt]
-    returned: list[Tasks]  # Orders that were not started, and have to be submitted again.
+    returned: list[SeededOrder]  # Orders that were not started, and have to be submitted again.
 
     def __add__(self, other: "Collected") -> "Collected":
         return Collected(self.attempts + other.attempts, self.returned + other.returned)
 
 
-def requests_of(batch: list[Tasks], requests: Mapping[JobKey, Request]) -> dict[JobKey, Request]:
+def requests_of(batch: list[SeededOrder], requests: Mapping[JobKey, Request]) -> dict[JobKey, Request]:
     return {task.step.job: requests[task.step.job] for order in batch for task in order}
 
 
@@ -44,7 +44,7 @@ class Executor(ABC):
         """How many batches are running."""
 
     @abstractmethod
-    def submit(self, batch: list[Tasks], requests: Mapping[JobKey, Request]) -> None:
+    def submit(self, batch: list[SeededOrder], requests: Mapping[JobKey, Request]) -> None:
         """Gives a free slot a batch. Each task comes back exactly once, as an attempt or as returned."""
 
     @abstractmethod

@@ -8,7 +8,7 @@ from functools import cache
 
 from regress.engine.devices import reset_seconds
 from regress.engine.events import Listener
-from regress.engine.executor import Collected, Executor, Tasks, requests_of
+from regress.engine.executor import Collected, Executor, SeededOrder, requests_of
 from regress.engine.messages import GpuReport
 from regress.engine.placing import ANYWHERE, Placement, placement_for
 from regress.engine.settings import Settings
@@ -64,7 +64,7 @@ class LocalExecutor(Executor):
     def busy(self) -> int:
         return sum(slot.busy for slot in self._slots)
 
-    def submit(self, batch: list[Tasks], requests: Mapping[JobKey, Request]) -> None:
+    def submit(self, batch: list[SeededOrder], requests: Mapping[JobKey, Request]) -> None:
         batch_requests = requests_of(batch, requests)
         places = tuple(
             (key, place)

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from regress.engine.events import Listener, Progress
-from regress.engine.executor import Executor, Task, Tasks
+from regress.engine.executor import Executor, SeededOrder, SeededStep
 from regress.engine.local import this_host
 from regress.engine.policy import Policy, StopReason
 from regress.model import Attempt, Job, JobKey, Step
@@ -65,7 +65,7 @@ class AttemptLoop:
         self._listener = listener
         self._seed_of = seed_of
         self._store = store
-        self._waiting: deque[Tasks] = deque()
+        self._waiting: deque[SeededOrder] = deque()
         self._unstored: list[Attempt] = []
         self._attempts = self._hits = 0
         self._interrupted_at: float | None = None
@@ -102,8 +102,8 @@ class AttemptLoop:
                 next_tick = time.monotonic() + TICK_SECONDS
         return StopReason.INTERRUPTED
 
-    def _next_batch(self) -> list[Tasks]:
-        batch: list[Tasks] = []
+    def _next_batch(self) -> list[SeededOrder]:
+        batch: list[SeededOrder] = []
         filled = 0.0
         while filled < 1 and (tasks := self._waiting.popleft() if self._waiting else self._next_tasks()):
             batch.append(tasks)
@@ -111,11 +111,13 @@ class AttemptLoop:
                 filled += self._jobs[task.step.job].batch_share
         return batch
 
-    def _next_tasks(self) -> Tasks:
+    def _next_tasks(self) -> SeededOrder:
         """The next order's steps, without those whose result is already known."""
         while order := self._policy.next_order():
             tasks = [
-                Task(step, self._seed_of(step.job, step.number)) for step in order if not self._deliver_if_known(step)
+                SeededStep(step, self._seed_of(step.job, step.number))
+                for step in order
+                if not self._deliver_if_known(step)
             ]
             if tasks:
                 return tuple(tasks)
@@ -128,7 +130,7 @@ class AttemptLoop:
         if step.number in state.stored:
             self._deliver(state.stored.pop(step.number))
         elif settled := state.job.settled:
-            self._accept([Task(step, 0).attempt(this_host(), 0.0, [settled])])
+            self._accept([SeededStep(step, 0).attempt(this_host(), 0.0, [settled])])
         else:
             return False
         return True

@@ -4,7 +4,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from regress.engine.executor import Tasks
+from regress.engine.executor import SeededOrder
 from regress.engine.placing import Placement
 from regress.model import Attempt, Device, JobKey, Record
 from regress.runners.hip.gpus import Gpu
@@ -15,7 +15,7 @@ _LENGTH_BYTES = 8
 
 class Batch(Record):
     requests: list[tuple[JobKey, bytes]]
-    orders: list[Tasks]
+    orders: list[SeededOrder]
     device: Device
     places: tuple[tuple[JobKey, Placement], ...] = ()  # Only for jobs that need a GPU or an emulator.
     retired: tuple[str, ...] = ()  # The GPUs that must not be used.

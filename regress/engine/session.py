@@ -160,23 +160,6 @@ class Session:
                     writing.set_note(connection, self.run, key, value)
         self._notes |= notes
 
-    @property
-    def ending(self) -> StopReason:
-        return self.stop_reason
-
-    @ending.setter
-    def ending(self, reason: StopReason) -> None:
-        self.stop_reason = reason
-
-    def note(self, key: str) -> Any:
-        """What `set_note` stored, as plain JSON data, also before an interruption; or None."""
-        return self._notes.get(key)
-
-    def set_note(self, key: str, value: Any) -> None:
-        self._notes[key] = msgspec.json.decode(msgspec.json.encode(value))
-        with self.database.writing() as connection:
-            writing.set_note(connection, self.run, key, value)
-
     def calibrate(self, jobs: Sequence[Job], like: Iterable[Job] = ()) -> list[Job]:
         """Returns the jobs with expected values for outputs that have no reference. Raises KeyboardInterrupt on Ctrl-C.
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from regress.engine.devices import WAIT_SECONDS, probe_after
-from regress.engine.executor import Collected, Tasks
+from regress.engine.executor import Collected, SeededOrder
 from regress.engine.leases import Leases
 from regress.engine.messages import Batch, GpuReport, MessageDecoder, WorkerReport, encode_message
 from regress.engine.placing import Placement
@@ -20,7 +20,7 @@ from regress.engine.supervisor import EXIT_SECONDS, kill_session
 from regress.model import Attempt, Device, JobKey, Outcome, Request, Result
 from regress.runners.hip.gpus import Gpu
 
-OVERSTAY_SECONDS = 20  # Added to a case's timeout, to cover a worker's start and a runner's own clean-up.
+HANG_SECONDS = 20  # Added to a case's timeout, to cover a worker's start and a runner's own clean-up.
 
 
 class WorkerSlot:
@@ -36,7 +36,7 @@ class WorkerSlot:
         self.busy = False
         self._worker: subprocess.Popen[bytes] | None = None
         self._decoder = MessageDecoder(WorkerReport)
-        self._orders: deque[Tasks] = deque()
+        self._orders: deque[SeededOrder] = deque()
         self._requests: Mapping[JobKey, Request] = {}
         self._last_message = 0.0
 
@@ -60,7 +60,7 @@ class WorkerSlot:
 
     def submit(
         self,
-        batch: list[Tasks],
+        batch: list[SeededOrder],
         requests: Mapping[JobKey, Request],
         places: tuple[tuple[JobKey, Placement], ...],
         retired: tuple[str, ...],
@@ -98,7 +98,7 @@ class WorkerSlot:
             return None
         request = self._requests[self._orders[0][0].step.job]
         timeout = request.case.timeout
-        if time.monotonic() - self._last_message < timeout + OVERSTAY_SECONDS:
+        if time.monotonic() - self._last_message < timeout + HANG_SECONDS:
             return None
         message = f"no result in {timeout:g} s, and the runner had to be killed"
         if is_simulated(request):
@@ -130,7 +130,7 @@ class WorkerSlot:
             if rest := self._orders.popleft()[1:]:
                 self._orders.appendleft(rest)
 
-    def _end_batch(self) -> list[Tasks]:
+    def _end_batch(self) -> list[SeededOrder]:
         returned, self._orders, self.busy = list(self._orders), deque(), False
         return returned
 

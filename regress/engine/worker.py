@@ -14,7 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from regress.engine.devices import WAIT_SECONDS, GpuManager, GpusTaken, NoGpuLeft
-from regress.engine.executor import Task, Tasks
+from regress.engine.executor import SeededOrder, SeededStep
 from regress.engine.messages import Batch, GpuReport, MessageDecoder, WorkerReport, encode_message
 from regress.engine.placing import ANYWHERE
 from regress.errors import ExitCode, MachineError, RegressError
@@ -81,7 +81,7 @@ def _decode_request(encoded: bytes) -> Request:
     return msgspec.msgpack.decode(encoded, type=Request)
 
 
-def _run_attempt(runner: Runner, request: Request, task: Task, device: Device) -> Attempt:
+def _run_attempt(runner: Runner, request: Request, task: SeededStep, device: Device) -> Attempt:
     started = time.monotonic()
     try:
         results = [signed(result) for result in runner.run(request, Turn(task.seed, device, task.step.tests))]
@@ -102,7 +102,7 @@ class _BatchRunner:
         self._outbox = outbox
         self._devices = GpuManager(self._attempt)
 
-    def _attempt(self, request: Request, task: Task, device: Device) -> Attempt:
+    def _attempt(self, request: Request, task: SeededStep, device: Device) -> Attempt:
         return _run_attempt(self._runners_by_name[request.runner], request, task, device)
 
     def run(self, batch: Batch) -> None:
@@ -122,7 +122,7 @@ class _BatchRunner:
             self._devices.leases.release()
         self._outbox.flush(batch_over=True, gpus=report)
 
-    def _run_order(self, order: Tasks, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
+    def _run_order(self, order: SeededOrder, batch: Batch, requests: Mapping[JobKey, Request]) -> None:
         devices, places = self._devices, dict(batch.places)
         for task in order:
             request, place = requests[task.step.job], places.get(task.step.job, ANYWHERE)

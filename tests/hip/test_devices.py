@@ -293,7 +293,7 @@ def test_a_runner_that_overstays_has_its_gpu_probed_and_an_idle_one_is_closed(gp
     host = gpus(2, PYTHONPATH=str(path))
     monkeypatch.syspath_prepend(path)
     monkeypatch.setattr("regress.plugins.manager.plugin_manager", plugin_manager.__wrapped__)
-    monkeypatch.setattr("regress.engine.slot.OVERSTAY_SECONDS", 0)
+    monkeypatch.setattr("regress.engine.slot.HANG_SECONDS", 0)
     _, attempts = execute(replace(command_case("true", cwd=tmp_path), timeout=5), 2, runner="careless")
     assert [(each.device.id, each.results[0].outcome) for each in attempts] == [
         (FIRST, Outcome.ERROR),

@@ -7,7 +7,7 @@ from regress.engine.cluster.connection import Connection
 from regress.engine.cluster.tasks import BatchReport
 from regress.engine.cluster.workers import RemoteWorker, WorkerPool, failure_of
 from regress.engine.events import Listener
-from regress.engine.executor import Collected, Executor, Tasks, requests_of
+from regress.engine.executor import Collected, Executor, SeededOrder, requests_of
 from regress.engine.local import LocalExecutor, cores
 from regress.engine.planning import error_prefix
 from regress.engine.settings import Settings
@@ -24,9 +24,9 @@ class ClusterExecutor(Executor):
         self._local = LocalExecutor([], Settings(slots=cores()))
         self._listener = listener
         self._slots = slots
-        self._running: dict[futures.Future[BatchReport], tuple[RemoteWorker, list[Tasks]]] = {}
-        self._waiting: list[list[Tasks]] = []  # Batches that found no free worker. `collect` hands them back.
-        self._lost_once: set[Tasks] = set()
+        self._running: dict[futures.Future[BatchReport], tuple[RemoteWorker, list[SeededOrder]]] = {}
+        self._waiting: list[list[SeededOrder]] = []  # Batches that found no free worker. `collect` hands them back.
+        self._lost_once: set[SeededOrder] = set()
         self._has_given_up = False
         self._idle_seconds = 0.0  # How long batches have waited while none ran.
 
@@ -70,8 +70,8 @@ class ClusterExecutor(Executor):
     def busy(self) -> int:
         return len(self._running) + len(self._waiting) + self._local.busy
 
-    def submit(self, batch: list[Tasks], requests: Mapping[JobKey, Request]) -> None:
-        def workers_for(order: Tasks) -> set[RemoteWorker] | None:
+    def submit(self, batch: list[SeededOrder], requests: Mapping[JobKey, Request]) -> None:
+        def workers_for(order: SeededOrder) -> set[RemoteWorker] | None:
             """None for a static check."""
             jobs = [job for job, request in requests_of([order], requests).items() if not request.case.is_static]
             return set.intersection(*map(self._pool.workers_for, jobs)) if jobs else None
@@ -120,7 +120,9 @@ class ClusterExecutor(Executor):
             self._listener.announce(reason)
         self._has_given_up = True
 
-    def _outcome_of(self, future: futures.Future[BatchReport], worker: RemoteWorker, orders: list[Tasks]) -> Collected:
+    def _outcome_of(
+        self, future: futures.Future[BatchReport], worker: RemoteWorker, orders: list[SeededOrder]
+    ) -> Collected:
         """The orders of a lost worker are run again from the same seeds, until one has been lost twice."""
         if (failure := failure_of(future)) is None:
             report = future.result()

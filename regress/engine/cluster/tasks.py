@@ -16,7 +16,7 @@ import distributed
 
 from regress.cache import has_blob
 from regress.engine.events import Listener
-from regress.engine.executor import Collected, Tasks
+from regress.engine.executor import Collected, SeededOrder
 from regress.engine.local import LocalExecutor, this_host
 from regress.engine.placing import placement_for
 from regress.engine.settings import Settings
@@ -52,7 +52,7 @@ class Capability(Record):
 class RemoteBatch(Record):
     process_id: str
     slot: str
-    orders: list[Tasks]
+    orders: list[SeededOrder]
     requests: dict[JobKey, Request]
     retired: dict[str, str]
 

@@ -13,7 +13,7 @@ from regress.cache import read_blob, store_blob
 from regress.engine.cluster import tasks
 from regress.engine.cluster.connection import POLL_SECONDS, Connection, is_private
 from regress.engine.events import Listener
-from regress.engine.executor import Tasks
+from regress.engine.executor import SeededOrder
 from regress.errors import MachineError
 from regress.model import JobKey, Request
 
@@ -50,7 +50,7 @@ class RemoteWorker:
         self.capabilities |= await self._connection.call(self.address, tasks.capabilities, requests)
         self.gpus = {gpu for capability in self.capabilities.values() for gpu in capability.gpus}
 
-    async def run(self, orders: list[Tasks], requests: dict[JobKey, Request]) -> tasks.BatchReport:
+    async def run(self, orders: list[SeededOrder], requests: dict[JobKey, Request]) -> tasks.BatchReport:
         async with self._uploading:
             if needed := {digest for request in requests.values() for digest in request.blobs.values()} - self._blobs:
                 for digest in await self._connection.call(self.address, tasks.missing_blobs, needed):
