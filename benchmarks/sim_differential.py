@@ -2,7 +2,7 @@
 
 python -m benchmarks.sim_differential [--kernels 1000] [--first 0]
 
-The batches take turns with clang 22 and 23 at -O0 to -O3. The host's compiler is `c++`.
+The batches take turns with clang 22 and 23 at -O0 to -O3. The host's compiler is `c++`. Progress goes to stderr.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from itertools import cycle, product
 from tests.sim.random_kernels import compare
 
 BATCH = 25  # Kernels in one call of each compiler.
+LEVELS = (3, 0, 2, 1, 3, 2, 1, 3)  # -O0 gives five times the code and the fewest opcodes, so it gets one turn in eight.
 
 
 def main():
@@ -22,7 +23,7 @@ def main():
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.kernels)
     outcomes, opcodes = Counter(), set()
-    for start, (level, version) in zip(range(0, len(seeds), BATCH), cycle(product((3, 0, 2, 1), (22, 23)))):
+    for start, (level, version) in zip(range(0, len(seeds), BATCH), cycle(product(LEVELS, (22, 23)))):
         results, program = compare(seeds[start : start + BATCH], version, level)
         opcodes |= {instruction.opcode for instruction in program.instructions.values()}
         for seed, result in results.items():
@@ -30,6 +31,7 @@ def main():
             if result.outcome != "pass":
                 summary = "\n    ".join(result.message.splitlines()[:3])
                 print(f"kernel {seed}, clang {version} -O{level}: {result.outcome}: {summary}", flush=True)
+        print(f"{outcomes['pass']:,} of {outcomes.total():,} agree so far", file=sys.stderr)
     print(f"agree bit for bit: {outcomes['pass']:,} of {len(seeds):,} (target: all)")
     print(f"unsupported: {outcomes['error']} (target: 0)")
     print(f"different opcodes in them: {len(opcodes)}")

@@ -1,6 +1,7 @@
 """Seeded random kernels, and their comparison between the host's C++ compiler and the simulator."""
 
 import ctypes
+import functools
 import random
 import subprocess
 import tempfile
@@ -10,7 +11,10 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
+from regress.isa.code_object import read_code_object
+from regress.isa.disassembly import disassemble
 from regress.runners.sim.attempt import attempt
+from regress.sim.records import code_record
 from tests.sim import harness
 
 LANES = 40  # A whole wave and part of another.
@@ -272,10 +276,22 @@ def on_host(source, seeds):
         yield given, outputs
 
 
+class _Batch(harness.ListedProgram):
+    """Its kernels share one record of all the code, since each would otherwise repeat every function they call."""
+
+    def code_record(self, name):
+        return self._shared_record
+
+    @functools.cached_property
+    def _shared_record(self):
+        return code_record(range(0), 0, list(self.instructions.values()))
+
+
 def compare(seeds, version, level):
     """The simulator's result for each seed's kernel, judged against the host's. All share one compilation."""
     source = PRELUDE + "".join(map(kernel_source, seeds))
-    program = harness.build(source, f"-O{level}", "-ffp-contract=off", "-fwrapv", "-w", version=version)
+    data = harness.artifact(source, f"-O{level}", "-ffp-contract=off", "-fwrapv", "-w", version=version)
+    program = _Batch(read_code_object(data, "batch"), disassemble(data, "gfx1250", harness.llvm(version).objdump))
     results = {}
     for seed, (given, expected) in zip(seeds, on_host(source, seeds), strict=True):
         args = [given, harness.Out(expected, np.zeros_like(expected))]
