@@ -1,0 +1,69 @@
+// Tells regress what happens, in a way that survives the death of the process. regress/hip_runtime/report.py reads it.
+#pragma once
+
+#include "failure.h"
+
+#include <regress_sim.h>
+
+#include <map>
+
+namespace hip {
+
+// Where an event comes from. Either part may be empty.
+struct Origin {
+    std::string test;
+    std::string kernel;
+};
+
+class Report {
+public:
+    // The header of the report file.
+    struct Counters {
+        u64 pid, launches, executed, busy_nanoseconds, busy_since;
+    };
+
+    // Marks time as the simulator's, so that regress does not take it for a hang.
+    class Busy {
+    public:
+        explicit Busy(Report& report);
+        Busy(const Busy&) = delete;
+        Busy& operator=(const Busy&) = delete;
+        ~Busy();
+
+    private:
+        Counters& counters_;
+    };
+
+    void open(); // Does nothing if it is open.
+    void forget_parents_file();
+    void forget_repeats() { seen_.clear(); }
+    Counters& counters() { return mapped_ ? *mapped_ : unread_; }
+
+    void add_failure(const Failure& failure, const Origin& origin);
+    void add_race(const sim_race& race, const Origin& origin);
+    void add_test(const std::string& test);
+    void add_kernel(u64 id, const std::string& name, u64 launches, const sim_coverage& coverage,
+                    const std::string& stale_load);
+
+    bool has_failures = false, has_races = false;
+
+private:
+    struct Repeats {
+        u32 count = 0;
+        u64 program_writes = 0;
+    };
+
+    bool is_news(const std::string& key);
+    void add_event(EventKind kind, const std::string& message, const Origin& origin, const std::string& more_fields);
+    void append(const std::string& record);
+    bool write(int descriptor, const std::string& text);
+
+    bool is_open_ = false;
+    std::string path_;
+    Counters* mapped_ = nullptr;
+    Counters unread_{}; // Used if there is no report folder.
+    u64 events_ = 0, own_writes_ = 0;
+    std::map<std::string, Repeats> seen_;
+};
+
+} // namespace hip

@@ -1,0 +1,1 @@
+"""The Python side of the simulated HIP runtime in native/hip."""
