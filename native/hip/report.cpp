@@ -70,6 +70,7 @@ void Report::open() {
     if (folder.empty()) return;
     path_ = folder + "/" + std::to_string(getpid()) + "-XXXXXX";
     const int descriptor = mkostemp(path_.data(), O_CLOEXEC);
+    if (descriptor < 0 && errno == ENOENT) return; // This process has outlived its attempt.
     const Counters initial{static_cast<u64>(getpid()), 0, 0, 0, 0};
     if (descriptor < 0 || ::write(descriptor, &initial, sizeof initial) != sizeof initial) cannot_report(path_);
     void* header = mmap(nullptr, sizeof initial, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -140,6 +141,7 @@ void Report::append(const std::string& record) {
     if (!mapped_) return;
     const std::string line = object(record) + "\n";
     const int descriptor = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (descriptor < 0 && errno == ENOENT) return; // Its reader is done, and has removed it.
     if (descriptor < 0 || !write(descriptor, line)) cannot_report(path_);
     close(descriptor);
 }

@@ -28,7 +28,7 @@ hipCtx_t only_context() { return reinterpret_cast<hipCtx_t>(&device_settings); }
 
 hipDeviceProp_t device_properties() {
     hipDeviceProp_t all{};
-    std::snprintf(all.name, sizeof all.name, "Simulated gfx1250 (regress)");
+    std::snprintf(all.name, sizeof all.name, "Simulated gfx1250");
     std::snprintf(all.gcnArchName, sizeof all.gcnArchName, "gfx1250");
     std::memset(all.uuid.bytes, '0', sizeof all.uuid.bytes);
     all.major = 12;
