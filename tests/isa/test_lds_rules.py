@@ -80,6 +80,29 @@ def test_a_tensor_load_covers_its_tile(found, base, expected):
     assert found(f"{START} {descriptor} {READ} {BARRIER} tensor_load_to_lds s[8:11], s[12:19]") == expected
 
 
+@pytest.mark.parametrize(
+    ("spill", "reload"),
+    [
+        ("scratch_store_b64 off, v[4:5], off offset:8", "scratch_load_b32 v3, off, off offset:12; s_wait_loadcnt 0"),
+        (
+            "v_writelane_b32 v40, s5, 3; v_writelane_b32 v40, s2, 4",
+            "v_readlane_b32 s6, v40, 3; v_add_nc_u32 v3, s6, v1",
+        ),
+    ],
+)
+@pytest.mark.parametrize(("offset", "expected"), [(2048, []), (0, READ_RACE)])
+def test_an_address_is_followed_through_a_spill(found, spill, reload, offset, expected):
+    address = f"s_mov_b32 s5, {offset}; v_add_nc_u32 v5, s5, v1"
+    assert found(f"{START} {address}; {spill}; {READ} {BARRIER} {reload}; ds_store_b32 v3, v0") == expected
+
+
+def test_a_store_that_may_hit_a_spill_leaves_the_address_unknown_and_is_named(check):
+    spill = "v_add_nc_u32 v3, 2048, v1; scratch_store_b32 off, v3, off; scratch_store_b32 v0, v0, off;"
+    reload = "scratch_load_b32 v3, off, off; s_wait_loadcnt 0;"
+    [finding] = check(f"{START} {spill} {READ} {BARRIER} {reload} ds_store_b32 v3, v0").findings
+    assert "depends on what scratch_load_b32 at" in finding.doubt
+
+
 def test_one_wave_needs_no_barrier(found):
     assert found(f"{START} {READ} {BARRIER} ds_store_b32 v1, v0", block=32) == []
 

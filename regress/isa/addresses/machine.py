@@ -16,7 +16,8 @@ from regress.isa.addresses.values import UNKNOWN, Value, number
 from regress.isa.code_object import KernelCode
 from regress.isa.disassembly import Instruction
 from regress.isa.flow.graph import Step
-from regress.isa.registers import EXEC, EXEC_REGISTERS, SCC, SGPR, TTMP, VCC, bits_in
+from regress.isa.flow.spills import PER_LANE
+from regress.isa.registers import EXEC, EXEC_REGISTERS, SCC, TTMP, VCC, bits_in
 
 INDEXED = ("v_movrel", "v_swaprel", "s_movreld", "s_movrelsd", "s_set_gpr_idx_o")  # They may write any register.
 _COMPARE = re.compile(r"[sv]_cmp[kx]?_(eq|ne|lg|lt|le|gt|ge)_([iu])32$|[sv]_cmpx?_(eq|ne|lg)_[iu]64$")
@@ -107,12 +108,13 @@ class Machine:
                 results |= self._results(half, wanted)
         self._keeps_unknowns = True
         for register in bits_in(wanted):
-            if register < SGPR and self._narrowed and step.instruction.opcode != "v_writelane_b32":
+            per_lane = (PER_LANE >> register) & 1
+            if per_lane and self._narrowed and step.instruction.opcode != "v_writelane_b32":
                 self.masked[register] = self._in_any_lane(register)
             else:
                 self.masked.pop(register, None)
             value = results.get(register, UNKNOWN)
-            self.values[register] = make_input() if value is UNKNOWN and register >= SGPR and make_input else value
+            self.values[register] = make_input() if value is UNKNOWN and not per_lane and make_input else value
         if wanted & EXEC_REGISTERS:
             self._narrowed = True
             if not step.instruction.opcode.startswith(_NARROWS):

@@ -111,7 +111,7 @@ class Paths:
     def _entry_values(self) -> Registers:
         values = entry_values(self._code.kernel)
         for register in bits_in(self._code.slice.live[0].branch):
-            if register >= SGPR and register not in values:  # Workgroup ids and preloaded arguments.
+            if SGPR <= register <= SCC and register not in values:  # Workgroup ids and preloaded arguments.
                 values[register] = self._algebra.leaf("input", Site(-1, 0, register), False, False)
         return values
 
@@ -228,7 +228,9 @@ class Paths:
             around = [loop.start for loop in code.graph.loops_around(number)]
             state = state._replace(turns={head: turn for head, turn in state.turns.items() if head in around})
         if (loop := code.loops.get(number)) and self.copies[origin].block in loop:
-            state = self._loops.repeat(loop, state, followed, number in code.divergence.controlled)
+            state = self._loops.repeat(
+                loop, state, followed & ~code.slice.cycling(loop), number in code.divergence.controlled
+            )
             if state.turns[number].tired:
                 return self._loops.forget(loop, state), ("tired", state.turns[number].entry)
         elif loop:

@@ -1,5 +1,6 @@
 """The instructions that LDS addresses, EXEC and branches depend on. Only those are evaluated."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -7,7 +8,10 @@ from regress.isa.addresses.algebra import Purpose
 from regress.isa.addresses.machine import INDEXED, inputs_of
 from regress.isa.flow.exec_mask import ExecMasks
 from regress.isa.flow.graph import Graph, Step
-from regress.isa.registers import EXEC_REGISTERS, M0, VECTOR_REGISTERS
+from regress.isa.flow.spills import PER_LANE
+from regress.isa.registers import EXEC_REGISTERS, M0
+
+_CYCLES = re.compile("xor|cselect|cndmask|_and_|shr|swap")
 
 
 class Needs(NamedTuple):
@@ -48,6 +52,7 @@ class Slice:
         self.tasks: list[list[Task]] = [[] for _ in graph.blocks]
         self.live = [Needs()] * len(graph.blocks)  # At the start of each block.
         self._graph, self._masks = graph, masks
+        self._cycling: dict[range, int] = {}
         work = set(relevant)
         while work:
             for number in sorted(work, reverse=True):
@@ -60,6 +65,18 @@ class Slice:
                 if live != self.live[number]:
                     self.live[number] = live
                     work.update(graph.predecessors[number])
+
+    def cycling(self, loop: range) -> int:
+        """The registers that the loop leaves with a result that looks as if it goes round, and is no counter."""
+        if loop not in self._cycling:
+            registers = 0
+            for number in (*loop, *loop):
+                for task in self.tasks[number]:
+                    instruction, effects = self._graph[number, task.position]
+                    cycles = effects.reads & registers & ~EXEC_REGISTERS or _CYCLES.search(instruction.text)
+                    registers = registers | task.results if cycles else registers & ~task.results
+            self._cycling[loop] = registers
+        return self._cycling[loop]
 
     def _slice_block(self, number: int, needs: Needs, follows_branch: bool) -> Needs:
         steps = self._graph.blocks[number].steps
@@ -76,7 +93,7 @@ class Slice:
             narrowed = self._masks.narrowed((number, position))
             purpose = Purpose.ADDRESS if results & address else Purpose(bool(results & branch))
             if results:
-                kept = ~(results & ~VECTOR_REGISTERS if narrowed else results) | EXEC_REGISTERS
+                kept = ~(results & ~PER_LANE if narrowed else results) | EXEC_REGISTERS
                 wanted, branch, address = (
                     (each & kept) | inputs_of(step, results & each) for each in (wanted, branch, address)
                 )

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from regress.isa.flow.exec_mask import ExecMasks
 from regress.isa.flow.graph import Graph, Point, solve
-from regress.isa.flow.spills import SPILL_SLOTS
-from regress.isa.registers import EXEC_REGISTERS, TTMP, VECTOR_REGISTERS
+from regress.isa.flow.spills import PER_LANE, REGISTER_COUNT
+from regress.isa.registers import EXEC_REGISTERS, TTMP
 
 _IDENTITY = 0b111 | (1 << (TTMP + 8))  # The work-item's ids in v0 to v2, and the wave's number.
 # Bits above the registers, which are set while only some waves may be running the code. A loop that turns out to be
 # such code gets a new one, so that all of it is looked at again.
-_CONTROLLED = -1 << SPILL_SLOTS.stop
+_CONTROLLED = -1 << REGISTER_COUNT
 _OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_", "s_get_", "s_mem", "s_sendmsg_rtn", "ds_", "scratch_", "flat_")
 _SAME_FOR_ALL = ("IB_STS2", "s_get_pc")  # Workgroup ids are computed from the cluster's shape in IB_STS2.
 
@@ -48,12 +48,12 @@ class Divergence:
             name = instruction.opcode
             if (
                 varying & (effects.reads | _CONTROLLED)
-                or (narrowed and (effects.writes & VECTOR_REGISTERS or name.startswith("v_")))
+                or (narrowed and (effects.writes & PER_LANE or name.startswith("v_")))
                 or (effects.slots and "_atomic" in name)
                 or (name.startswith(_OWN_STATE) and not any(each in instruction.text for each in _SAME_FOR_ALL))
             ):
                 varying |= effects.writes
-                if not effects.writes & VECTOR_REGISTERS:
+                if not effects.writes & PER_LANE:
                     self.varying.add((number, position))
             else:
                 varying &= ~effects.writes
@@ -63,8 +63,8 @@ class Divergence:
         if conditional and block.last.effects.reads & varying and number not in self.branches:
             self._add_branch(number)
             if number in self.controlled:
-                varying |= 1 << (SPILL_SLOTS.stop + len(self.branches))
-        marked, unmarked = varying | (1 << SPILL_SLOTS.stop), varying & ~_CONTROLLED
+                varying |= 1 << (REGISTER_COUNT + len(self.branches))
+        marked, unmarked = varying | (1 << REGISTER_COUNT), varying & ~_CONTROLLED
         return {after: marked if after in self.controlled else unmarked for after in block.successors}
 
     def _add_branch(self, number: int) -> None:

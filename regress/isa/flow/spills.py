@@ -1,19 +1,25 @@
-"""Follows scalar values through moves and spills: into the lanes of a VGPR, and with that VGPR into scratch."""
+"""Follows values through moves and spills: into the lanes of a VGPR, and into scratch."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from copy import copy
 
 from msgspec.structs import replace
 
 from regress.isa.effects import Effects
-from regress.isa.flow.graph import Graph, Step
+from regress.isa.flow.graph import Graph, Point, Step
 from regress.isa.registers import SCC, SGPR, VECTOR_REGISTERS, bits_in, register_set
 
 Storage = int | str  # A register, or a slot of scratch memory.
 Place = tuple[Storage, int]  # With the lane, which is 0 for an SGPR.
 
-SPILL_SLOTS = range(SCC + 1, SCC + 1025)  # The numbers of the registers that `with_spills_as_moves` makes up.
+# The numbers of the registers that `with_spills_as_moves` makes up.
+_SCALAR_SLOTS, _VECTOR_SLOTS = range(SCC + 1, SCC + 513), range(SCC + 513, SCC + 2561)
+REGISTER_COUNT = _VECTOR_SLOTS.stop
+PER_LANE = VECTOR_REGISTERS | register_set(_VECTOR_SLOTS)
 
+_WHOLE_DWORDS = re.compile(r"scratch_(load|store)_(b32|b64|b96|b128|dword(x\d)?)")
+_PRIVATE_APERTURES = ("src_private_base", "src_flat_scratch_base")
 _SPILLS = {"scratch_store_b32", "scratch_store_dword"}
 _RELOADS = {"scratch_load_b32", "scratch_load_dword"}
 _WHOLE_MOVES = {"v_mov_b32_e32", "v_accvgpr_write_b32", "v_accvgpr_read_b32", "v_accvgpr_mov_b32"}
@@ -54,26 +60,56 @@ def _scratch_slot(step: Step) -> str:
 
 
 def with_spills_as_moves(graph: Graph) -> Graph:
-    """The same graph, in which each lane of a VGPR that holds only spilled SGPRs is a scalar register of its own."""
-    lanes = {point: lane for point, step in graph.steps() if "lane_b32" in step[0].opcode and (lane := _lane_of(step))}
-    if not lanes:
+    """The same graph, in which each place that registers are spilled to is a register, and each spill is a move."""
+    spills = [*_lane_spills(graph), *_scratch_spills(graph)]
+    if not spills:
         return graph
-    otherwise_used = 0b111  # The work-item's ids.
-    for point, (_, effects) in graph.steps():
-        if point not in lanes:
-            otherwise_used |= effects.reads | effects.writes
-    spills = {point: lane for point, lane in lanes.items() if not otherwise_used & (1 << lane[0])}
-    slots = dict(zip(dict.fromkeys(spills.values()), SPILL_SLOTS, strict=False))
     rewritten = copy(graph)
     rewritten.blocks = [block._replace(steps=list(block.steps)) for block in graph.blocks]
-    for (number, position), lane in spills.items() if len(slots) < len(SPILL_SLOTS) else ():
+    for (number, position), to, source in spills:
         instruction, effects = graph[number, position]
-        slot = range(slots[lane], slots[lane] + 1)
-        to, source = (slot, effects.operands[1]) if "write" in instruction.opcode else (effects.operands[0], slot)
-        move = replace(instruction, opcode="s_mov_b32", operands=instruction.operands[:2])
-        moved = Effects(register_set(source), register_set(to), (to,), (to, source))
+        # The 64-bit move stands for one of any width.
+        opcode = "v_mov_b64" if PER_LANE & register_set(to) else "s_mov_b32"
+        move = replace(instruction, opcode=opcode, operands=instruction.operands[:2], modifiers={})
+        moved = Effects(register_set(source), register_set(to), (to,), (to, source), effects.slots)
         rewritten.blocks[number].steps[position] = Step(move, moved)
     return rewritten
+
+
+def _lane_spills(graph: Graph) -> Iterator[tuple[Point, range, range]]:
+    """Into and out of the lanes of VGPRs that are used for nothing else."""
+    lanes = {point: lane for point, step in graph.steps() if "lane_b32" in step[0].opcode and (lane := _lane_of(step))}
+    otherwise_used = 0b111  # The work-item's ids.
+    for point, (_, effects) in graph.steps() if lanes else ():
+        if point not in lanes:
+            otherwise_used |= effects.reads | effects.writes
+    lanes = {point: lane for point, lane in lanes.items() if not otherwise_used & (1 << lane[0])}
+    slots = {lane: _SCALAR_SLOTS[index : index + 1] for index, lane in enumerate(dict.fromkeys(lanes.values()))}
+    for point, lane in lanes.items() if len(slots) <= len(_SCALAR_SLOTS) else ():
+        instruction, effects = graph[point]
+        if "write" in instruction.opcode:
+            yield point, slots[lane], effects.operands[1]
+        else:
+            yield point, effects.operands[0], slots[lane]
+
+
+def _scratch_spills(graph: Graph) -> list[tuple[Point, range, range]]:
+    """To and from fixed places in scratch, provided that nothing else can write there."""
+    spills = []
+    for point, effects in (each for steps in graph.memory_steps for each in steps):
+        instruction = graph[point].instruction
+        if instruction.opcode.startswith("scratch_"):
+            loads = bool(effects.results)
+            data, offset = effects.operands[0 if loads else 1], instruction.modifiers.get("offset", 0)
+            assert isinstance(offset, int)
+            is_fixed = sum(map(bool, effects.operands)) == 1 and offset >= 0 and offset % 4 == 0
+            slots = _VECTOR_SLOTS[offset // 4 :][: len(data)] if is_fixed else range(0)
+            if _WHOLE_DWORDS.fullmatch(instruction.opcode) and len(slots) == len(data):
+                spills.append((point, data, slots) if loads else (point, slots, data))
+            elif not loads:
+                return []
+    escapes = spills and any(name in step[0].text for _, step in graph.steps() for name in _PRIVATE_APERTURES)
+    return [] if escapes else spills
 
 
 def _lane_of(step: Step) -> tuple[int, int] | None:
