@@ -1,24 +1,24 @@
 """The LDS accesses of one pass over a kernel, and which of them overlap. A set of accesses is an integer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from regress.isa.addresses.footprints import (
     Footprint,
-    Overlap,
     descriptor_field,
     footprint,
     has_known_tile,
     overlap,
     workgroup_of,
 )
+from regress.isa.addresses.pairs import Overlap
 from regress.isa.addresses.paths import Code, Moment, Paths
 from regress.isa.effects import Lds
 from regress.isa.flow.graph import Block, Graph, Point, Step, no_step
 from regress.isa.registers import bits_in
 
-MAX_COMPARISONS = 2_000_000  # After so many, any further pair may overlap. That keeps the analysis linear.
+MAX_COMPARISONS = 500_000  # After so many, any further pair may overlap. That keeps the analysis linear.
 _MULTICAST_MASK, _SIGNALS_BARRIER = (0, 16), (18, 1)  # Fields in a tensor descriptor's control word.
 
 
@@ -42,7 +42,7 @@ class Accesses:
         self.inexact: set[Point] = set()
         self.unsized: set[Point] = set()
         self._numbers: dict[Access, int] = {}
-        self._copies = paths.copies
+        self._block_copies = paths.copies
         self._compared: dict[tuple[int, bool], list[int]] = {}
         self._comparisons = 0
         kept = {copy.block: self._positions(copy.block) for copy in paths.copies[1:]}
@@ -56,6 +56,14 @@ class Accesses:
             for position, step in enumerate(block.steps):
                 if step.effects.lds and (moment := copy.moments.get(kept[copy.block][position])):
                     self._add((number, position), step, footprint(step, moment, group), moment)
+        self.writes = self._where(lambda access: Lds.WRITE in access.use)
+        self.copies = self._where(lambda access: Lds.COPY in access.use)
+        self.flat = self._where(lambda access: access.flat)
+        self.multicasts = self._where(lambda access: access.multicast)
+        self._atomics = self._where(lambda access: access.use == Lds.READ | Lds.WRITE)
+
+    def _where(self, test: Callable[[Access], bool]) -> int:
+        return sum(1 << number for number, access in enumerate(self.all) if test(access))
 
     def _positions(self, number: int) -> list[int]:
         last = len(self.code.graph.blocks[number].steps) - 1
@@ -80,15 +88,15 @@ class Accesses:
 
     def original(self, point: Point) -> Point:
         """The same instruction in the kernel's own graph."""
-        number = self._copies[self.graph.blocks[point[0]].label].block
+        number = self._block_copies[self.graph.blocks[point[0]].label].block
         return number, self._kept[number][point[1]]
 
     def forks(self) -> Iterator[int]:
-        return (number for number, block in enumerate(self.graph.blocks) if self._copies[block.label].forks)
+        return (number for number, block in enumerate(self.graph.blocks) if self._block_copies[block.label].forks)
 
     def in_detour(self, number: int) -> bool:
         """Whether the block is in a detour or begins one, so that the waves that part there soon meet again."""
-        copy = self._copies[self.graph.blocks[number].label]
+        copy = self._block_copies[self.graph.blocks[number].label]
         return copy.block in self.code.detour_starts or (copy.fork is not None and copy.block in self.code.in_detours)
 
     @cached_property
@@ -107,20 +115,17 @@ class Accesses:
             default=0,
         )
 
-    def having(self, use: Lds) -> int:
-        return self._by_use[use]
-
-    @cached_property
-    def _by_use(self) -> dict[Lds, int]:
-        uses = (Lds.READ, Lds.WRITE, Lds.COPY)
-        return {use: sum(1 << number for number, each in enumerate(self.all) if use in each.use) for use in uses}
+    def point_of(self, chosen: int, blocks: Iterable[int]) -> Point:
+        """The first point in those blocks that has one of the accesses."""
+        number = next(number for number in blocks if self.in_blocks[number] & chosen)
+        points = (point for point, _ in self.graph.memory_steps[number] if point in self.at)
+        return next(point for point in points if (chosen >> self.at[point]) & 1)
 
     def rivals(self, access: int) -> int:
         """Those that need an order with it, if they overlap. Two atomics need none."""
-        use = self.all[access].use
-        if Lds.WRITE not in use:
-            return self.having(Lds.WRITE)
-        return ~(self.having(Lds.READ) & self.having(Lds.WRITE)) if Lds.READ in use else -1
+        if not (self.writes >> access) & 1:
+            return self.writes
+        return ~self._atomics if (self._atomics >> access) & 1 else -1
 
     def worst_overlap(self, access: int, among: int, same_wave: bool) -> tuple[Overlap, int]:
         """The surest overlap of the access with any of those, and the ones that have it."""

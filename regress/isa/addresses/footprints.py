@@ -1,7 +1,6 @@
 """The bytes of LDS that an instruction touches, wave by wave. A set of bytes is an integer with those bits set."""
 
 import re
-from enum import IntEnum
 from functools import cache, lru_cache, reduce
 from itertools import accumulate
 from math import prod
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regress.isa.addresses import ranges as r
+from regress.isa.addresses.pairs import Overlap
 from regress.isa.addresses.paths import Moment
 from regress.isa.addresses.ranges import ANY, Range, constant
 from regress.isa.addresses.values import Terms, Value
@@ -23,13 +23,6 @@ LDS_BYTES = 320 << 10  # The most that any target has. An access beyond it touch
 _REACH = 1 << 17  # The largest offset that is followed, so a base this far outside LDS can still count.
 _UNBOUNDED_BLOCK = 1024  # What a kernel without launch bounds declares.
 _SIZES = {"byte": 1, "short": 2, "dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16}
-
-
-class Overlap(IntEnum):
-    NONE = 0
-    UNKNOWN = 1  # An address is not known well enough.
-    IF_ACTIVE = 2  # The addresses are equal, in lanes or waves that may not execute the access.
-    SURE = 3
 
 
 class Workgroup(NamedTuple):
@@ -93,7 +86,7 @@ def _overlap(first: Pattern, second: Pattern, distance: int, same_wave: bool) ->
     found = Overlap.NONE
     for level, (ours, theirs) in enumerate(zip(first.levels, second.levels, strict=True)):
         repeated = level and ours is first.levels[level - 1] and theirs is second.levels[level - 1]
-        if not repeated:
+        if not repeated and not (len(ours) > 1 and (ours[0] >> distance) & theirs[0 if same_wave else 1]):
             shifted = [bits >> distance for bits in ours]
             if not any(map(and_, shifted if same_wave else _of_the_other_waves(shifted), theirs)):
                 break

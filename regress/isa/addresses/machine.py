@@ -166,6 +166,8 @@ class Machine:
                 sources.append(self._algebra.apply("shift_right", self.read(registers.start), number(16)))
             elif registers:
                 sources.append(self.read(registers.start + half))
+            elif operand.kind == "float" and "32" in instruction.opcode and "64" not in instruction.opcode:
+                sources.append(number(int(np.float32(operand.value).view(np.uint32))))  # Short for those bits.
             elif operand.text == "src_shared_base":  # Casting a flat pointer to LDS tests it for null.
                 sources.append(v.from_range(r.between(1, 0xFFFF_0000)) if half else number(0))
             else:

@@ -1,8 +1,8 @@
 """Says what kept an LDS address from being worked out."""
 
-from regress.isa.addresses.footprints import Overlap, has_launch_bounds
+from regress.isa.addresses.footprints import has_launch_bounds
 from regress.isa.addresses.machine import inputs_of, is_modelled
-from regress.isa.addresses.pairs import Kind, Race
+from regress.isa.addresses.pairs import Kind, Overlap, Race
 from regress.isa.addresses.paths import Code
 from regress.isa.addresses.races import Races
 from regress.isa.addresses.slicing import address_registers
@@ -22,9 +22,9 @@ def doubt_about(code: Code, race: Race, found: Races) -> str:
         return race.doubt
     for point in dict.fromkeys((race.first, race.second)):
         instruction = code.graph[point].instruction
-        if point in found.unsized:
+        if point in found.accesses.unsized:
             return f"the size of the tile of {instruction.opcode} at {instruction.address:#x} is not known"
-        if point in found.inexact and (reason := _obstacle(code, point)):
+        if point in found.accesses.inexact and (reason := _obstacle(code, point)):
             return f"the address of {instruction.opcode} at {instruction.address:#x} {reason}"
     if not has_launch_bounds(code.kernel):
         return _NO_BOUNDS
@@ -35,7 +35,7 @@ def doubt_about(code: Code, race: Race, found: Races) -> str:
 
 def obstacle_in_general(code: Code, point: Point | None) -> str:
     """Completes "accesses ...". It names no address, so that kernels with one obstacle share one line."""
-    if point is None or not has_launch_bounds(code.kernel):
+    if point is None or code.needs_block_shape or not has_launch_bounds(code.kernel):
         return "that need the size of the workgroup, which launch bounds or --block would give"
     return "whose addresses depend on data or could not be worked out"
 
@@ -48,7 +48,7 @@ def _obstacle(code: Code, point: Point) -> str:
     if isinstance(found, Step):
         place = f"{found.instruction.opcode} at {found.instruction.address:#x}"
         return f"depends on what {place} loads" if found.effects.slots else f"depends on {place}, which is not followed"
-    if found & 1 and code.kernel.descriptor.workitem_axes > 1 and not code.kernel.required_block:
+    if found & 1 and code.needs_block_shape:
         return "depends on the shape of the workgroup, which --block would give"
     return ""
 

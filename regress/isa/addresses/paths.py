@@ -69,6 +69,8 @@ class Code:
     def __init__(self, graph: Graph, masks: ExecMasks, kernel: KernelCode, divergence: Divergence) -> None:
         self.graph, self.masks, self.kernel, self.divergence = graph, masks, kernel, divergence
         self.slice = Slice(graph, masks, divergence.relevant)
+        depends_on_ids = self.slice.live[0].address & 1
+        self.needs_block_shape = bool(depends_on_ids) and 0 not in entry_values(kernel)
         self.loops = {loop.start: loop for loop in graph.loops}
         # The state of a loop's head is its own, so a detour that ends at one cannot be joined there by force.
         detours = {

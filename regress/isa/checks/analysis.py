@@ -30,6 +30,7 @@ class KernelAnalysis:
     def __init__(self, program: Program, kernel: KernelCode) -> None:
         self.arch = program.code.arch
         self.instruction_set = instruction_set_of(self.arch)  # The name to look up tables by.
+        self.features = program.code.features  # Such as "xnack+". One that is not listed may be on or off.
         self.kernel = kernel
         self.graph, self.instructions, self._gaps = program.flow(kernel)
 
@@ -56,7 +57,7 @@ class KernelAnalysis:
 
     @property
     def has_barrier_object(self) -> bool:
-        return self._arrival is not None or bool(self.lds_races and self.lds_races.has_barrier_object)
+        return self._arrival is not None or bool(self.lds_races and self.lds_races.accesses.has_barrier_object)
 
     @cached_property
     def masks(self) -> ExecMasks:

@@ -42,6 +42,7 @@ class Pending:
         self.points = [point for point, effects in chain(*graph.memory_steps) if effects.slots and follow(effects)]
         self._numbers = {point: number for number, point in enumerate(self.points)}
         self._long_traces = 0
+        self._through: dict[tuple[Slot, int | None, int, range], int | None] = {}
         self._starts = solve(Queues(), self._leave, _join) if self.points else {}
 
     def at(self, point: Point) -> list[Operation]:
@@ -89,7 +90,9 @@ class Pending:
         for entry in work:
             number, start, younger = entry
             stops = [point[1] for point in (goal, origin) if point[0] == number and point[1] >= start]
-            younger = self._younger_after(slot, younger, number, range(start, min(stops, default=1 << 30)))
+            if (passage := (slot, younger, number, range(start, min(stops, default=1 << 30)))) not in self._through:
+                self._through[passage] = self._younger_after(*passage)
+            younger = self._through[passage]
             if stops and (number, min(stops)) == goal:
                 if younger is None:
                     doubt = "some paths between the two have the wait"

@@ -1,11 +1,9 @@
 """Races on LDS: accesses that are still in flight when another can begin, and accesses with no barrier between."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from regress.isa.addresses.pairs import Kind, Race
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.counters import Counter
 from regress.isa.effects import Lds
@@ -13,9 +11,6 @@ from regress.isa.findings import Fix
 from regress.isa.flow.graph import Point
 from regress.isa.rules.base import Hazard, NotChecked, Rule, Unknown, mention
 from regress.isa.rules.waits import wait_before
-
-if TYPE_CHECKING:
-    from regress.isa.addresses.pairs import Race
 
 _BARRIER_OBJECT = "its tensor copies signal a barrier object in LDS"
 
@@ -26,7 +21,7 @@ class LdsReadAtBarrier(Rule):
     cure = "A barrier waits for no memory counter."
 
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown]:
-        yield from _at_barriers(analysis, "READ_AT_BARRIER", "read")
+        yield from _at_barriers(analysis, Kind.READ_AT_BARRIER, "read")
         yield from _unknowns(analysis)
 
 
@@ -36,7 +31,7 @@ class LdsWriteAtBarrier(Rule):
     cure = "A barrier waits for no memory counter."
 
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown]:
-        yield from _at_barriers(analysis, "WRITE_AT_BARRIER", "write")
+        yield from _at_barriers(analysis, Kind.WRITE_AT_BARRIER, "write")
         yield from _unknowns(analysis)
 
 
@@ -48,11 +43,9 @@ class LdsUseBeforeWait(Rule):
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown | NotChecked]:
         graph = analysis.graph
         # The wait that a barrier lacks fixes this too, and one bug should have one name.
-        at_barriers = {
-            race.first: race for kind in ("READ", "WRITE") for race in _races(analysis, f"{kind}_AT_BARRIER")
-        }
+        at_barriers = {race.first: race for race in _races(analysis, Kind.READ_AT_BARRIER, Kind.WRITE_AT_BARRIER)}
         groups: dict[Point, list[Race]] = defaultdict(list)
-        for race in _races(analysis, "OWN_COPY"):
+        for race in _races(analysis, Kind.OWN_COPY):
             if race.first not in at_barriers or race.certain > at_barriers[race.first].certain:
                 groups[race.first].append(race)
         for group in groups.values():
@@ -83,8 +76,8 @@ class LdsMissingBarrier(Rule):
         from regress.isa.addresses.footprints import has_launch_bounds
 
         # Without launch bounds two waves are assumed. If those would overrun the kernel's LDS, it has only one.
-        one_wave = not has_launch_bounds(kernel) and 0 < kernel.lds_bytes <= found.highest_byte
-        races = [] if one_wave else _races(analysis, "NO_BARRIER")
+        one_wave = not has_launch_bounds(kernel) and 0 < kernel.lds_bytes <= found.accesses.highest_byte
+        races = [] if one_wave else _races(analysis, Kind.NO_BARRIER)
         for race in _first_in_each_block(races):
             first, second = graph[race.first], graph[race.at]
             message = (
@@ -97,16 +90,18 @@ class LdsMissingBarrier(Rule):
 
             reason = obstacle_in_general(analysis.addresses, found.undecided[0] if found.undecided else None)
             yield NotChecked(f"missing barriers between LDS accesses {reason}")
+        if found.unpaired:
+            yield NotChecked("missing barriers between waves on different branches, of which there are too many")
 
 
-def _races(analysis: KernelAnalysis, kind: str) -> list[Race]:
+def _races(analysis: KernelAnalysis, *kinds: Kind) -> list[Race]:
     """A barrier object orders accesses in a way that is not followed, so it leaves the kernel unknown."""
     found = analysis.lds_races
-    return [race for race in found.races if race.kind.name == kind] if found and not analysis.has_barrier_object else []
+    return [race for race in found.races if race.kind in kinds] if found and not analysis.has_barrier_object else []
 
 
 def _unknowns(analysis: KernelAnalysis) -> Iterator[Unknown]:
-    if analysis.lds_races and analysis.lds_races.has_barrier_object:
+    if analysis.lds_races and analysis.lds_races.accesses.has_barrier_object:
         yield Unknown(_BARRIER_OBJECT)
 
 
@@ -124,7 +119,7 @@ def _first_in_each_block(races: list[Race]) -> list[Race]:
     return kept
 
 
-def _at_barriers(analysis: KernelAnalysis, kind: str, noun: str) -> Iterator[Hazard]:
+def _at_barriers(analysis: KernelAnalysis, kind: Kind, noun: str) -> Iterator[Hazard]:
     graph = analysis.graph
     groups: dict[tuple[Point, Counter], list[Race]] = defaultdict(list)
     for race in _races(analysis, kind):
@@ -170,7 +165,7 @@ def _barrier_advice(analysis: KernelAnalysis, race: Race, counter: Counter) -> s
 
 def _barrier_before(analysis: KernelAnalysis, race: Race) -> Fix | None:
     """None where only some waves would reach it."""
-    if race.at[0] in analysis.divergence.controlled or not race.path:
+    if race.at[0] in analysis.divergence.controlled or not race.path():
         return None
     first = analysis.graph[race.first].effects
     counter = first.slots[-1].counter
@@ -201,7 +196,7 @@ def _hazard(analysis: KernelAnalysis, race: Race, message: str, fix: Fix | None,
         involved=tuple(graph[point].instruction for point in involved),
         subject=subject,
         fix=fix,
-        path=race.path,
+        path=race.path(),
         doubt=doubt,
         cause=f"{first.instruction.opcode} {second.instruction.opcode}",
     )
