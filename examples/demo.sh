@@ -2,41 +2,42 @@
 # The whole story, on real compilers and the simulator. `make demo` runs it from the top of the checkout.
 set -eu
 
+history=.regress/kernel-history
+progress=.regress/demo-progress.log
+mkdir -p .regress
+
 # step EXPECTED_EXIT_CODE TITLE COMMAND...
+# Progress messages are shown only if the step goes wrong.
 step() {
   expected=$1
-  printf '\n\n=== %s ===\n' "$2"
+  printf '\n=== %s ===\n' "$2"
   shift 2
-  python -c 'import shlex, sys; print("$", shlex.join(sys.argv[1:]), end="\n\n")' "$@"
+  python -c 'import shlex, sys; print("$", shlex.join(sys.argv[1:]))' "$@"
   status=0
-  "$@" || status=$?
-  [ "$status" = "$expected" ] || { echo "demo: expected exit code $expected, got $status" >&2; exit 1; }
+  "$@" 2>"$progress" || status=$?
+  [ "$status" = "$expected" ] && return
+  cat "$progress" >&2
+  echo "demo: expected exit code $expected, got $status" >&2
+  exit 1
 }
 
-history=.regress/kernel-history
-site=.regress/dashboard
+echo "Looking for LLVM 22 and 23, which are downloaded unless they are installed"
+regress toolchain add llvm@22 llvm@23 >/dev/null
 
-step 0 "Compilers: LLVM 22 and 23, downloaded unless they are installed" \
-  regress toolchain add llvm@22 llvm@23
+step 1 "A flake: a whole HIP program on a simulated gfx1250, and the two instructions that race" \
+  regress run examples/repro.hip --toolchain llvm@22 --seed 1
 
-step 0 "A flake: without the drain, a few sums are wrong in some runs" \
-  regress run suites/lds-drain.toml --toolchain llvm@22 --seed 1
-
-step 0 "The fix: evidence to paste into a pull request" \
-  regress compare --suite suites/lds-drain.toml --toolchain llvm@22 --seed 1 --format markdown \
-  --baseline 'pipeline[drain=0]' --candidate 'pipeline[drain=1]'
-
-step 1 "A gate on real compilers: going back to LLVM 22 sinks an MFMA under a branch" \
-  regress gate suites/mfma-convergence.toml --baseline llvm@23 --candidate llvm@22
-
-step 0 "The other way round, the gate accepts and reports the fix" \
-  regress gate suites/mfma-convergence.toml --baseline llvm@22 --candidate llvm@23
+step 0 "The fix: with one more wait, no run is wrong and none has a race" \
+  regress run examples/repro.hip --toolchain llvm@22 --seed 1 --flags=-DDRAIN --races --rule-out 5%
 
 rm -rf "$history"
 python examples/kernel_history.py "$history" --culprit 41 >/dev/null
-step 0 "A flaky bisect: which commit dropped the drain?" \
+step 0 "A flaky bisect: which of 64 commits dropped that wait?" \
   regress bisect git --repo "$history" --good v1 --bad main --suite "$history/pipeline.toml" \
   --toolchain llvm@22 --seed 1
 
+step 1 "A gate on real compilers: going back to LLVM 22 sinks an MFMA under a branch" \
+  regress gate suites/mfma-convergence.toml -k mfma_16x16x128 --baseline llvm@23 --candidate llvm@22
+
 step 0 "The dashboard" \
-  regress dashboard --out "$site"
+  regress dashboard --out .regress/dashboard

@@ -55,7 +55,7 @@ def _gpus() -> Diagnosis:
     found = "; ".join(describe_gpus())
     if find_gpus(gpu_env_of(NO_TOOLCHAIN)).gpus:
         return Diagnosis("GPU", "ok", found)
-    fix = "kernels run in the simulator; on a GPU host, set ROCM_PATH to ROCm's root"
+    fix = "cases run in the simulator (a command needs --simulate); on a GPU host, set ROCM_PATH to ROCm's root"
     return Diagnosis("GPU", "missing", found, fix)
 
 

@@ -14,8 +14,9 @@ from regress.resources import shipped
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @options.output_options
 def command(folder: Path, output: Output) -> None:
-    """Write a working example suite, with its kernel and reference, into FOLDER. It overwrites nothing."""
+    """Write an example program, and a suite with its kernel and reference, into FOLDER. It overwrites nothing."""
     sources = {
+        "repro.hip": shipped("examples") / "repro.hip",
         "suites/example.toml": shipped("suites") / "lds-drain.toml",
         **{f"kernels/{name}": shipped("kernels") / name for name in ("lds_pipeline.hip", "lds_pipeline.py")},
     }
@@ -26,6 +27,6 @@ def command(folder: Path, output: Output) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
     names = [str(path) for path in files]
-    run = Code(f"regress run {shlex.quote(names[0])} --toolchain llvm@22", "sh")
-    next_step = Heading("Run it (llvm@22 is downloaded if it is not installed)")
+    run = Code("\n".join(f"regress run {shlex.quote(name)} --toolchain llvm@22" for name in names[:2]), "sh")
+    next_step = Heading("Run them (llvm@22 is downloaded if it is not installed)")
     output.deliver(Report({"files": names}, [Heading("Wrote"), Bullets(names), next_step, run]))

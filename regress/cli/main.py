@@ -20,6 +20,7 @@ _COMMANDS = {
     "Measure": {
         "repeat": "How often does this command fail? No suite is needed.",
         "run": "Run suites of kernels and commands, and give their hit rates.",
+        "simulate": "Run a HIP file or a command once on a simulated gfx1250.",
         "amplify": "Find the params that reproduce a failure soonest.",
         "check": "Look for hazards in machine code, with no GPU.",
     },

@@ -59,18 +59,25 @@ def run_child(
     *,
     cwd: str | None = None,
     program: str | None = None,
+    extension: Callable[[], float] | None = None,
 ) -> ChildExit:
-    """Runs a child to its end, with stdout and stderr on one pipe. None of its descendants outlives the call."""
+    """Runs a child to its end, with stdout and stderr on one pipe. None of its descendants outlives the call.
+
+    `extension` is asked, whenever the time is up, how many seconds in all to add to the timeout.
+    """
     pipe, deadline = _OutputPipe(on_output), time.monotonic() + timeout
     try:
         child = start_child(argv, env, {1: pipe.writer, 2: pipe.writer}, cwd=cwd, program=program)
         try:
-            timed_out = not pipe.until_exit(child, timeout)
+            timed_out, extended = not pipe.until_exit(child, timeout), 0.0
+            while timed_out and extension and (more := extension() - extended) > 0:
+                extended += more
+                timed_out = not pipe.until_exit(child, more)
             if timed_out:
                 child.signal_group(signal.SIGTERM)
                 if not pipe.until_exit(child, KILL_GRACE_SECONDS):
                     child.signal_group(signal.SIGKILL)
-            complete = pipe.drain(child, 0.0 if timed_out else deadline - time.monotonic())
+            complete = pipe.drain(child, 0.0 if timed_out else deadline + extended - time.monotonic())
         finally:
             status = child.end()
     finally:

@@ -6,6 +6,7 @@ from regress.model import Outcome
 from regress.outputs.base import OutputReader, Reading
 
 NO_GPU = "there is no GPU"
+NO_GPU_ADVICE = "Run it on a GPU host, or add --simulate to run it on a simulated gfx1250."
 
 # A test of error handling prints a status by name too, so the name counts only in an error message.
 _AFTER_ERROR = r"(?i:(?<=error: )|(?<=failed: ))"
@@ -53,7 +54,8 @@ class RuntimeReader(OutputReader):
         line = line.strip()
         for name, pattern in _MACHINE_FAULTS.items():
             if fault := pattern.search(line):
-                reading.report(Outcome.ERROR, f"{name}: {fault[0]}\n{line}", machine_fault=True)
+                advice = f"\n{NO_GPU_ADVICE}" if name == NO_GPU else ""
+                reading.report(Outcome.ERROR, f"{name}: {fault[0]}\n{line}{advice}", machine_fault=True)
         if fault := _SHORTAGE.search(line):
             reading.shortage(f"the machine ran out of memory or disk space: {fault[0].strip()}\n{line}")
         if fault := _WRONG_BUILD.search(line):

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -73,19 +74,21 @@ def default_toolchain(archs: Iterable[str] = ("gfx1250",)) -> Toolchain:
 
 def objdump_for_simulator(toolchain: Toolchain) -> str:
     """An llvm-objdump of this host that knows gfx1250. A simulated command may have no compiler, or an older one."""
-    if not (
-        toolchain.compiler and os.path.exists(toolchain.compiler) and knows_target(Path(toolchain.compiler), "gfx1250")
-    ):
-        try:
-            toolchain = default_toolchain()
-        except InputError:
-            toolchain = NO_TOOLCHAIN
-    if toolchain.objdump is None:
+    objdump = _objdump_for_simulator(toolchain.compiler, toolchain.objdump)
+    if objdump is None:
         raise MachineError(
             "the simulator reads code with an llvm-objdump that knows gfx1250, and this machine has none; "
             "run `regress toolchain add llvm@22`"
         )
-    return toolchain.objdump
+    return objdump
+
+
+@cache
+def _objdump_for_simulator(compiler: str | None, objdump: str | None) -> str | None:
+    if compiler and objdump and os.path.exists(compiler) and knows_target(Path(compiler), "gfx1250"):
+        return objdump
+    tools = ((install, install.tool("llvm-objdump")) for install in find_installs())
+    return next((str(tool) for install, tool in tools if tool and knows_target(install.compiler, "gfx1250")), None)
 
 
 def find_installs() -> list[Install]:

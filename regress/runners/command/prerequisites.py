@@ -43,7 +43,7 @@ def check_command(command: Command, launcher: tuple[str, ...], env: dict[str, st
     if isinstance(command.line, str):
         _check_typesetting(command.line)
         _check_syntax(command.line, env)
-    if launcher or command.build is not None:
+    if launcher or command.build is not None or command.program:
         return
     if not isinstance(command.line, str):
         _check_program("program", command.line[0], command.cwd, env)

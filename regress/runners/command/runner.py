@@ -4,10 +4,9 @@ import errno
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from string import Template
+from functools import partial
 from typing import cast
 
 from regress.errors import InputError, suggestion
@@ -17,7 +16,6 @@ from regress.outputs.capture import READING_SECONDS, ChildExit, run_child
 from regress.outputs.conclusion import conclude
 from regress.outputs.exit_status import exit_status
 from regress.outputs.files import read_result_file
-from regress.outputs.invocation import simple_commands
 from regress.outputs.patterns import CountReader, PatternReader, check_patterns
 from regress.outputs.reading import ParseState
 from regress.outputs.rocjitsu import RocjitsuReader, asks_for_race_detector
@@ -25,6 +23,7 @@ from regress.outputs.scanner import Scanner
 from regress.patterns import SlowPatternError
 from regress.processes import find_program
 from regress.runners.base import Runner
+from regress.runners.command.executable import line_of
 from regress.runners.command.machine import OutsideKills, missing_gpu
 from regress.runners.command.prerequisites import SHELL, check_command, unmet_needs
 from regress.runners.command.result_files import RESULTS_FOLDER, ResultFiles, result_files
@@ -53,7 +52,10 @@ class CommandRunner(Runner):
         return True
 
     def uses_gpu(self, case: Case) -> bool:
-        return cast(Command, case.body).gpu
+        return cast(Command, case.body).gpu and not case.simulate
+
+    def simulates(self, request: Request) -> bool:
+        return request.case.simulate
 
     def prepare(self, request: Request) -> Request | Result:
         command = cast(Command, request.case.body)
@@ -64,6 +66,8 @@ class CommandRunner(Runner):
             return Result(Outcome.SKIP, message=needed)
         check_command(command, request.toolchain.launcher, env)
         asks_for_race_detector(request.toolchain.launcher, command.cwd)
+        if request.case.simulate:
+            _simulation_variables(request, env)  # Refuses bad settings, and a host that cannot simulate.
         return request
 
     def run(self, request: Request, turn: Turn) -> list[Result]:
@@ -96,14 +100,22 @@ class CommandRunner(Runner):
         return [reader for name, reader in known.items() if command.readers is None or name in command.readers]
 
 
+def _simulation_variables(request: Request, env: dict[str, str]) -> dict[str, str]:
+    from regress.runners.command.simulation import simulation_variables
+
+    return simulation_variables(request.toolchain, request.case.races, env)
+
+
 class _SpawnArguments:
     """An invocation, as the arguments of `posix_spawn`."""
 
-    def __init__(self, invocation: Invocation, launcher: tuple[str, ...], cwd: str) -> None:
-        line = invocation.line
+    def __init__(self, invocation: Invocation, request: Request) -> None:
+        command, line, launcher = cast(Command, request.case.body), invocation.line, request.toolchain.launcher
         self.argv = (*launcher, SHELL, "-c", line) if isinstance(line, str) else (*launcher, *line)
         self.env = {os.fsencode(name): os.fsencode(value) for name, value in invocation.env.items()}
-        self.program = find_program(self.argv[0], invocation.env.get("PATH"), cwd)
+        self.program = find_program(self.argv[0], invocation.env.get("PATH"), command.cwd)
+        if command.program and not launcher:  # A failed assert prints this name, and the path differs with each build.
+            self.argv = (command.line[0], *self.argv[1:])
 
 
 class _PreparedCommand:
@@ -115,10 +127,16 @@ class _PreparedCommand:
         self._patterns = PatternReader(command)
         self._readers = [*readers, self._patterns, *([CountReader(command.count)] if command.count else [])]
         inherited = {name: value for name, value in os.environ.items() if name not in request.case.unset_env}
-        self._invocation = Invocation(command.line, inherited | request.env | {"PWD": command.cwd})
+        env = inherited | request.env | {"PWD": command.cwd}
+        if request.case.simulate:
+            from regress.runners.command.announcements import AnnouncementReader
+
+            self._readers.append(AnnouncementReader())
+            env |= _simulation_variables(request, env)
+        self._invocation = Invocation(line_of(request), env)
         for reader in readers:
             self._invocation = reader.prepare(self._invocation)
-        self._start = _SpawnArguments(self._invocation, request.toolchain.launcher, command.cwd)
+        self._start = _SpawnArguments(self._invocation, request)
         self._detects_races = asks_for_race_detector(request.toolchain.launcher, command.cwd)
         self._silence_passes = not (command.pass_on or command.count or command.results or self._detects_races)
         self._under_timeout = bool(re.search(r"(^|[\s;&|(/])timeout\s+[-\d$\"]", " ".join(self._start.argv)))
@@ -141,19 +159,9 @@ class _PreparedCommand:
             # A script may deal its tests into shards after our filter, which then moves them to another shard.
             self._filter_works = set(turn.tests) <= {result.test for result in results}
         all_hit = all(result.hits for result in results)
-        if all_hit and self._missing_gpu:
-            return [Result(Outcome.ERROR, message=self._missing_gpu, log=results[0].log, machine_fault=True)]
+        if all_hit and (no_gpu := missing_gpu(self.request)):
+            return [Result(Outcome.ERROR, message=no_gpu, log=results[0].log, machine_fault=True)]
         return results
-
-    @cached_property
-    def _missing_gpu(self) -> str | None:
-        if not self._command.gpu or self.request.toolchain.launcher:
-            return None
-        line, env = self._invocation.line, self._invocation.env
-        commands = simple_commands(line) if isinstance(line, str) else [list(line)]
-        # Any word with a slash may be the program, as after `timeout 60` or `env`.
-        words = [word for words in commands for word in words if word is words[0] or "/" in word]
-        return missing_gpu([Template(word).safe_substitute(env) for word in words], self._command.cwd, env)
 
     def _attempt_with_files(self, start: _SpawnArguments, results: str, seed: int) -> list[Result]:
         """If waiting for a shared result file leaves the attempt too little time, that is an error and no hang."""
@@ -177,17 +185,37 @@ class _PreparedCommand:
         finders = {self._reader_of[test] for test in tests if test in self._reader_of} or set(self._reader_of.values())
         for reader in self._readers:
             if finders == {reader.name} and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
-                invocation = reader.narrow(self._invocation, tests)
-                return _SpawnArguments(invocation, self.request.toolchain.launcher, self._command.cwd)
+                return _SpawnArguments(reader.narrow(self._invocation, tests), self.request)
         return self._start
 
     def _attempt(self, start: _SpawnArguments, timeout: float, files: ResultFiles | None) -> list[Result]:
         self._scanner = None
         cwd = self._command.cwd
+        run = partial(run_child, start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
+        if self.request.case.simulate:
+            return self._simulated_attempt(run, start, timeout, files)
         try:
-            ending = run_child(start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
+            ending = run()
         except OSError as error:
             return [_not_started(start.argv[0], error)]
+        return self._results_of(ending, files)
+
+    def _simulated_attempt(
+        self, run: Callable[..., ChildExit], start: _SpawnArguments, timeout: float, files: ResultFiles | None
+    ) -> list[Result]:
+        from regress.runners.command.simulated_results import simulated_results
+        from regress.runners.command.simulation import run_simulated
+
+        try:
+            simulated = run_simulated(lambda extension: run(extension=extension), start.env, timeout)
+        except OSError as error:
+            return [_not_started(start.argv[0], error)]
+        results = self._results_of(simulated.ending, files)
+        announced = self._scanner.state.announced if self._scanner else {}
+        must_launch = self._command.gpu and start is self._start  # The tests that a filter keeps may need no GPU.
+        return simulated_results(results, simulated, announced, races=self.request.case.races, must_launch=must_launch)
+
+    def _results_of(self, ending: ChildExit, files: ResultFiles | None) -> list[Result]:
         ending = ending._replace(under_timeout=self._under_timeout)
         if no_verdict := self._without_verdict(ending):
             return [no_verdict]
