@@ -82,8 +82,9 @@ template <class T, class F> INLINE T truncated(F x, F low, F high) { return x > 
 INLINE f32 fused(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 INLINE f64 fused(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 #ifdef __HIP__
-// Keeps two compiler faults from showing. Clang 22 and 23 lose the sign of a zero product that is narrowed
-// (llvm/llvm-project#214544), and clang 22 gives a uniform a | ~u64(bswap32(b)) the high half of a.
+// Keeps three compiler faults from showing. Clang 22 and 23 lose the sign of a zero product that is narrowed
+// (llvm/llvm-project#214544). Clang 22 gives a uniform a | ~u64(bswap32(b)) the high half of a. Clang 23 can read an
+// undefined register in place of a uniform operand of an f16 copysign.
 template <class T> INLINE T hidden(T x) {
   asm("" : "+v"(x));
   return x;

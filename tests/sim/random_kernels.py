@@ -216,6 +216,7 @@ def _forms_of(kind):
     if kind in FLOATS:
         text = FLOAT_FORMS + FUSED_FORMS * (kind != "bf16")
         text = text.replace("@ * @", "hidden(f32(@) * f32(@))") if kind == "bf16" else text
+        text = text.replace("(@, tidy(@))", "(hidden(f32(@)), hidden(f32(tidy(@))))") if kind == "f16" else text
         words = {"?(": "(" if kind == "f64" else "f(", "F": _library_type(kind), "T": kind}
     else:
         text, width, is_signed = INTEGER_FORMS, int(kind[1:]), kind[0] == "i"
