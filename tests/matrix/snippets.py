@@ -21,8 +21,8 @@ LDS_BYTES = 2048
 _TRUE16 = ("-Xclangas", "-target-feature", "-Xclangas", "+real-true16")
 
 
-def _each_four(line):
-    return "\n".join(line.format(f"v[{n}:{n + 3}]", 4 * n) for n in range(0, 64, 4))
+def _each_four(line, registers=64):
+    return "\n".join(line.format(f"v[{n}:{n + 3}]", 4 * n) for n in range(0, registers, 4))
 
 
 # v0 to v63 come from a buffer and go back to it. s[6:7] points at a second buffer, and v65 is the lane.
@@ -88,11 +88,28 @@ def words_of(values, name):
     """From values by lane to registers by lane."""
     items = np.ascontiguousarray(np.asarray(values).astype(TYPES[name]))[..., None].view(np.uint8)
     bits = np.unpackbits(items, axis=-1, count=width_of(name), bitorder="little")
-    return np.packbits(bits.reshape(32, -1), axis=1, bitorder="little").view(np.uint32)
+    return np.packbits(bits.reshape(len(bits), -1), axis=1, bitorder="little").view(np.uint32)
 
 
 def values_of(words, count, name):
     """The first `count` values in each lane's registers."""
     bits = np.unpackbits(words.copy().view(np.uint8), axis=1, count=count * width_of(name), bitorder="little")
-    items = np.packbits(bits.reshape(32, count, -1), axis=2, bitorder="little")
+    items = np.packbits(bits.reshape(len(bits), count, -1), axis=2, bitorder="little")
     return items.view(TYPES[name])[..., 0].astype(np.float64)
+
+
+def apply(lines, words):
+    """Runs the lines on each row of `words`, which they find in v0 to v15 and replace. Rows go to lanes in turn."""
+    rows = np.zeros((-(-len(words) // 32) * 32, 16), np.uint32)
+    rows[: len(words), : words.shape[1]] = words
+    loop = f"""s_denorm_mode 15
+    v_lshlrev_b32 v66, 6, v65
+    again:
+    {_each_four("global_load_b128 {}, v66, s[6:7] offset:{}", 16)}
+    s_wait_loadcnt 0
+    {lines}
+    {_each_four("global_store_b128 v66, {}, s[6:7] offset:{}", 16)}
+    v_add_nc_u32 v66, 2048, v66
+    v_cmp_gt_u32 vcc_lo, {rows.nbytes}, v66
+    s_cbranch_vccnz again"""
+    return run(loop, memory=rows)[1][: len(words)]

@@ -75,6 +75,36 @@ def test_mixed_formats_with_and_without_scales(types, block):
     assert_array_equal(d, a @ b.T + c)
 
 
+@pytest.mark.parametrize("block", [None, 32, 16])
+def test_the_form_with_32_rows_is_two_halves_that_share_b(block):
+    rng = np.random.default_rng(0)
+    a, b = (rng.choice([-6, -3, -1.5, -0.5, 0, 0.5, 1, 2, 4], (lines, 128)) for lines in (32, 16))
+    c, codes = rng.integers(-99, 99, (32, 16)) / 2, rng.integers(125, 130, (32, 16), np.uint8)
+    opcode, scales = {None: ("", ""), 32: ("_scale", ", v48, v50"), 16: ("_scale16", ", v[48:49], v[50:51]")}[block]
+    registers = {16: operand(a[:16], "fp4"), 24: operand(a[16:], "fp4"), 32: operand(b, "fp4")}
+    registers |= {0: words_of(np.hstack([c[ROWS, LINE], c[16 + ROWS, LINE]]), "f32"), 48: codes.view(np.uint32)}
+    after, _ = run(f"v_wmma{opcode}_f32_32x16x128_f4 v[0:15], v[16:31], v[32:39], v[0:15]{scales}", registers)
+    if block:
+        factors, blocks = 2.0 ** (codes - 127.0), np.arange(128) // block
+        a, b = a * factors[:, blocks], b * factors[:16, 8 + blocks]
+    d = a @ b.T + c
+    assert_array_equal(values_of(after, 16, "f32"), np.hstack([d[ROWS, LINE], d[16 + ROWS, LINE]]))
+
+
+def test_an_inline_scale_of_zero_means_no_scale():
+    a, b, c = matrices(128)
+    d = multiply(f"{SCALED} 0, v48", a, b, c, ("fp8", "fp8", "f32", "f32"), {48: 0x80808080})
+    assert_array_equal(d, 2 * a @ b.T)
+
+
+def test_a_scaled_product_is_rounded_before_it_is_added():
+    """Each product is half the smallest subnormal, and rounds to 0. A fused sum would end on an even number."""
+    a, c = np.zeros((16, 128)), np.full((16, 16), 2.0**-149)
+    a[:, 0] = 1
+    lines, scales = SCALED.replace(" 0,", " v[8:15],") + "v48, v48", {48: 0x01010101 * (127 - 75)}
+    assert_array_equal(multiply(lines, a, a, c, ("fp8", "fp8", "f32", "f32"), scales, accumulate="one-by-one"), c)
+
+
 @pytest.mark.parametrize(("name", "code", "value"), [("E4M3", 0x44, 3), ("E5M3", 0x84, 3), ("E8", 255, np.nan)])
 def test_scale_formats(name, code, value):
     a, b, c = matrices(128)
@@ -183,6 +213,7 @@ def test_with_no_active_lane_nothing_is_written():
     [
         (f"s_mov_b32 exec_lo, 0xffff\n{BF16} 0", "a partial EXEC mask of v_wmma_f32_16x16x32_bf16"),
         (f"{BF16} 0 neg_lo:[1,0,0] neg_hi:[1,0,0]", "a negation of A or B"),
+        (f"s_mov_b32 s8, 0\n{SCALED} s8, v48", "a scale outside VGPRs"),
         (f"s_mov_b32 s8, 0x7f7f7f80\n{SCALED} v48, s8", "a scale outside VGPRs"),
         (f"{SCALED} v48, v48 matrix_a_scale_fmt:MATRIX_SCALE_FMT_E4M3", "combination of value and scale"),
     ],
