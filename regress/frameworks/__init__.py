@@ -1,0 +1,1 @@
+"""Lets PyTorch and Triton code run on the simulated HIP runtime as it is."""
