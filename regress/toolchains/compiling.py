@@ -8,10 +8,11 @@ from pathlib import Path
 
 from regress.errors import InputError, MachineError, RegressError, raise_for_machine_fault
 from regress.model import Kernel, Record, Toolchain
-from regress.toolchains.rocm import device_library_flags, header_flags
+from regress.toolchains.rocm import device_library_flags, header_flags, rocm_root_of
 
 _COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
 _DIAGNOSTIC_CHARACTERS = 16_000
+_LACKS_PART_OF_HIP = re.compile(r"(undeclared identifier|unknown type name) 'hip[A-Z]|'hip/\S+' file not found")
 
 
 class BuildError(RegressError):
@@ -128,6 +129,8 @@ def run_tool(argv: list[str], kernel: Kernel, toolchain: Toolchain, scratch: Pat
             raise MachineError(f"{tool} cannot start: {missing[0]}")
         first_error = re.search(r"^.*\berror\b.*$", done.stdout, re.MULTILINE | re.IGNORECASE)
         message = first_error[0] if first_error else f"{tool} ended with status {done.returncode}"
+        if _LACKS_PART_OF_HIP.search(message) and rocm_root_of(toolchain) is None:
+            message += "\nregress's own HIP headers may lack it; use a ROCm toolchain, or set `rocm` in regress.toml"
         raise BuildError(message, done.stdout[:_DIAGNOSTIC_CHARACTERS])
     return done.stdout
 

@@ -41,6 +41,14 @@ class ProgramArtifacts(NamedTuple):
 
 def build_program(source: Kernel, arch: str, toolchain: Toolchain, runtime: Path, *, rpath: bool) -> ProgramArtifacts:
     """Links the program to `runtime`, a libamdhip64. With `rpath`, it also loads that one. Raises `BuildError`."""
+    try:
+        return _build_program(source, arch, toolchain, runtime, rpath)
+    except BuildError as error:
+        _raise_for_known_cause(error, source, toolchain)
+        raise
+
+
+def _build_program(source: Kernel, arch: str, toolchain: Toolchain, runtime: Path, rpath: bool) -> ProgramArtifacts:
     with ThreadPoolExecutor(1) as pool:
         host = pool.submit(_build_host_side, source, arch, toolchain)
         device = build_artifact(source, arch, toolchain).digest
@@ -87,17 +95,19 @@ def _link(source: Kernel, arch: str, toolchain: Toolchain, flags: list[str], dev
         (scratch / "device.s").write_text(_FAT_BINARY)
         assemble = [compiler, "-c", f"{name}/device.s", "-I", name, "-o", f"{name}/device.o"]
         link = [compiler, f"{name}/host.o", f"{name}/device.o", *flags, "-o", f"{name}/program"]
-        try:
-            log = run_tool(assemble, source, toolchain, scratch)
-            log += run_tool([*link, "-Xlinker", f"--dependency-file={name}/program.d"], source, toolchain, scratch)
-        except BuildError as error:
-            _raise_for_known_cause(error, source)
-            raise
+        log = run_tool(assemble, source, toolchain, scratch)
+        log += run_tool([*link, "-Xlinker", f"--dependency-file={name}/program.d"], source, toolchain, scratch)
         libraries = [path for path in listed_files(scratch / "program.d", source) if path.parent != scratch]
         return CompilerOutput((scratch / "program").read_bytes(), log, [Path(source.path).absolute(), *libraries])
 
 
-def _raise_for_known_cause(error: BuildError, source: Kernel) -> None:
+def _raise_for_known_cause(error: BuildError, source: Kernel, toolchain: Toolchain) -> None:
+    """None of these is a fault of the compiler under test."""
+    if "No available targets are compatible with triple" in error.log:
+        raise InputError(
+            f"{toolchain.name} cannot generate code for this host, which a program needs; "
+            'build it with -DLLVM_TARGETS_TO_BUILD="AMDGPU;Native"'
+        ) from error
     if re.search(r"undefined symbol: main$", error.log, re.MULTILINE):
         raise InputError(
             f"{Path(source.path).name} has no main(), so it is not a program; add one, or describe a launch of its "

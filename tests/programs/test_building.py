@@ -103,6 +103,11 @@ def test_a_link_error_is_a_build_error_and_a_missing_main_is_bad_input(llvm, tmp
         plan(source_case(tmp_path, "__global__ void k() {}"), llvm(22))
 
 
+def test_a_part_of_hip_that_our_headers_lack_points_to_rocm(llvm, tmp_path):
+    job = plan(source_case(tmp_path, "#include <hip/hip_gl_interop.h>\nint main() {}"), llvm(22))
+    assert "set `rocm` in regress.toml" in job.settled.message
+
+
 def test_the_device_compile_command_runs_by_itself(llvm, tmp_path):
     command = [*compile_command(SOUND.kernel, "gfx1250", llvm(22)), "-S", "-emit-llvm", "-o", "-"]
     ir = subprocess.run(command, cwd=working_folder(SOUND.kernel), capture_output=True, text=True).stdout

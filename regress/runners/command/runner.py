@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import cast
 
 from regress.errors import InputError, suggestion
@@ -159,9 +159,13 @@ class _PreparedCommand:
             # A script may deal its tests into shards after our filter, which then moves them to another shard.
             self._filter_works = set(turn.tests) <= {result.test for result in results}
         all_hit = all(result.hits for result in results)
-        if all_hit and (no_gpu := missing_gpu(self.request)):
-            return [Result(Outcome.ERROR, message=no_gpu, log=results[0].log, machine_fault=True)]
+        if all_hit and self._missing_gpu:
+            return [Result(Outcome.ERROR, message=self._missing_gpu, log=results[0].log, machine_fault=True)]
         return results
+
+    @cached_property
+    def _missing_gpu(self) -> str | None:
+        return missing_gpu(self.request)
 
     def _attempt_with_files(self, start: _SpawnArguments, results: str, seed: int) -> list[Result]:
         """If waiting for a shared result file leaves the attempt too little time, that is an error and no hang."""
@@ -212,8 +216,7 @@ class _PreparedCommand:
             return [_not_started(start.argv[0], error)]
         results = self._results_of(simulated.ending, files)
         announced = self._scanner.state.announced if self._scanner else {}
-        must_launch = self._command.gpu and start is self._start  # The tests that a filter keeps may need no GPU.
-        return simulated_results(results, simulated, announced, races=self.request.case.races, must_launch=must_launch)
+        return simulated_results(results, simulated, announced, self.request.case)
 
     def _results_of(self, ending: ChildExit, files: ResultFiles | None) -> list[Result]:
         ending = ending._replace(under_timeout=self._under_timeout)

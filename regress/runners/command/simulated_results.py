@@ -3,13 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 from msgspec.structs import replace
 
 from regress.hip_runtime.report import Event, KernelUse, Report
-from regress.model import HITS, Outcome, Result
+from regress.model import HITS, Case, Command, Outcome, Result
 from regress.runners.command.announcements import without_announcements
 from regress.runners.command.simulation import SimulatedRun
 from regress.runners.sim.races import with_races
@@ -29,7 +29,7 @@ _NAME_SEPARATOR = re.compile(r"\.py::|::|/")
 
 
 def simulated_results(
-    results: list[Result], run: SimulatedRun, announced: Mapping[str, str], *, races: bool, must_launch: bool
+    results: list[Result], run: SimulatedRun, announced: Mapping[str, str], case: Case
 ) -> list[Result]:
     """`announced` has, by its id, the test in whose output an event was announced."""
     by_test = {result.test: _unless_too_slow(result, run) for result in results}
@@ -40,10 +40,12 @@ def simulated_results(
     shared_errors = [event for event in events.get("", ()) if OUTCOME_OF_EVENT.get(event.kind) is Outcome.ERROR]
     stale_load = next((use.stale_load for use in run.report.kernels if use.stale_load and len(by_test) == 1), None)
     results = [
-        _with_events(result, [*(shared_errors if result.hits else ()), *events.get(test, ())], run, races, stale_load)
+        _with_events(
+            result, [*(shared_errors if result.hits else ()), *events.get(test, ())], run, case.races, stale_load
+        )
         for test, result in by_test.items()
     ]
-    if must_launch and not run.report.launches:
+    if cast(Command, case.body).gpu and not run.report.launches:
         results = _without_passes(results, run)
     model = {"model": model_version()}
     return _with_coverage([replace(result, evidence=result.evidence | model) for result in results], run.report)
