@@ -4,6 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from regress.hip_runtime.environment import runtime_library, runtime_variables
+
 SOURCES = Path(__file__).parent
 
 
@@ -12,7 +14,9 @@ def build(root):
     (root / "lib").mkdir(parents=True)
     library = root / "lib" / "libamdhip64.so"
     subprocess.run(["gcc", "-shared", "-fPIC", "-O1", "-o", library, SOURCES / "libamdhip64.c"], check=True)
-    shutil.copy(SOURCES / "launches.py", root)
+    # The runner names the runtime by the libamdhip64 that is mapped, so the one underneath gets another name.
+    shutil.copy(runtime_library(), root / "simulated.so")
+    (root / "libregress_sim.so").symlink_to(runtime_library().with_name("libregress_sim.so"))
     return root
 
 
@@ -29,7 +33,8 @@ class Host:
             "REGRESS_GPU_RESET_SECONDS": "0",
             "STAND_IN_GPUS": ",".join(archs),
             "STAND_IN_STATE": str(state),
-            "STAND_IN_OBJDUMP": objdump,
+            "STAND_IN_RUNTIME": str(root / "simulated.so"),
+            **runtime_variables(objdump),
         }
 
     def inject(self, launch, fault):

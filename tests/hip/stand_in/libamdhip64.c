@@ -1,38 +1,45 @@
-/* A stand-in for the HIP runtime. It is no GPU: launches go to regress's simulator, through launches.py in the
- * Python process that loaded it.
+/* A stand-in for a host's HIP runtime. It is no GPU: memory, modules and launches are the simulated runtime's. It adds
+ * what that one lacks, which is several GPUs that fail on request.
  *
+ *   STAND_IN_RUNTIME the simulated runtime
  *   STAND_IN_GPUS    the architecture of each GPU, with commas between
  *   STAND_IN_STATE   a folder. While it holds lost-N, GPU N is off the bus, and those after it move up.
- *                    With spoilt-PID that process aborts in a copy, and with stuck hipInit hangs
+ *                    With spoilt-PID that process aborts in a copy, and with stuck hipInit hangs.
+ *                    Launches are numbered from 0 across all processes, and fault-N makes launch N go wrong
  *   STAND_IN_LOAD    what loading a module gives: a status, or "abort"
  *   STAND_IN_PARTITIONS  if set, the GPUs are partitions of one card
  */
-#include <stdint.h>
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/file.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_DEVICE = 101 };
-enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
-enum { MOST_GPUS = 8, MOST_BUFFERS = 64 };
-#define FIRST_ADDRESS 0x200040000000ull /* Device addresses are of no use to the host. */
-#define SPACING (1ull << 36)
-#define UNLESS_SPOILT if (sticky) return sticky
+enum { SUCCESS = 0, NO_DEVICE = 100, INVALID_DEVICE = 101, ILLEGAL_ADDRESS = 700, LAUNCH_FAILURE = 719 };
+enum { MOST_GPUS = 8 };
 
-int PyGILState_Ensure(void);
-void PyGILState_Release(int);
-int PyRun_SimpleString(const char *);
-
-/* Shared with launches.py. */
-struct buffer { uint64_t address; char *data; size_t size; } buffers[MOST_BUFFERS];
-int (*load_module)(const void *image, void **module);
-int (*find_function)(void *module, const char *name, void **function);
-int (*launch)(int gpu, void *function, const unsigned *shape, const void *kernarg, size_t size);
+/* Calls the simulated runtime's function of that name, unless an injected fault has broken this process. */
+#define FORWARD(name, ...) \
+  (sticky ? sticky : ((__typeof__(name) *)dlsym(dlopen(getenv("STAND_IN_RUNTIME"), RTLD_NOW), #name))(__VA_ARGS__))
 
 static char archs[MOST_GPUS][64];
 static int visible[MOST_GPUS], count, current, sticky;
+
+/* `name` may have a %d for the number. */
+static FILE *open_state(const char *name, int number, const char *mode) {
+  char file[64], path[4096];
+  snprintf(file, sizeof file, name, number);
+  snprintf(path, sizeof path, "%s/%s", getenv("STAND_IN_STATE"), file);
+  return fopen(path, mode);
+}
+
+static int has_state(const char *name, int number) {
+  FILE *file = open_state(name, number, "r");
+  return file && !fclose(file);
+}
 
 static void uuid_of(int gpu, char *text) { sprintf(text, "%016x", 0xabc0 + gpu); }
 
@@ -55,16 +62,14 @@ static void filter(const char *list) {
 }
 
 int hipInit(unsigned flags) {
-  char copy[512], path[4096];
+  char copy[512];
   int gpu = 0;
   count = 0;
-  snprintf(path, sizeof path, "%s/stuck", getenv("STAND_IN_STATE"));
-  if (!access(path, F_OK)) sleep(3600);
+  if (has_state("stuck", 0)) sleep(3600);
   snprintf(copy, sizeof copy, "%s", getenv("STAND_IN_GPUS"));
   for (char *arch = strtok(copy, ","); arch && gpu < MOST_GPUS; arch = strtok(NULL, ","), gpu++) {
     snprintf(archs[gpu], sizeof archs[gpu], "%s", arch);
-    snprintf(path, sizeof path, "%s/lost-%d", getenv("STAND_IN_STATE"), gpu);
-    if (access(path, F_OK)) visible[count++] = gpu;
+    if (!has_state("lost-%d", gpu)) visible[count++] = gpu;
   }
   const char *outer = getenv("ROCR_VISIBLE_DEVICES"), *inner = getenv("HIP_VISIBLE_DEVICES");
   if (outer) filter(outer);
@@ -92,87 +97,77 @@ int hipDeviceGetPCIBusId(char *text, int size, int index) {
   return SUCCESS;
 }
 
-static char *held(uint64_t address, size_t size) {
-  for (struct buffer *each = buffers; each < buffers + MOST_BUFFERS; each++)
-    if (each->data && each->address == address && size <= each->size) return each->data;
-  return NULL;
-}
+int hipFree(void *pointer) { return FORWARD(hipFree, pointer); }
+int hipMemset(void *pointer, int value, size_t size) { return FORWARD(hipMemset, pointer, value, size); }
+int hipModuleUnload(void *module) { return FORWARD(hipModuleUnload, module); }
+int hipDeviceSynchronize(void) { return FORWARD(hipDeviceSynchronize); }
+int hipEventCreate(void **event) { return FORWARD(hipEventCreate, event); }
+int hipEventRecord(void *event, void *stream) { return FORWARD(hipEventRecord, event, stream); }
+int hipEventDestroy(void *event) { return FORWARD(hipEventDestroy, event); }
+int hipEventElapsedTime(float *time, void *start, void *stop) { return FORWARD(hipEventElapsedTime, time, start, stop); }
 
-int hipMalloc(uint64_t *address, size_t size) {
-  UNLESS_SPOILT;
-  for (int i = 0; i < MOST_BUFFERS; i++)
-    if (!buffers[i].data) {
-      buffers[i] = (struct buffer){FIRST_ADDRESS + i * SPACING, memset(malloc(size), 0xcd, size), size};
-      *address = buffers[i].address;
-      return SUCCESS;
-    }
-  return OUT_OF_MEMORY;
-}
-
-int hipFree(uint64_t address) {
-  UNLESS_SPOILT;
-  if (!held(address, 0)) return INVALID_VALUE;
-  free(held(address, 0));
-  buffers[(address - FIRST_ADDRESS) / SPACING].data = NULL;
-  return SUCCESS;
+/* A GPU's new memory need not be zeros. */
+int hipMalloc(void **pointer, size_t size) {
+  int status = FORWARD(hipMalloc, pointer, size);
+  return status ? status : hipMemset(*pointer, 0xcd, size);
 }
 
 int hipMemcpy(void *to, void *from, size_t size, int kind) {
-  char path[4096];
-  snprintf(path, sizeof path, "%s/spoilt-%d", getenv("STAND_IN_STATE"), getpid());
-  if (!access(path, F_OK)) abort();
-  UNLESS_SPOILT;
-  if (kind == HOST_TO_DEVICE) to = held((uint64_t)to, size);
-  else from = kind == DEVICE_TO_HOST ? held((uint64_t)from, size) : NULL;
-  if (!to || !from) return INVALID_VALUE;
-  memcpy(to, from, size);
-  return SUCCESS;
-}
-
-int hipMemset(uint64_t address, int value, size_t size) {
-  UNLESS_SPOILT;
-  if (!held(address, size)) return INVALID_VALUE;
-  memset(held(address, size), value, size);
-  return SUCCESS;
+  if (has_state("spoilt-%d", getpid())) abort();
+  return FORWARD(hipMemcpy, to, from, size, kind);
 }
 
 int hipModuleLoadData(void **module, const void *image) {
-  UNLESS_SPOILT;
   const char *status = getenv("STAND_IN_LOAD");
   if (status && !strcmp(status, "abort")) abort();
-  if (status) return atoi(status);
-  if (!load_module) {
-    int state = PyGILState_Ensure();
-    PyRun_SimpleString("import os, runpy; _stand_in = runpy.run_path(os.environ['ROCM_PATH'] + '/launches.py')");
-    PyGILState_Release(state);
-  }
-  return load_module(image, module);
+  return status ? atoi(status) : FORWARD(hipModuleLoadData, module, image);
 }
 
-int hipModuleUnload(void *module) { return sticky; }
 int hipModuleGetFunction(void **function, void *module, const char *name) {
-  return find_function(module, name, function);
+  return FORWARD(hipModuleGetFunction, function, module, name);
+}
+
+/* Adds a line to the log that all processes share, and gives how many launches came before. */
+static int record_launch(int gpu) {
+  FILE *log = open_state("log", 0, "a"), *counter = open_state("count", 0, "a");
+  flock(fileno(log), LOCK_EX);
+  fseek(counter, 0, SEEK_END);
+  int number = ftell(counter);
+  fputc('.', counter);
+  fclose(counter);
+  fprintf(log, "%d %d\n", gpu, getpid());
+  fclose(log);
+  return number;
+}
+
+static void abort_for(const char *reason) {
+  fprintf(stderr, "Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f00. Reason: %s.\n", reason);
+  abort();
+}
+
+static int injected_status(int number, int gpu) {
+  char fault[1024] = "";
+  FILE *file = open_state("fault-%d", number, "r");
+  if (file && fread(fault, 1, sizeof fault - 1, file)) fclose(file);
+  if (has_state("lost-%d", gpu)) return LAUNCH_FAILURE;
+  if (!strcmp(fault, "lose")) return fclose(open_state("lost-%d", gpu, "w")), LAUNCH_FAILURE;
+  if (!strcmp(fault, "sticky")) return ILLEGAL_ADDRESS;
+  if (!strncmp(fault, "status ", 7)) return atoi(fault + 7);
+  if (!strncmp(fault, "print ", 6)) fprintf(stderr, "%s\n", fault + 6);
+  if (!strcmp(fault, "abort")) abort_for("Page not present or supervisor privilege");
+  if (!strcmp(fault, "kill")) raise(SIGKILL);
+  if (!strcmp(fault, "hang")) sleep(3600);
+  if (strcmp(fault, "ecc")) return SUCCESS;
+  /* HIP 7 gives a memory fault's status, and prints the reason only on request. */
+  const char *skips = getenv("HIP_SKIP_ABORT_ON_GPU_ERROR");
+  if (skips && !strcmp(skips, "0")) abort_for("DRAM ECC failure");
+  return ILLEGAL_ADDRESS;
 }
 
 /* As on a GPU, the launch itself succeeds, and every later call reports its fault. */
 int hipModuleLaunchKernel(void *function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
                           unsigned bz, unsigned lds, void *stream, void **parameters, void **extra) {
-  UNLESS_SPOILT;
-  unsigned shape[] = {gx, gy, gz, bx, by, bz, lds};
-  if (parameters || (extra && (extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4] != (void *)3)))
-    return INVALID_VALUE;
-  int status = launch(visible[current], function, shape, extra ? extra[1] : "", extra ? *(size_t *)extra[3] : 0);
-  if (status == INVALID_VALUE) return status;
-  sticky = status;
-  return SUCCESS;
-}
-
-int hipDeviceSynchronize(void) { return sticky; }
-int hipEventCreate(struct timespec **event) { *event = malloc(sizeof **event); return sticky; }
-int hipEventRecord(struct timespec *event, void *stream) { clock_gettime(CLOCK_MONOTONIC, event); return sticky; }
-int hipEventDestroy(struct timespec *event) { free(event); return sticky; }
-
-int hipEventElapsedTime(float *milliseconds, struct timespec *start, struct timespec *stop) {
-  *milliseconds = (stop->tv_sec - start->tv_sec) * 1e3 + (stop->tv_nsec - start->tv_nsec) / 1e6;
-  return sticky;
+  if (sticky) return sticky;
+  sticky = injected_status(record_launch(visible[current]), visible[current]);
+  return sticky ? SUCCESS : FORWARD(hipModuleLaunchKernel, function, gx, gy, gz, bx, by, bz, lds, stream, parameters, extra);
 }
