@@ -117,10 +117,10 @@ void Report::add_kernel(u64 id, const std::string& name, u64 launches, const sim
 bool Report::is_news(const std::string& key) {
     Repeats& repeats = seen_[key];
     if (repeats.count >= MOST_REPEATS) return false;
+    std::fflush(stdout); // The announcement must follow what the program has printed.
     const u64 writes = writes_of_process();
     if (repeats.count && writes && writes - own_writes_ == repeats.program_writes) return false;
-    std::fflush(stdout); // The announcement must follow what the program has printed.
-    repeats = {repeats.count + 1, writes_of_process() - own_writes_};
+    repeats = {repeats.count + 1, writes - own_writes_};
     return true;
 }
 
