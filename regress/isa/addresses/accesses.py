@@ -109,10 +109,9 @@ class Accesses:
     @property
     def highest_byte(self) -> int:
         """That a wave surely touches."""
-        known = (each.footprint for each in self.all if not each.footprint.terms)
+        known = [each.footprint for each in self.all if not each.footprint.terms]
         return max(
-            (start + bits.bit_length() - 1 for pattern, start, *_ in known for bits in pattern.levels[-1] if bits),
-            default=0,
+            (at + bits.bit_length() - 1 for each, at, *_ in known if (bits := each.levels[-1].of_any)), default=0
         )
 
     def point_of(self, chosen: int, blocks: Iterable[int]) -> Point:

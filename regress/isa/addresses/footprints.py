@@ -2,9 +2,8 @@
 
 import re
 from functools import cache, lru_cache, reduce
-from itertools import accumulate
 from math import prod
-from operator import and_, or_
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from regress.isa.addresses import ranges as r
 from regress.isa.addresses.pairs import Overlap
 from regress.isa.addresses.paths import Moment
 from regress.isa.addresses.ranges import ANY, Range, constant
-from regress.isa.addresses.values import Terms, Value
+from regress.isa.addresses.values import Terms, Value, from_range
 from regress.isa.code_object import KernelCode
 from regress.isa.disassembly import Instruction
 from regress.isa.effects import Lds
@@ -31,12 +30,30 @@ class Workgroup(NamedTuple):
     certain_items: int  # The work-items that any launch of more than one wave is taken to have.
 
 
-class Pattern:
-    """For each `Overlap` above NONE and each wave, the bytes from `start` on. One object serves all equal accesses."""
+class _Bytes:
+    def __init__(self, by_wave: tuple[int, ...]) -> None:
+        self.by_wave = by_wave
+        self.of_any = self.of_several = 0  # Those that at least one wave touches, and at least two.
+        for bits in by_wave:
+            self.of_several |= self.of_any & bits
+            self.of_any |= bits
 
-    def __init__(self, start: int, levels: list[tuple[int, ...]]) -> None:
+    def meets(self, later: "_Bytes", distance: int, same_wave: bool) -> bool:
+        """`later` starts that far above these."""
+        if not (common := (self.of_any >> distance) & later.of_any):
+            return False
+        in_one_wave = ((ours >> distance) & theirs for ours, theirs in zip(self.by_wave, later.by_wave, strict=True))
+        if same_wave:
+            return any(in_one_wave)
+        return bool(common & ((self.of_several >> distance) | later.of_several)) or common != reduce(or_, in_one_wave)
+
+
+class Pattern:
+    """For each `Overlap` above NONE, the bytes from `start` on. One object serves all equal accesses."""
+
+    def __init__(self, start: int, levels: list[_Bytes]) -> None:
         self.start, self.levels = start, levels
-        self.length = max(bits.bit_length() for bits in levels[0])
+        self.length = levels[0].of_any.bit_length()
 
 
 class Footprint(NamedTuple):
@@ -86,18 +103,10 @@ def _overlap(first: Pattern, second: Pattern, distance: int, same_wave: bool) ->
     found = Overlap.NONE
     for level, (ours, theirs) in enumerate(zip(first.levels, second.levels, strict=True)):
         repeated = level and ours is first.levels[level - 1] and theirs is second.levels[level - 1]
-        if not repeated and not (len(ours) > 1 and (ours[0] >> distance) & theirs[0 if same_wave else 1]):
-            shifted = [bits >> distance for bits in ours]
-            if not any(map(and_, shifted if same_wave else _of_the_other_waves(shifted), theirs)):
-                break
+        if not repeated and not ours.meets(theirs, distance, same_wave):
+            break
         found = Overlap(level + 1)
     return found
-
-
-def _of_the_other_waves(by_wave: list[int]) -> list[int]:
-    before = [0, *accumulate(by_wave, or_)]
-    after = [*reversed([*accumulate(reversed(by_wave), or_)]), 0]
-    return list(map(or_, before, after[1:]))
 
 
 def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
@@ -132,7 +141,7 @@ def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
     return found if address.terms else _in_lds(found)
 
 
-_NOTHING = Footprint(Pattern(0, [(0,)] * 3), -r.WORD)
+_NOTHING = Footprint(Pattern(0, [_Bytes((0,))] * 3), -r.WORD)
 
 
 def _in_lds(footprint: Footprint) -> Footprint:
@@ -178,8 +187,9 @@ def has_known_tile(step: Step, moment: Moment, group: Workgroup) -> bool:
     return tiles is not None and tiles.exact
 
 
+@lru_cache(1 << 8)
 def descriptor_field(word: Range, shift: int, bits: int) -> Range:
-    return r.bit_and(r.shift_right(word, constant(shift)), constant((1 << bits) - 1))
+    return from_range(r.bit_and(r.shift_right(word, constant(shift)), constant((1 << bits) - 1))).base
 
 
 @lru_cache(1 << 8)
@@ -242,9 +252,9 @@ def _pattern(address: Range, lane_bytes: tuple[int, ...], active: Range, group: 
             for *row, bits in rows
         )
 
-    levels = [bytes_of(maybe)]
+    levels = [_Bytes(bytes_of(maybe))]
     for before, chosen in ((maybe, exact), (exact, exact & (active.low != 0))):
-        levels.append(levels[-1] if (before == chosen).all() else bytes_of(chosen))
+        levels.append(levels[-1] if (before == chosen).all() else _Bytes(bytes_of(chosen)))
     return Pattern(base, levels)
 
 
