@@ -5,6 +5,7 @@ Stored runs hold these records as JSON, so a field may be added (with a default)
 
 import hashlib
 from collections import Counter
+from datetime import date
 from enum import StrEnum
 from typing import Any, Literal, dataclass_transform
 
@@ -136,10 +137,15 @@ class Command(Record, tag="command"):
 
 
 class KnownFailure(Record, forbid_unknown_fields=True):
+    """An `xfail` entry."""
+
     reason: str
     toolchains: tuple[str, ...] = ()
     signature: str = ""
     ticket: str = ""
+    test: str = ""  # A pattern over the names of a command's inner tests. Empty means the whole case.
+    until: date | None = None  # The last day on which the entry excuses anything.
+    tolerance: float | None = None  # The rise that a gate must exclude, in place of --tolerance.
 
 
 class Case(Record):
@@ -158,6 +164,7 @@ class Case(Record):
     file_digests: dict[str, str] = {}  # Of the references and data that the case reads, by path.
     races: bool = False  # A race that the simulator sees is a hit, even where the outputs are right.
     unset_env: tuple[str, ...] = ()  # Inherited variables that its commands must not see.
+    only_tests: tuple[str, ...] = ()  # The patterns of --test. Empty means all inner tests.
     simulate: bool = False  # Its launches go to the simulator, and its commands see one simulated GPU.
 
     @property

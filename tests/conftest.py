@@ -70,3 +70,13 @@ def compile_kernel(llvm, tmp_path_factory):
         return read_blob(build_artifact(Kernel(str(source), flags), arch, llvm(version)).digest)
 
     return build
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The database that the `regress` fixture reads."""
+    from tests.history.stored import Store
+
+    made = Store(tmp_path / "history.db")
+    with made.database:
+        yield made

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import Literal
 
-from regress.errors import RegressError
+from regress.errors import ExitCode, RegressError
 from regress.model import Job, Record
 
 Limit = Literal["budget", "max_runs", "interrupted", "no_device"]
@@ -26,8 +26,10 @@ class UntestableError(RegressError):
 class StoppedError(RegressError):
     """The run has to end before it has an answer."""
 
+    exit_code = ExitCode.NO_ANSWER
+
     def __init__(self, limit: Limit) -> None:
-        super().__init__(limit)
+        super().__init__(f"the run stopped before its search began ({limit.replace('_', ' ')}); add --resume to go on")
         self.limit = limit
 
 

@@ -7,7 +7,7 @@ from regress.bisect.measuring.symptom import BisectOptions, Symptom
 from regress.db.origin import Origin
 from regress.model import Record
 
-Kind = Literal["git", "toolchains", "passes"]
+Kind = Literal["git", "toolchains", "passes", "tests"]
 Status = Literal["found", "range", "no_change", "inconclusive"]
 
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from regress.cli import options as shared
+from regress.cli.command_line import CommandAfterDashes, words_after_dashes
 from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT, DURATION, RATE
 from regress.engine.settings import Settings
 from regress.errors import InputError
-from regress.model import NO_TOOLCHAIN
+from regress.model import NO_TOOLCHAIN, Case
 from regress.suite.source_flags import NO_FLAGS, SourceFlags
 
 if TYPE_CHECKING:
@@ -66,6 +67,17 @@ _bisect_options = shared.option_group(
 )
 
 
+# Gives `keys: dict`, for `regress.suite.adhoc.command_case`.
+_command_options = shared.option_group(
+    "keys",
+    lambda **values: {key: value for key, value in values.items() if value},
+    click.option("--name", help="The command's name in the database. [default: the command]"),
+    click.option("--fail-on", metavar="REGEX", multiple=True, help="Output of the command that makes a hit."),
+    click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit."),
+    click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a step untestable."),
+)
+
+
 def _run_options(function: Any) -> Any:
     max_runs = click.option("--max-runs", type=COUNT, metavar="N", help="The most attempts in all.")
     return max_runs(shared.engine_options(shared.output_options(function)))
@@ -79,7 +91,7 @@ def _suite_option(*, required: bool) -> shared.Decorator:
 
 @click.group("bisect")
 def command() -> None:
-    """Find the commit, toolchain or compiler pass that changed a hit rate or a metric.
+    """Find the commit, toolchain, compiler pass or earlier test that changed a hit rate or a metric.
 
     You need not know the rates. It measures both ends, and then chooses each build and run.
     """
@@ -105,10 +117,7 @@ def command() -> None:
 @click.option("--submodules/--no-submodules", default=True, help="Whether to fill in submodules before the build.")
 @click.option("--descend/--no-descend", default=True, help="Whether to go on into merges, submodules and pins.")
 @_bisect_options
-@click.option("--name", help="The command's name in the database. [default: the command]")
-@click.option("--fail-on", metavar="REGEX", multiple=True, help="Output of the command that makes a hit.")
-@click.option("--pass-on", metavar="REGEX", multiple=True, help="Output without which it is a hit.")
-@click.option("--skip-on", metavar="REGEX", multiple=True, help="Output that makes a commit untestable.")
+@_command_options
 @_run_options
 def git_command(options: "BisectOptions", settings: Settings, output: Output, **given: Any) -> None:
     """Search a git history, with a command or a suite as the test.
@@ -145,21 +154,34 @@ def git_command(options: "BisectOptions", settings: Settings, output: Output, **
 
 def _target(repository: "Repository", bad: str, metrics: dict[str, str], given: dict[str, Any]) -> "Target":
     from regress.bisect.git.targets import CommandTarget, SuiteTarget
+
+    if case := _command_case(given["words"], given["keys"] | ({"metrics": metrics} if metrics else {}), given):
+        return CommandTarget(case)
+    return SuiteTarget(repository, given["suite"], given["select"], bad, given["source_flags"])
+
+
+def _command_case(words: tuple[str, ...], keys: dict[str, Any], given: dict[str, Any]) -> Case | None:
+    """None if the test is a suite."""
     from regress.suite.adhoc import command_case
 
-    keys = {key: given[key] for key in ("name", "fail_on", "pass_on", "skip_on") if given[key]}
-    keys |= {"metrics": metrics} if metrics else {}
-    if bool(given["words"]) == bool(given["suite"]):
+    if bool(words) == bool(given["suite"]):
         raise click.UsageError("give one test: either -- COMMAND... or --suite SUITE")
-    if given["words"]:
-        if given["select"]:
-            raise click.UsageError("-k selects cases of a suite; for a test inside a command, use --test")
-        if given["source_flags"] != NO_FLAGS:
-            raise click.UsageError("--flags and --compile-commands are for --suite FILE.hip, not for a command")
-        return CommandTarget(command_case(given["words"], suite="bisect", **keys))
-    if keys:
-        raise click.UsageError("a suite gives its own names, patterns and metrics; those options are for a command")
-    return SuiteTarget(repository, given["suite"], given["select"], bad, given["source_flags"])
+    if not words:
+        if keys:
+            raise click.UsageError("a suite gives its own names, patterns and metrics; those options are for a command")
+        return None
+    if given["select"]:
+        raise click.UsageError("-k selects cases of a suite; for a test inside a command, use --test")
+    if given["source_flags"] != NO_FLAGS:
+        raise click.UsageError("--flags and --compile-commands are for --suite FILE.hip, not for a command")
+    return command_case(words, suite="bisect", **keys)
+
+
+def _cases(words: tuple[str, ...], given: dict[str, Any]) -> list[Case]:
+    from regress.bisect.git.targets import selected_cases
+
+    case = _command_case(words, given["keys"] | ({"build": given["build"]} if given["build"] else {}), given)
+    return [case] if case else selected_cases(given["suite"], given["select"], given["source_flags"])
 
 
 def _pin(text: str) -> tuple[str, "Repository"]:
@@ -171,23 +193,56 @@ def _pin(text: str) -> tuple[str, "Repository"]:
     return Path(file).as_posix(), Repository.at(Path(os.path.expanduser(folder)))
 
 
-@command.command("toolchains")
-@click.argument("specs", metavar="T1 T2...", nargs=-1, required=True)
-@_suite_option(required=True)
+@command.command("toolchains", cls=CommandAfterDashes)
+@click.argument("specs", metavar="T1 T2... [-- COMMAND...]", nargs=-1)
+@_suite_option(required=False)
 @shared.select_option
+@shared.build_option
 @_bisect_options
+@_command_options
 @_run_options
 def toolchains_command(
-    specs: tuple[str, ...], suite: Path, select: str | None, source_flags: SourceFlags, **common: Any
+    specs: tuple[str, ...], options: "BisectOptions", settings: Settings, output: Output, **given: Any
 ) -> None:
     """Search releases or nightlies, given oldest first or as a range such as therock@20261001..20261105.
 
     Only those that it needs are downloaded.
     """
-    from regress.bisect.git.targets import selected_cases
     from regress.bisect.toolchains import bisect_toolchains
 
-    _deliver(partial(bisect_toolchains, cases=selected_cases(suite, select, source_flags), specs=specs), **common)
+    words = words_after_dashes()
+    if given["suite"]:  # With a suite there is no command, so the words after `--` are toolchains too.
+        specs, words = specs + words, ()
+    if not specs:
+        raise click.UsageError("give the toolchains, oldest first")
+    cases = _cases(words, given)
+    _deliver(bisect_toolchains, settings, output, cases=cases, specs=specs, options=options, max_runs=given["max_runs"])
+
+
+@command.command("tests", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="[-- COMMAND...]", nargs=-1)
+@click.option("--test", metavar="NAME", required=True, help="The test that hits in its program.")
+@_suite_option(required=False)
+@shared.select_option
+@shared.build_option
+@click.option("--toolchain", metavar="T", help="For a case that is built, or that needs a toolchain's settings.")
+@click.option("--confidence", type=RATE, default="95%", metavar="95%", help="How sure the answer must be.")
+@_command_options
+@_run_options
+def tests_command(words: tuple[str, ...], settings: Settings, output: Output, **given: Any) -> None:
+    """Find the test that must run before another one for it to hit.
+
+    It compares the test alone with the test after all those before it, and then searches for the one that matters.
+    """
+    from regress.bisect.test_order import bisect_tests
+    from regress.rates.measuring import toolchain_by_default
+    from regress.toolchains.resolve import resolve_toolchain
+
+    options = _options_from("break", given["confidence"], None, test=given["test"])
+    cases = _cases(words, given)
+    toolchain = resolve_toolchain(given["toolchain"]) if given["toolchain"] else toolchain_by_default(cases)
+    search = partial(bisect_tests, cases=cases, toolchain=toolchain)
+    _deliver(search, settings, output, options=options, max_runs=given["max_runs"])
 
 
 @command.command("passes")

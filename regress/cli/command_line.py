@@ -1,4 +1,4 @@
-"""Splits a command line into its options without running click's parser, which stops at the first mistake."""
+"""Splits a command line where click's parser cannot: it stops at the first mistake, and it drops `--`."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,6 +6,21 @@ from typing import NamedTuple
 import click
 
 from regress.cli.values import LATEST
+
+_AFTER_DASHES = "regress.after_dashes"  # A key in click's `Context.meta`.
+
+
+class CommandAfterDashes(click.Command):
+    """A command with arguments of its own, which also takes a user's command after `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        ctx.meta[_AFTER_DASHES] = tuple(args[at + 1 :])
+        return super().parse_args(ctx, args[:at])
+
+
+def words_after_dashes() -> tuple[str, ...]:
+    return tuple(click.get_current_context().meta.get(_AFTER_DASHES, ()))
 
 
 class Part(NamedTuple):

@@ -8,6 +8,7 @@ from regress.engine.settings import Settings
 from regress.errors import InputError
 from regress.gate.summary import GateOptions, GateSummary
 from regress.model import NO_TOOLCHAIN, Case, Toolchain
+from regress.suite.subsets import Subset
 
 _CASES_NAMED = 4
 
@@ -18,6 +19,9 @@ _CASES_NAMED = 4
 @click.option("--counts", nargs=2, metavar="11/20 0/20", help="Hits/runs that you already have, baseline first.")
 @click.option("--suite", type=click.Path(), help="Compare two of its cases: each side is then a -k expression.")
 @click.option("--toolchain", metavar="T", help="For both sides. [default: the newest found, if one is needed]")
+@click.option("--expect", type=click.Choice(["fixed"]), help="Exit 0 only if the candidate is shown to be fixed.")
+@options.test_option
+@options.no_select_option
 @gating.tolerance_option
 @gating.metric_threshold_option
 @gating.max_runs_option
@@ -30,6 +34,8 @@ def command(
     counts: tuple[str, str] | None,
     suite: str | None,
     toolchain: str | None,
+    expect: str | None,
+    subset: Subset,
     tolerance: float,
     metric_threshold: float,
     max_runs: int,
@@ -42,10 +48,10 @@ def command(
     The two run in interleaved pairs, until a difference is shown or a rise as large as the tolerance is
     excluded.
     """
-    gate_options = GateOptions(tolerance, max_runs, metric_threshold)
+    gate_options = GateOptions(tolerance, max_runs, metric_threshold, expect_fixed=expect == "fixed")
     if counts:
-        if (baseline, candidate, suite) != (None, None, None):
-            raise click.UsageError("--counts runs nothing, so it takes no --baseline, --candidate or --suite")
+        if (baseline, candidate, suite) != (None, None, None) or subset.tests:
+            raise click.UsageError("--counts runs nothing, so it takes no --baseline, --candidate, --suite or --test")
         _deliver_counts(counts, gate_options, output)
     if baseline is None or candidate is None:
         raise click.UsageError("give both --baseline and --candidate, or --counts")
@@ -59,6 +65,7 @@ def command(
         cases = [command_case(line, suite="compare", **command_keys) for line in (baseline, candidate)]
     else:
         cases = [_one_case(suite, "--baseline", baseline), _one_case(suite, "--candidate", candidate)]
+    cases = [each for case in cases for each in subset.of([case])]
     chosen = _toolchain_for(cases, toolchain)
     names = [case.id for case in cases] if suite else [f"'{line}'" for line in (baseline, candidate)]
     sides = GateSide(names[0], cases[:1], chosen), GateSide(names[1], cases[1:], chosen)
@@ -70,7 +77,9 @@ def _deliver_counts(counts: tuple[str, str], gate_options: GateOptions, output: 
     from regress.reports.gate import gate_report
 
     row = compare_counts(parse_count(counts[0]), parse_count(counts[1]), gate_options)
-    output.deliver(gate_report(GateSummary(*counts, [row], gate_options.tolerance)))
+    output.deliver(
+        gate_report(GateSummary(*counts, [row], gate_options.tolerance, expect_fixed=gate_options.expect_fixed))
+    )
 
 
 def _one_case(suite: str, option: str, expression: str) -> Case:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from regress.cli.command_line import words_after_dashes
 from regress.cli.output import Output, session_with_progress
 from regress.cli.values import COUNT, RATE
 from regress.engine.settings import Settings
@@ -48,14 +49,16 @@ def deliver_gate(
     options: GateOptions,
     settings: Settings,
     output: Output,
-    selection: Callable[[Row], dict[str, Any]] = lambda row: {},
+    selection: Callable[[Row], dict[str, Any]] | None = None,
 ) -> NoReturn:
     """`selection` gives the options that narrow this command to one row."""
     from regress.gate.driver import run_gate
     from regress.reports.gate import gate_report
 
     def rerun_command(row: Row, finer: GateOptions) -> str:
-        return _same_command(tolerance=finer.tolerance, max_runs=finer.max_runs, **selection(row))
+        return _same_command(
+            tolerance=finer.tolerance, max_runs=finer.max_runs, **(selection(row) if selection else {})
+        )
 
     with session_with_progress(kind, settings) as session:
         report = gate_report(run_gate(session, *sides, options, rerun_command), [side.toolchain for side in sides])
@@ -72,10 +75,13 @@ def _same_command(**changes: Any) -> str:
         typed = context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
         if name in changes or (typed and name not in _NOT_REPEATED):
             words += _spelled(parameter, changes.get(name, context.params[name]))
-    return shlex.join(words)
+    command = words_after_dashes()
+    return shlex.join([*words, "--", *command] if command else words)
 
 
 def _spelled(parameter: click.Parameter, value: Any) -> list[str]:
+    if value is None:
+        return []
     if isinstance(value, bool):
         return (parameter.opts if value else parameter.secondary_opts)[:1]
     if isinstance(value, tuple):

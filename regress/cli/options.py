@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from regress.cli.values import COUNT, DURATION, LATEST, RATE, parse_resume
+from regress.cli.values import COUNT, DURATION, LATEST, RATE, SHARD, parse_resume
 from regress.engine.settings import Settings
 
 Function = Callable[..., Any]
@@ -102,8 +102,40 @@ def _source_flags(flags: tuple[str, ...], compile_commands: str | None) -> Any:
 def _rule(**values: Any) -> Any:
     from regress.rates.stopping import stopping_rule
 
+    if values["rule_out"] is not None and click.get_current_context().params.get("only_new"):
+        raise click.UsageError("--rule-out and --only-new ask different questions; give one")
     return stopping_rule(**values, has_budget=click.get_current_context().params["budget"] is not None)
 
+
+def _subset(tests: tuple[str, ...], shard: tuple[int, int] | None = None) -> Any:
+    from regress.suite.subsets import Subset
+
+    if "" in tests:
+        raise click.BadParameter("give a test's name, or a pattern with *", param_hint="--test")
+    return Subset(tests, *shard or ())
+
+
+def _refuse_select(context: click.Context, parameter: click.Parameter, expression: str | None) -> None:
+    if expression is not None:
+        raise click.UsageError("-k selects cases of a suite; for a test inside a command, use --test")
+
+
+_test_option = click.option(
+    "--test", "tests", metavar="PATTERN", multiple=True, help="Only these tests inside a command, as in 'Gemm.*'."
+)
+# These two give `subset: Subset`.
+subset_options = option_group(
+    "subset",
+    _subset,
+    _test_option,
+    click.option("--shard", type=SHARD, metavar="I/N", help="Only the I-th of N parts of the cases, from 1."),
+)
+test_option = option_group("subset", _subset, _test_option)
+build_option = click.option(
+    "--build", metavar="'COMMAND'", help="For a command: run once with each toolchain, into $REGRESS_BUILD_DIR."
+)
+no_select_option = click.option("-k", hidden=True, expose_value=False, callback=_refuse_select)
+only_new_option = click.option("--only-new", is_flag=True, help="Exit 1 only for a hit that is new, or more frequent.")
 
 # Gives `settings: Settings`.
 engine_options = option_group(

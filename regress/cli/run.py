@@ -5,6 +5,7 @@ from regress.cli.output import Output, session_with_progress
 from regress.engine.settings import Settings
 from regress.rates.stopping import StoppingRule
 from regress.suite.source_flags import SourceFlags
+from regress.suite.subsets import Subset
 
 
 @click.command("run")
@@ -12,6 +13,8 @@ from regress.suite.source_flags import SourceFlags
 @options.toolchains_option
 @options.select_option
 @options.source_options
+@options.subset_options
+@options.only_new_option
 @options.stopping_options
 @options.max_runs_option
 @options.engine_options
@@ -21,6 +24,8 @@ def command(
     toolchains: tuple[str, ...],
     select: str | None,
     source_flags: SourceFlags,
+    subset: Subset,
+    only_new: bool,
     rule: StoppingRule,
     max_runs: int | None,
     settings: Settings,
@@ -33,11 +38,12 @@ def command(
     Each case runs as often as its suite says, unless a stopping rule is given. --budget alone runs until the time is
     up. With no --toolchain, the newest usable one found is taken.
     """
+    from regress.history.review import reviewed
     from regress.rates.measuring import measure
     from regress.reports.rates import run_report
     from regress.suite.loading import load_cases
 
-    cases = load_cases(suites, select, source_flags)
+    cases = subset.of(load_cases(suites, select, source_flags))
     with session_with_progress("run", settings) as session:
         summary = measure(session, cases, toolchains, rule, max_runs)
-    output.deliver(run_report(summary))
+    output.deliver(run_report(reviewed(summary, only_new=only_new, shards=subset.shards)))

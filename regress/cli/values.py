@@ -47,6 +47,17 @@ def parse_resume(text: str) -> Resume:
     return Resume(None if text == LATEST else int(text))
 
 
+class _Shard(click.ParamType[tuple[int, int]]):
+    name = "shard"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        parts = re.fullmatch(r" *([0-9]{1,9}) */ *([0-9]{1,9}) *", value)
+        if not (parts and 1 <= int(parts[1]) <= int(parts[2])):
+            self.fail(f"{value!r} is not a shard: write I/N, from 1/4 to 4/4", param, ctx)
+        return int(parts[1]), int(parts[2])
+
+
+SHARD = _Shard()
 RATE = _Rate()
 DURATION = _Duration()
 COUNT = click.IntRange(min=1)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, Row, ScalarSelect, func, select
 
 from regress.db.origin import Origin
 from regress.db.schema import attempts, cases, devices, jobs, notes, runs, toolchains
@@ -41,6 +41,19 @@ def run_with_uuid(connection: Connection, uuid: str) -> tuple[int, int] | None:
     """The run's number and its seed."""
     row = connection.execute(select(runs.c.id, runs.c.seed).where(runs.c.uuid == uuid)).first()
     return (row.id, row.seed) if row else None
+
+
+def simulator_model_of(job: ColumnElement[int]) -> ScalarSelect[int]:
+    """The version of the simulator's model that ran a simulated job. Version 0.1.0 stored none, and had model 1."""
+    version = func.coalesce(func.json_extract(attempts.c.evidence, "$.model"), 1)
+    return select(version).where(attempts.c.job_id == job, attempts.c.runs > 0).limit(1).scalar_subquery()
+
+
+def simulator_models_of(connection: Connection, run: int) -> set[int]:
+    """The versions of the simulator's model that a run has used."""
+    has_model = (jobs.c.runner == "sim") | (func.json_extract(cases.c.record, "$.simulate") == 1)
+    query = select(simulator_model_of(jobs.c.id)).join_from(jobs, cases).where(jobs.c.run_id == run, has_model)
+    return {model for model in connection.scalars(query) if model is not None}
 
 
 def origin_of(connection: Connection, run: int) -> Origin:

@@ -63,3 +63,15 @@ def check_never_ran(job: Job, stored: Iterable[Attempt], run: int) -> None:
             f"run {run} cannot be resumed, as {job.request.case.id} ran before and now cannot "
             f"({job.settled.message}); fix that, or start afresh without --resume"
         )
+
+
+def check_simulator_model(run: int, stored: set[int]) -> None:
+    """The same seed gives other results under another model, so one run must not mix two."""
+    if stored:
+        from regress.sim.library import model_version
+
+        if others := stored - {model_version()}:
+            raise InputError(
+                f"run {run} cannot be resumed: it used version {min(others)} of the simulator's model, and this is "
+                f"version {model_version()}; start afresh without --resume"
+            )

@@ -24,11 +24,12 @@ from regress.engine.local import LocalExecutor
 from regress.engine.loop import AttemptLoop
 from regress.engine.planning import Planner
 from regress.engine.policy import FixedOrders, Policy, StopReason
-from regress.engine.resuming import check_never_ran, check_unchanged, run_to_resume
+from regress.engine.resuming import check_never_ran, check_simulator_model, check_unchanged, run_to_resume
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Resume, Settings
 from regress.errors import InputError
 from regress.model import Attempt, Case, Job, JobKey, Record, Step, Toolchain, digest_of
+from regress.suite.quarantine import with_config_entries
 
 if TYPE_CHECKING:
     from regress.engine.cluster.executor import ClusterExecutor
@@ -104,7 +105,7 @@ class Session:
     def plan(self, cases: Sequence[Case], toolchain: Toolchain, side: str | None = None) -> list[Job]:
         """A job for each case, in their order. Raises `InputError` for what the user has to fix."""
         self._suite = self._suite or next((case.source for case in cases), None)
-        jobs = self._planner.plan(cases, toolchain, toolchain.name if side is None else side)
+        jobs = self._planner.plan(with_config_entries(cases), toolchain, toolchain.name if side is None else side)
         if self._cluster:
             self._cluster.check_runnable(jobs)
         return jobs
@@ -131,6 +132,7 @@ class Session:
             run, self.seed = run_to_resume(connection, self.kind, resume, self.settings.seed, digests)
             if not self.database.lock_run(run):
                 raise InputError(f"run {run} is still going in another process; wait for it or stop it, then resume")
+            check_simulator_model(run, reading.simulator_models_of(connection, run))
             self.origin = reading.origin_of(connection, run)
             self._notes = reading.notes_of(connection, run)
             self._earlier_jobs = {job.key: (id, job) for id, job in reading.jobs_of(connection, run).items()}

@@ -67,6 +67,11 @@ class Comparison:
             self._metrics[name].add(baseline.metrics.get(name, math.inf), candidate.metrics.get(name, math.inf))
 
     @property
+    def may_yet_hit(self) -> bool:
+        """Whether more pairs could show a hit that none has shown so far."""
+        return self._statistics.pairs > 0 and not (self._deterministic or self._useless_pairs)
+
+    @property
     def is_blocked(self) -> bool:
         """Whether it was given up because the program keeps ending before this test."""
         decision = self.decision()

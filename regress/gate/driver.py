@@ -46,6 +46,7 @@ def run_gate(
             "tolerance": options.tolerance,
             "metric threshold": options.metric_threshold,
         }
+        | ({"--expect": "fixed"} if options.expect_fixed else {})
     )
     differing, reference_notes = _calibrate(session, [pair for pair in pairs if not runs_identically(*pair)])
     policy = GatePolicy(differing, options, session.seed)
@@ -77,6 +78,7 @@ def run_gate(
         conditions=conditions_of_regressions(rows, candidate.cases),
         warnings=same_binary_warnings(pairs),
         bisect_command=next(filter(None, commands), None),
+        expect_fixed=options.expect_fixed,
         machine_faults=session.machine_faults,
         **asdict(session.origin),
     )

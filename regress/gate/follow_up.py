@@ -1,7 +1,6 @@
 """What to do after a gate: the params behind its regressions, how to confirm a suspect, and what to bisect."""
 
 import math
-import os
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from regress.flaky.intervals import SMALLEST_RATE
 from regress.flaky.paired import pairs_to_exclude
 from regress.gate.summary import Conditions, GateOptions, Kind, Row
 from regress.model import HITS, Case, Job
-from regress.suite.adhoc import case_options
+from regress.suite.adhoc import case_arguments
 
 
 def round_tolerance(at_most: float) -> float:
@@ -57,7 +56,6 @@ def bisect_command(row: Row, baseline: Job, candidate: Job, runner: str | None) 
         words = ["passes", "--toolchain", after.name]
     else:
         words = ["toolchains", before.name, after.name]
-    words += ["--suite", min(case.source, os.path.relpath(case.source), key=len), "-k", case.id, *case_options(case)]
     if row.test:
         words += ["--test", row.test]
     if row.kind is Kind.METRIC:
@@ -66,4 +64,4 @@ def bisect_command(row: Row, baseline: Job, candidate: Job, runner: str | None) 
         words += ["--signature", next(each for each in row.candidate.signatures if f": {each}" in row.reason)]
     if runner:
         words += ["--runner", runner]
-    return shlex.join(["regress", "bisect", *words])
+    return shlex.join(["regress", "bisect", *words, *case_arguments(case)])

@@ -2,11 +2,14 @@
 
 import random
 
+from msgspec.structs import replace
+
 from regress.gate.comparison import Comparison
 from regress.gate.side import Observation, SideCounts
 from regress.gate.statistics import share_of
 from regress.gate.summary import GateOptions, Row
 from regress.model import Attempt, Job, Order, Outcome, Result, Step
+from regress.rates.expectations import has_expired, known_failures
 
 CASE_ITSELF = ""  # The test name of a result that belongs to no inner test.
 # The tests of the first pair share this much of the case's chance of a false alarm. Later tests get the rest.
@@ -120,6 +123,17 @@ class PairedCase:
         self._open = {test for test in self._with_rows().keys() & self._counting if not self._counting[test].decision()}
         if not self._open:
             self._leave_out(before.stopped_in | after.stopped_in)
+        if self._options.expect_fixed:
+            self._open = self._open_for_a_fix()
+
+    def _open_for_a_fix(self) -> set[str]:
+        """One hit of the candidate disproves a fix, and only the baseline's hits can prove one."""
+        comparisons = self._with_rows()
+        if any(each.candidate.tally.hits for each in comparisons.values()):
+            return set()
+        if self._open or any(each.baseline.tally.hits for each in comparisons.values()):
+            return self._open
+        return {test for test, each in comparisons.items() if each.may_yet_hit}
 
     def _leave_out(self, stopped_in: set[str]) -> None:
         """Gives the tests behind a crash a fresh start, in runs that leave out only the tests that crash."""
@@ -153,7 +167,15 @@ class PairedCase:
         alpha = self._alpha * share / len(tests)
         self._starts += 1
         for test in tests:
-            self._counting[test] = self._comparisons[test] = Comparison(self._jobs, test, self._options, alpha)
+            self._counting[test] = self._comparisons[test] = Comparison(
+                self._jobs, test, self._options_for(test), alpha
+            )
+
+    def _options_for(self, test: str) -> GateOptions:
+        """An `xfail` entry's tolerance spares a known flake the many pairs that a finer one would take."""
+        entries = (each for job in self._jobs for each in known_failures(job.request.case, job.request.toolchain, test))
+        tolerances = [each.tolerance for each in entries if each.tolerance and not has_expired(each)]
+        return replace(self._options, tolerance=min(tolerances)) if tolerances else self._options
 
     def _with_rows(self) -> dict[str, Comparison]:
         """The case itself gets a row only if it had a result that belongs to none of its tests."""

@@ -13,7 +13,7 @@ class GatePolicy:
     """The undecided cases take turns, a pair at a time. The chance of a false alarm is divided among them."""
 
     def __init__(self, pairs: Sequence[tuple[Job, Job]], options: GateOptions, seed: int = 0) -> None:
-        self._cases = [PairedCase(*pair, options, ALPHA / len(pairs), seed) for pair in pairs]
+        self._cases = [PairedCase(*pair, options, ALPHA / len(pairs) / options.shards, seed) for pair in pairs]
         self._by_job = {job.key: case for pair, case in zip(pairs, self._cases, strict=True) for job in pair}
         self._queue = OrderedDict.fromkeys(self._cases)
 

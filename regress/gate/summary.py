@@ -16,11 +16,20 @@ BASELINE, CANDIDATE = "baseline", "candidate"
 Change = Literal["regressed", "improved", "unchanged", "inconclusive"]
 MetricStatus = Literal["worse", "cost_of_correctness", "better", "within_threshold", "undecided", "not_gated"]
 
+_FIX_EXIT_CODES = {
+    None: ExitCode.OK,
+    "fixed": ExitCode.OK,
+    "not_fixed": ExitCode.FINDING,
+    "not_shown": ExitCode.NO_ANSWER,
+}
+
 
 class GateOptions(Record):
     tolerance: float = 0.10  # The rise in a hit rate that must be excluded.
     max_runs: int = 1000  # On each side, for each case.
     metric_threshold: float = 0.05  # For a metric whose suite gives none.
+    shards: int = 1  # The shards of one gate share its chance of a false alarm.
+    expect_fixed: bool = False
 
 
 class Kind(StrEnum):
@@ -180,13 +189,26 @@ class GateSummary(Record, omit_defaults=False):
     commit: str | None = None  # These three are the fields of `regress.db.origin.Origin`.
     dirty: bool | None = None
     ci_url: str | None = None
+    expect_fixed: bool = False
 
     @property
     def exit_code(self) -> ExitCode:
         if self.stopped is EarlyStop.INTERRUPTED:
             return ExitCode.INTERRUPTED
         is_broken = self.machine_faults or self.stopped is EarlyStop.NO_DEVICE
-        return gravest([self._exit_code_of_rows, ExitCode.BROKEN if is_broken else ExitCode.OK])
+        codes = [self._exit_code_of_rows, ExitCode.BROKEN if is_broken else ExitCode.OK]
+        return gravest([*codes, _FIX_EXIT_CODES[self.fix]])
+
+    @property
+    def fix(self) -> Literal["fixed", "not_fixed", "not_shown"] | None:
+        """The answer to `--expect fixed`."""
+        if not self.expect_fixed:
+            return None
+        if self.decision == "reject" or any(row.candidate.hits for row in self.results):
+            return "not_fixed"
+        failed_before = [row for row in self.results if row.baseline.hits or row.kind is Kind.FIXED]
+        is_shown = self.decision == "accept" and all(row.kind is Kind.FIXED for row in failed_before)
+        return "fixed" if failed_before and is_shown else "not_shown"
 
     @property
     def decision(self) -> Literal["accept", "reject", "inconclusive"]:
@@ -200,7 +222,7 @@ class GateSummary(Record, omit_defaults=False):
         return gravest(row.exit_code for row in self.results if not row.skipped)
 
     def as_json(self) -> dict[str, Any]:
-        data = {"decision": self.decision, **msgspec.to_builtins(self)}
+        data = {"decision": self.decision, "fix": self.fix, **msgspec.to_builtins(self)}
         for row in data["results"]:
             if not row["test"]:
                 del row["test"]

@@ -1,21 +1,23 @@
 """A database's runs, jobs, toolchains and devices. Unlike its attempts, they are few enough to hold in memory."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, case, func, select
 
 from regress.db import schema
+from regress.db.reading import simulator_model_of
 from regress.gate.summary import GateSummary
 from regress.history.toolchains import ToolchainColumn, columns_of
 from regress.model import Case, Device, Record, Toolchain
 
 _KEPT_DEFINITIONS = 64  # Cases are read one at a time, and few cases have had more definitions than this.
 _CACHE_KIB = 64_000  # SQLite's page cache. The attempts of neighbouring cases share pages all over the file.
+_FILTERED = func.json_type(schema.cases.c.record, "$.only_tests").is_not(None).label("filtered")
 
 StoredReport = GateSummary | dict[str, Any]
 
@@ -58,6 +60,8 @@ class StoredJob(NamedTuple):
     runner: str
     simulated: bool
     is_static: bool
+    simulator_model: int | None  # None unless the job was simulated, and had a pass or a hit.
+    filtered: bool  # --test selected some of its inner tests.
     pool: str | None
     is_step: bool  # A bisect's step or a compared command. It says nothing about the case's current state.
 
@@ -94,20 +98,24 @@ class Catalog:
     def _read_jobs(self) -> list[ToolchainColumn]:
         rows = self.connection.execute(select(*schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
-        cases = {row.id: row for row in self.connection.execute(select(*schema.cases.c["id", "name", "kind"]))}
+        cases = {
+            row.id: row for row in self.connection.execute(select(*schema.cases.c["id", "name", "kind"], _FILTERED))
+        }
         fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
-        query = select(*fields).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
-        jobs = self.connection.execute(query).all()
+        model = case((schema.jobs.c.simulated, simulator_model_of(schema.jobs.c.id)))
+        query = select(*fields, model).join(schema.runs).order_by(schema.runs.c.started, schema.jobs.c.id)
+        jobs: Sequence[Any] = self.connection.execute(query).all()
         mainline = {toolchains[job[4]].digest for job in jobs if self.runs[job[1]].kind != "bisect"}
         columns = columns_of([toolchains[used] for used in dict.fromkeys(job[4] for job in jobs)], mainline)
-        for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool in jobs:
+        for job_id, run_id, case_id, side, toolchain_id, runner, simulated, pool, simulator_model in jobs:
             run, toolchain = self.runs[run_id], toolchains[toolchain_id]
             on_mainline = toolchain.digest in mainline and side == toolchain.name
             # A kernel's attempts join their pool whatever ran them. A command's would pass for its latest run.
             is_step = (run.kind in ("compare", "bisect") and pool is None) or (run.kind == "bisect" and not on_mainline)
-            column, is_static = columns[toolchain.digest], cases[case_id].kind == "static"
-            self.jobs[cases[case_id].name].append(
-                StoredJob(job_id, run, case_id, side, toolchain, column, runner, simulated, is_static, pool, is_step)
+            column, stored = columns[toolchain.digest], cases[case_id]
+            flags = simulated, stored.kind == "static", simulator_model, stored.filtered
+            self.jobs[stored.name].append(
+                StoredJob(job_id, run, case_id, side, toolchain, column, runner, *flags, pool, is_step)
             )
         return list(columns.values())
 

@@ -2,20 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from regress.history.catalog import StoredRun, commit_range
 from regress.history.rate_changes import Change
 from regress.history.series import Series
 from regress.history.toolchains import ToolchainColumn
-from regress.model import Case, Command, Launch
-from regress.suite.adhoc import case_options
+from regress.model import Command, Launch
+from regress.suite.adhoc import BISECT_OPTIONS, case_options, command_options, command_words
 from regress.toolchains.labels import label_toolchain
 
 _DEFAULT_DATABASE = ".regress/history.db"
-_BISECT_OPTIONS = ("--name", "--fail-on", "--pass-on", "--skip-on", "--timeout")
-_PLAIN_CASE = Case("", Command("", ""))
 
 
 class SuggestedCommands:
@@ -41,18 +39,18 @@ class SuggestedCommands:
         # Fewer attempts than last time would make a rare flake look fixed.
         attempts = min(sample.outcomes.total(), sample.by_run[-1].runs)
         given = [*toolchain, "-n", str(attempts)] if attempts > case.repeat and not series.deterministic else toolchain
+        given += [f"--test={pattern}" for pattern in case.only_tests]
         if case.source:
             return self._line(job.run, ["run", *_selection(series, job.run), *given])
         if isinstance(case.body, Command) and case.suite == "repeat":
-            options = _command_options(case, case.body)
             words = [
                 "repeat",
-                *_words(options, options),
+                *command_options(case, case.body),
                 *case_options(case),
                 *([] if case.body.gpu else ["--no-gpu"]),
                 *given,
             ]
-            return self._line(job.run, words, _command_words(case.body))
+            return self._line(job.run, words, command_words(case.body))
         if isinstance(case.body, Command) and case.suite == "pytest":
             words = ["--regress-repeat", str(case.repeat), f"--regress-db={self._database}"]
             words += [f"--regress-toolchain={name}" for name in toolchain[1:]]
@@ -70,9 +68,10 @@ class SuggestedCommands:
             repo = [] if folder == Path(job.run.cwd) else ["--repo", os.path.relpath(folder, job.run.cwd)]
             return self._line(job.run, [*words, *repo, "--suite", *_selection(series, job.run)])
         if isinstance(case.body, Command) and case.suite == "repeat":
-            options = _command_options(case, case.body)
             return self._line(
-                job.run, [*words, *_words(options, _BISECT_OPTIONS), *case_options(case)], _command_words(case.body)
+                job.run,
+                [*words, *command_options(case, case.body, BISECT_OPTIONS), *case_options(case)],
+                command_words(case.body),
             )
         return None
 
@@ -108,25 +107,3 @@ def _selection(series: Series, run: StoredRun) -> list[str]:
 def _question(series: Series, change: Change) -> list[str]:
     test = [f"--test={series.key.test}"] if series.key.test else []
     return [*test, "--find", "fix"] if change.direction == "better" else test
-
-
-def _command_words(command: Command) -> Sequence[str]:
-    return ["sh", "-c", command.line] if isinstance(command.line, str) else command.line
-
-
-def _words(options: dict[str, Sequence[str]], names: Iterable[str]) -> list[str]:
-    return [word for name in names for value in options[name] for word in (name, value)]
-
-
-def _command_options(case: Case, command: Command) -> dict[str, Sequence[str]]:
-    return {
-        "--name": [] if case.name == shlex.join(command.line) else [case.name],
-        "--fail-on": command.fail_on,
-        "--pass-on": command.pass_on,
-        "--skip-on": command.skip_on,
-        "--metric": [f"{name}={metric.pattern}" for name, metric in command.metrics.items()],
-        "--count": [command.count] if command.count else [],
-        "--reader": command.readers or [],
-        "--results": [command.results] if command.results else [],
-        "--timeout": [] if case.timeout == _PLAIN_CASE.timeout else [f"{case.timeout:.3f}"],
-    }

@@ -5,6 +5,7 @@ from pathlib import Path
 from regress.db.database import Database, database_path
 from regress.history.catalog import Catalog, StoredReport, StoredRun
 from regress.history.commands import SuggestedCommands
+from regress.history.quarantine import is_unexpected_pass
 from regress.history.samples import Sample, is_excused
 from regress.history.series import Series, SeriesKey, all_series
 from regress.history.summary import ChangeSummary, HistorySummary
@@ -24,6 +25,7 @@ class HistoryRow(Record, omit_defaults=False):
     toolchain_digest: str
     runner: str
     simulated: bool
+    simulator_model: int | None
     device_model: str
     launched: bool
     filtered: bool
@@ -110,12 +112,14 @@ def _has_toolchain(sample: Sample, name: str) -> bool:
 
 def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> HistoryRow:
     job, rate, verdict = sample.job, sample.rate, sample.verdict
-    known = known_failures(catalog.definition(job.definition), job.toolchain)
-    xfail = known[0].reason if known and (sample.hits or not case_hit) else None
+    known = known_failures(catalog.definition(job.definition), job.toolchain, sample.test)
+    xfail = known[0].reason if known and (sample.hits or known[0].test or not case_hit) else None
     if sample.hits:
         expected = is_excused(catalog, sample)
     else:
-        expected = verdict is Verdict.SKIP or (verdict is Verdict.PASS and xfail is None)
+        expected = verdict is Verdict.SKIP or (
+            verdict is Verdict.PASS and not (xfail and is_unexpected_pass(series, sample, known[0]))
+        )
     return HistoryRow(
         case=series.key.case,
         test=sample.test,
@@ -123,6 +127,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         toolchain_digest=job.toolchain.digest,
         runner=job.runner,
         simulated=job.simulated,
+        simulator_model=job.simulator_model,
         device_model=series.key.model,
         launched=series.key.launched,
         filtered=series.key.filtered,

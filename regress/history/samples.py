@@ -7,6 +7,7 @@ and each simulator seed is counted once. Any other job is a sample of its own.
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import Any, Literal
@@ -20,7 +21,7 @@ from regress.flaky.intervals import Rate, rate_of_trials
 from regress.history.catalog import Catalog, StoredJob
 from regress.model import COUNTED, HITS, Outcome, Result, Tally, Verdict
 from regress.rates.evidence import MAX_SIGNATURES, MetricRange
-from regress.rates.expectations import excuses, known_failures
+from regress.rates.expectations import excuses, has_expired, known_failures
 
 KEPT_OUTCOMES = 240  # A page can draw about this many of the latest outcomes in two lines.
 KEPT_HITS = 5
@@ -188,15 +189,19 @@ class Sample(Tally):
 
 
 def is_excused(catalog: Catalog, sample: Sample) -> bool:
-    """Whether the sample has hits, and `xfail` covers every signature."""
-    known = known_failures(catalog.definition(sample.job.definition), sample.job.toolchain) if sample.hits else []
-    hits = (_hit(catalog, seen) for seen in sample.signatures)
+    """Whether the sample has hits, and `xfail` entries that were in force on its day cover every signature."""
+    if not sample.hits:
+        return False
+    day, case = date.fromtimestamp(sample.job.run.started), catalog.definition(sample.job.definition)
+    known = [each for each in known_failures(case, sample.job.toolchain, sample.test) if not has_expired(each, day)]
+    hits = (stored_hit(catalog, seen.attempt) for seen in sample.signatures)
     return bool(known) and all(any(excuses(each, hit) for each in known) for hit in hits)
 
 
-def _hit(catalog: Catalog, seen: SignatureCount) -> Result:
-    message = catalog.connection.execute(select(attempts.c.message).where(attempts.c.id == seen.attempt)).scalar_one()
-    return Result(seen.outcome, message=message, signature=seen.signature)
+def stored_hit(catalog: Catalog, attempt: int) -> Result:
+    query = select(*attempts.c["outcome", "message", "signature"]).where(attempts.c.id == attempt)
+    outcome, message, signature = catalog.connection.execute(query).one()
+    return Result(Outcome(outcome), message=message, signature=signature)
 
 
 def samples_by_case(catalog: Catalog, cases: list[str]) -> Iterator[tuple[str, Iterator[Sample]]]:
@@ -211,7 +216,7 @@ def _samples_of(catalog: Catalog, case: str, plain: dict[int, _Passes]) -> Itera
     pools: defaultdict[object, list[StoredJob]] = defaultdict(list)
     for job in catalog.jobs[case]:
         # The simulator is part of regress, so another version of regress is another runner.
-        pool = job.pool, job.simulated and job.run.version, job.is_step and job.side
+        pool = job.pool, job.simulated and job.run.version, job.simulator_model, job.is_step and job.side
         pools[pool if job.pool else job.id].append(job)
     for jobs in pools.values():
         yield from _pooled(catalog, jobs, plain)

@@ -44,15 +44,22 @@ class Series:
     def cells(self) -> list[Cell]:
         """The cells in the toolchains' order. There are none if only a bisect or a compare ran the case."""
         by_rank: defaultdict[int, list[Sample]] = defaultdict(list)
-        for sample in self.samples:
-            if not sample.job.is_step:
+        samples = [sample for sample in self.samples if not sample.job.is_step]
+        # Two versions of the simulator's model give one kernel different rates, so only the newest is compared.
+        model = max((sample.job.simulator_model or 0 for sample in samples), default=0)
+        for sample in samples:
+            if sample.job.simulator_model in (None, model):
                 by_rank[sample.job.column.rank].append(sample)
         return [Cell.of(samples, deterministic=self.deterministic) for samples in by_rank.values()]
 
     @property
+    def main_line(self) -> list[Cell]:
+        return self._main_line_and_changes[0]
+
+    @property
     def newest(self) -> Cell:
         """The cell that gives the series its verdict."""
-        return self._main_line[0][-1]
+        return self.main_line[-1]
 
     @cached_property
     def news(self) -> Change | None:
@@ -65,11 +72,11 @@ class Series:
 
     @property
     def last_change(self) -> Change | None:
-        return self.news or next(iter(self._main_line[1]), None)
+        return self.news or next(iter(self._main_line_and_changes[1]), None)
 
     @cached_property
     def metric_regressions(self) -> list[MetricRegression]:
-        samples = [sample for cell in self._main_line[0] for sample in cell.samples]
+        samples = [sample for cell in self.main_line for sample in cell.samples]
         return list(metric_regressions(self.case, samples, deterministic=self.deterministic))
 
     @cached_property
@@ -99,7 +106,7 @@ class Series:
         ]
 
     @cached_property
-    def _main_line(self) -> tuple[list[Cell], list[Change]]:
+    def _main_line_and_changes(self) -> tuple[list[Cell], list[Change]]:
         """A line with an open regression that still hits comes first, and otherwise the line that ran last."""
 
         def priority(entry: tuple[list[Cell], list[Change]]) -> tuple[bool, float, int]:
@@ -112,7 +119,7 @@ class Series:
     @cached_property
     def _recent(self) -> list[Cell]:
         """The last few toolchains of the main line on which the case ran, since its rate last changed."""
-        line, changes = self._main_line
+        line, changes = self._main_line_and_changes
         since = max((change.after.column.rank for change in changes if change.span), default=0)
         return [cell for cell in line if cell.latest.runs and cell.column.rank >= since][-RECENT_RUNS:]
 
@@ -127,7 +134,8 @@ def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list
             if wanted is None or (case, sample.test) in wanted:
                 job = sample.job
                 launched = bool(job.toolchain.launcher) and not (job.simulated or job.is_static)
-                key = SeriesKey(case, sample.test, job.runner, job.simulated, sample.model, launched, sample.filtered)
+                filtered = sample.filtered or job.filtered
+                key = SeriesKey(case, sample.test, job.runner, job.simulated, sample.model, launched, filtered)
                 by_key[key].append(sample)
         _attach_results_without_device(by_key)
         keys = sorted(by_key, key=_listing_order)

@@ -1,7 +1,8 @@
-"""What stands out across all the series: changes, flakes, signatures, conditions and stale `xfail`s."""
+"""What stands out across all the series: changes, flakes, signatures, conditions and the quarantine."""
 
 import math
 from collections import defaultdict
+from datetime import date
 
 import msgspec
 
@@ -11,11 +12,12 @@ from regress.flaky.signatures import without_assertions
 from regress.history.catalog import CommitRange, StoredRun, commit_range
 from regress.history.cells import Cell
 from regress.history.metric_changes import MetricRegression
+from regress.history.quarantine import Status, entries_of
 from regress.history.rate_changes import Change
 from regress.history.samples import NotRunReason, Sample, SignatureCount
 from regress.history.series import Series, SeriesKey
 from regress.history.toolchains import ToolchainColumn
-from regress.model import Record, Verdict
+from regress.model import KnownFailure, Record
 from regress.rates.expectations import known_failures
 
 NEW_SECONDS = 7 * 86_400  # A signature is listed as new for this long.
@@ -67,7 +69,7 @@ class Onset(Record):
         cls, series: Series, first: Sample, ends: tuple[StoredRun, StoredRun], span: list[ToolchainColumn]
     ) -> "Onset":
         toolchains = (span[0].label, span[-1].label) if span and span[0] is not span[-1] else None
-        known = known_failures(series.case, series.newest.latest.job.toolchain)
+        known = known_failures(series.case, series.newest.latest.job.toolchain, series.key.test)
         ticket = next((each.ticket for each in known if each.ticket), "")
         ci_url = (first.jobs or [first.job])[0].run.ci_url
         return cls(first.first, series.newest.last_run, toolchains, commit_range(*ends), ci_url, ticket)
@@ -136,9 +138,10 @@ class SignatureSummary(msgspec.Struct):
     current: bool = False  # Some case still has it, on its newest toolchain.
 
 
-class UnexpectedPass(Record):
+class QuarantineEntry(Record):
     key: SeriesKey
-    reason: str
+    entry: KnownFailure
+    status: Status
     counts: CellSummary
 
 
@@ -162,11 +165,10 @@ class HistorySummary:
         self.newest: dict[SeriesKey, str] = {}  # The digest of the toolchain that gives each series its verdict.
         self.metric_regressions: list[MetricSummary] = []
         self.new_signatures: list[NewSignature] = []
-        self.unexpected_passes: list[UnexpectedPass] = []
+        self._quarantine: list[QuarantineEntry] = []
 
     def add(self, of_one_case: list[Series]) -> None:
         measured = [series for series in of_one_case if series.cells]
-        hitting = {(each.key.runner, each.key.model) for each in measured if each.newest.runs_that_hit}
         for series in measured:
             self.newest[series.key] = series.newest.column.toolchain.digest
             if series.news:
@@ -177,14 +179,19 @@ class HistorySummary:
             self._add_params(series)
             if series.flaky_cell:
                 self._add_flake(series, series.flaky_cell)
-            # One passing test inside a binary that is known to fail is no surprise.
-            place = series.key.runner, series.key.model
-            known = known_failures(series.case, series.newest.latest.job.toolchain)
-            if known and place not in hitting and series.verdict is Verdict.PASS:
-                hitting.add(place)
-                self.unexpected_passes.append(
-                    UnexpectedPass(series.key, known[0].reason, CellSummary.of(series.newest))
-                )
+        self._quarantine += [
+            QuarantineEntry(series.key, entry, status, CellSummary.of(series.newest))
+            for series, entry, status in entries_of(measured)
+        ]
+
+    @property
+    def quarantine(self) -> list[QuarantineEntry]:
+        """The entries that need a decision come first, and then those that expire soonest."""
+        return sorted(self._quarantine, key=lambda each: (each.status == "in force", each.entry.until or date.max))
+
+    @property
+    def unexpected_passes(self) -> list[QuarantineEntry]:
+        return [each for each in self._quarantine if each.status == "ready to remove"]
 
     def news(self, direction: str) -> list[ChangeSummary]:
         """The latest day comes first, and within a day the largest change."""

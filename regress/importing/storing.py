@@ -21,6 +21,7 @@ from regress.model import IMPORT_RUNNER, Attempt, Case, Command, Device, Job, Re
 from regress.plugins.manager import output_readers
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 from regress.rates.summary import RunSummary, rows_of
+from regress.suite.quarantine import with_config_entries
 from regress.toolchains.labels import label_toolchain
 
 KIND = "import"  # The run's kind, and the case's suite.
@@ -39,6 +40,7 @@ class ImportSummary(Record):
     rates: RunSummary | None  # These cover each distinct file, whether or not it is new.
     merged: list[Merged]
     origin: Origin
+    merged_runs: list[int]  # The ids of the runs that the other databases added.
 
 
 def import_paths(
@@ -49,19 +51,20 @@ def import_paths(
         files, others = read_sources(paths, list(output_readers().values()), stack)
         database = stack.enter_context(Database(db, create=True))
         with database.writing() as connection:
-            merged = []
+            merged, before = [], set(connection.scalars(select(schema.runs.c.id)))
             for path, other in others.items():
                 with other.reading() as source:
                     merged.append(merge(source, connection, path))
+            merged_runs = sorted(set(connection.scalars(select(schema.runs.c.id))) - before)
             distinct = _first_of_each(files)
             job = _job(name or default_name([file.path for file in files]), toolchain)
             known = _stored_attempts(connection)
             new = [file for file in distinct if _note_key(file, job) not in known]
             _store(connection, job, new, origin)
-            rates = _rates(connection, job, distinct, db) if files else None
+            rates = replace(_rates(connection, job, distinct, db), origin=origin) if files else None
     new_ids = set(map(id, new))
     known_files = [_shown(file.path) for file in files if id(file) not in new_ids]
-    return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged, origin)
+    return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged, origin, merged_runs)
 
 
 def default_name(paths: Sequence[Path]) -> str:
@@ -83,7 +86,7 @@ def _shown(path: Path) -> str:
 
 
 def _job(name: str, toolchain: Toolchain) -> Job:
-    case = Case(f"{KIND}::{name}", Command("", ""), KIND, name)
+    [case] = with_config_entries([Case(f"{KIND}::{name}", Command("", ""), KIND, name)])
     return Job(Request(case, toolchain, IMPORT_RUNNER), toolchain.name)
 
 

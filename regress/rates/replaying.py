@@ -15,6 +15,12 @@ class Replay(Record):
     result: Result
 
     @property
+    def simulator_models(self) -> tuple[int, int] | None:
+        """The versions of the simulator's model then and now, if they differ. Version 0.1.0 had model 1."""
+        then, now = self.original.attempt.results[0].evidence.get("model", 1), self.result.evidence.get("model")
+        return (then, now) if self.original.job.simulated and now not in (None, then) else None
+
+    @property
     def is_same(self) -> bool:
         before = self.original.attempt.results[0]
         return (before.outcome, before.message) == (self.result.outcome, self.result.message)

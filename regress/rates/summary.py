@@ -2,18 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Literal
 
 from regress.db.origin import Origin
 from regress.engine.policy import StopReason
 from regress.errors import ExitCode, gravest
 from regress.flaky.conditions import Explanation, explain
+from regress.flaky.fisher import Count
 from regress.flaky.intervals import Rate
-from regress.model import HITS, Job, JobKey, Outcome, Record, Result, Verdict
+from regress.model import HITS, Job, JobKey, KnownFailure, Outcome, Record, Result, Verdict
 from regress.rates.evidence import JobEvidence, TestEvidence
-from regress.rates.expectations import excuses, known_failures
+from regress.rates.expectations import excuses, has_expired, is_quarantine, known_failures
 from regress.rates.stopping import RepeatPolicy, StoppingRule
 
 _AttemptId = Callable[[JobKey, int, str], int | None]
+
+AlertKind = Literal["new_failure", "new_signature", "rate_rose", "expired", "no_build"]
 
 
 class Example(Record):
@@ -24,6 +28,22 @@ class Example(Record):
     attempt: int | None  # Its id, for `regress show`.
 
 
+class Alert(Record, omit_defaults=False):
+    """Why `--only-new` is red for a case, or for a test inside it."""
+
+    kind: AlertKind
+    case: str
+    test: str
+    toolchain: str
+    simulated: bool
+    now: Count
+    before: Count  # In the earlier runs, since the rate last changed.
+    signature: str
+    attempt: int  # For `regress show`.
+    ticket: str = ""
+    commits: tuple[str, str] | None = None  # The project's commit in the run before, and in this one.
+
+
 class Row(Record):
     job: Job
     test: str
@@ -32,17 +52,30 @@ class Row(Record):
     verdict: Verdict
     outcomes: dict[Outcome, int]
     exit_code: ExitCode
-    xfail: str | None  # The reason, where the case is a known failure.
+    exit_code_if_known: ExitCode  # What it would be if every hit were excused.
+    entry: KnownFailure | None  # The `xfail` entry that covers the row. It is an expired one only if no other does.
+    unexpected_pass: bool  # The entry says that it fails, and the evidence says that it no longer does.
     excused: bool  # It hit, and `xfail` covers every hit.
     complete: bool  # Its stopping rule was met.
     examples: list[Example]
     warnings: list[str]
     metrics: dict[str, tuple[float, float, float]]  # The mean, the lowest and the highest.
     seconds: float
+    alert: Alert | None = None
+    is_shown_fixed: bool = False  # The runs since its last hit exclude its old rate.
+    hits_only_in_its_program: bool = False  # It passed under --test, and history shows that it hits without that.
 
     @property
-    def unexpected_pass(self) -> bool:
-        return self.xfail is not None and self.verdict is Verdict.PASS
+    def name(self) -> str:
+        return f"{self.job.request.case.id} {self.test}".rstrip()
+
+    @property
+    def xfail(self) -> str | None:
+        return self.entry.reason if self.entry and not self.has_expired else None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.entry is not None and has_expired(self.entry)
 
 
 class Conditions(Record):
@@ -62,12 +95,17 @@ class RunSummary(Record):
     rows: list[Row]
     readers: list[str]
     origin: Origin = Origin()
+    only_new: bool = False  # The hits that history knows do not count towards the exit code.
 
     @property
     def exit_code(self) -> ExitCode:
         codes = [row.exit_code for row in self.rows if row.verdict is not Verdict.SKIP]
         ended = {StopReason.INTERRUPTED: [ExitCode.INTERRUPTED], StopReason.NO_DEVICE: [ExitCode.BROKEN]}
         return gravest(codes + ended.get(self.stop_reason, []))
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return [row.alert for row in self.rows if row.alert]
 
     @property
     def conditions(self) -> list[Conditions]:
@@ -97,12 +135,17 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
     job, tally = of_job.job, evidence.tally
     groups = sorted(evidence.groups.values(), key=lambda group: -group.count)
     hits = [group for group in groups if group.result.outcome in HITS]
-    known = known_failures(job.request.case, job.request.toolchain)
+    case = job.request.case
+    known = sorted(known_failures(case, job.request.toolchain, test), key=has_expired)
     # If there were too many signatures to keep, only an xfail that names no signature covers them all.
     all_seen = sum(group.count for group in hits) == sum(tally.outcomes[outcome] for outcome in HITS)
-    excusing = [each for each in known if all_seen or not each.signature]
+    excusing = [each for each in known if (all_seen or not each.signature) and not has_expired(each)]
     excused = bool(hits) and all(any(excuses(each, group.result) for each in excusing) for group in hits)
     complete = policy.is_met(job.key)
+    entry = next((each for each in excusing if hits and excuses(each, hits[0].result)), known[0] if known else None)
+    if entry and not entry.test and not hits and of_job.hits:
+        entry = None  # One passing test inside a binary that is known to fail is no surprise.
+    expects_a_hit = entry is not None and (case.deterministic or not is_quarantine(entry))
     return Row(
         job=job,
         test=test,
@@ -111,8 +154,9 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
         verdict=tally.verdict,
         outcomes=dict(+tally.outcomes),
         exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
-        # One passing test inside a binary that is known to fail is no surprise.
-        xfail=known[0].reason if known and (hits or not of_job.hits) else None,
+        exit_code_if_known=_exit_code(evidence, True, complete),
+        entry=entry,
+        unexpected_pass=expects_a_hit and tally.verdict is Verdict.PASS,
         excused=excused,
         complete=complete,
         examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in groups],

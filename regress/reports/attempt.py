@@ -52,11 +52,15 @@ def replay_report(replay: Replay) -> Report:
         blocks.append(Text("The result is the same as the stored one."))
     else:
         blocks.append(Text(f"The result differs from the stored one, whose outcome was {before}.", "warning"))
+    if models := replay.simulator_models:
+        text = "The simulator's model differs: the attempt was made by version {}, and this is version {}. "
+        blocks.append(Text(text.format(*models) + "So the same seed may give another result.", "warning"))
     if stored.job.simulated:
         blocks.append(Text(SIMULATOR_NOTE, "quiet"))
     elif not replay.is_same:
         blocks.append(Text("Outside the simulator, the same seed need not give the same result.", "quiet"))
-    return Report(_data(stored, result) | {"same": replay.is_same}, blocks, _exit_code(result))
+    data = {"same": replay.is_same, "model_differs": replay.simulator_models is not None}
+    return Report(_data(stored, result) | data, blocks, _exit_code(result))
 
 
 def _exit_code(result: Result) -> ExitCode:

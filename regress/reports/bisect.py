@@ -1,6 +1,5 @@
 """A bisect's report: the answer, the evidence for it, and the next command. As Markdown it is a bug report."""
 
-import re
 import shlex
 from collections.abc import Iterator
 from typing import Any
@@ -16,9 +15,9 @@ from regress.isa.diff import excerpt as diff_excerpt
 from regress.isa.diff import listing_diff, plain_listing
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text
 from regress.reports.rates import SIMULATOR_NOTE
-from regress.reports.text import counted, excerpt
+from regress.reports.text import counted, excerpt, short_name
 
-_NOUNS = {"git": "commit", "toolchains": "toolchain", "passes": "pass"}
+_NOUNS = {"git": "commit", "toolchains": "toolchain", "passes": "pass", "tests": "test"}
 _STOPS = {
     "budget": "The --budget ran out. To go on, add --resume to the same command.",
     "max_runs": "The --max-runs ran out. To go on, raise it and add --resume.",
@@ -67,12 +66,8 @@ def _threshold(summary: BisectSummary) -> Threshold | None:
     return summary.symptom.threshold if summary.symptom else None
 
 
-def _short(name: str) -> str:
-    return name[:12] if re.fullmatch(r"[0-9a-f]{40,}", name) else name
-
-
 def _titled(label: Label) -> str:
-    return f"{_short(label.name)}  {label.subject}".rstrip()
+    return f"{short_name(label.name)}  {label.subject}".rstrip()
 
 
 def _headline(summary: BisectSummary) -> Heading:
@@ -82,9 +77,11 @@ def _headline(summary: BisectSummary) -> Heading:
         culprit = f"{noun} that {'lowers' if threshold.above == fix else 'raises'} {threshold.metric}"
     elif summary.symptom and summary.symptom.error:
         culprit = f"first {noun} that {'runs again' if fix else 'cannot run'}"
+    if summary.kind == "tests" and summary.status in ("found", "no_change"):
+        return _headline_of_order(summary, level)
     if summary.status == "found":
         lead = "The change comes with the loss of" if level.reverted else f"The {culprit} is"
-        return Heading(f"{lead} {_short(level.suspects[0].name)}", "good")
+        return Heading(f"{lead} {short_name(level.suspects[0].name)}", "good")
     if summary.status == "range":
         return Heading(f"The {culprit} is one of {len(summary.culprits):,} that cannot be told apart", "warning")
     if summary.status == "no_change":
@@ -92,6 +89,16 @@ def _headline(summary: BisectSummary) -> Heading:
     if summary.culprits:
         return Heading(f"No answer yet: {counted(len(summary.culprits), 'suspect')} left", "warning")
     return Heading("No answer: the two ends could not both be measured", "bad")
+
+
+def _headline_of_order(summary: BisectSummary, level: Level) -> Heading:
+    test = summary.options.test
+    if summary.status == "found":
+        how = "hits more often than alone" if level.before.hits else "does not hit alone, and does"
+        return Heading(f"{test} {how} after {level.suspects[0].name}", "good")
+    if level.before.hits:
+        return Heading(f"{test} hits alone too, so it does not depend on an earlier test", "warning")
+    return Heading(f"{test} was not shown to hit more often after other tests", "warning")
 
 
 def _answer(summary: BisectSummary) -> Iterator[Block]:
@@ -108,6 +115,8 @@ def _answer(summary: BisectSummary) -> Iterator[Block]:
     if summary.status == "range":
         tried = sum(level.first <= each.point < level.last for each in level.tried)
         yield Text(f"Of those, {tried:,} could not be tested and {level.last - level.first - tried:,} were not tried.")
+    if summary.kind == "tests":
+        return
     if summary.has_culprit and not _threshold(summary):
         yield from _caveats(level, fix=summary.options.find_fix)
     if summary.status == "no_change":
@@ -122,7 +131,7 @@ def _facts(summary: BisectSummary, level: Level) -> Iterator[str]:
         yield "Inside: " + "; ".join(each.title for each in (*outer, level))
     lead = "Closest to a change" if symptom.alternatives > 1 and not level.suspects else "Followed"
     yield f"{lead}: {symptom.name}" + (f", signature {symptom.signature!r}" if symptom.signature else "")
-    if summary.options.test:
+    if summary.options.test and summary.kind != "tests":
         yield "The test ran alone" if symptom.alone else "The test ran with the rest of its program"
     if summary.compiler and summary.kind != "toolchains":
         yield f"Compiler: {summary.compiler}; runner: {summary.runner}"
@@ -169,7 +178,7 @@ def _levels(summary: BisectSummary) -> Iterator[Block]:
             yield Text(f"{len(level.tried) - _TABLE_ROWS} more were tried; --json lists them.", "quiet")
         if any(each.same_code_as is not None for each in level.tried):
             yield Text('"as step N" means the same machine code as that step, so no runs were needed.', "quiet")
-        reasons = {each.untestable: _short(each.label.name) for each in reversed(level.tried) if each.untestable}
+        reasons = {each.untestable: short_name(each.label.name) for each in reversed(level.tried) if each.untestable}
         for reason, name in list(reasons.items())[-_TABLE_ROWS:]:
             yield Text(f"{name} cannot be tested: {excerpt(reason, 1)}")
         if level.obstacle.strip():
@@ -198,7 +207,7 @@ def _table(summary: BisectSummary, level: Level) -> Table:
         if each.same_code_as is not None:
             result = Text(f"as step {each.same_code_as:,}", "quiet")
         mark = "<--" if level.status == "found" and each.point == level.first else ""
-        rows.append((f"{each.point:,}", _short(each.label.name), result, mark, excerpt(each.label.subject, 1, 120)))
+        rows.append((f"{each.point:,}", short_name(each.label.name), result, mark, excerpt(each.label.subject, 1, 120)))
     return Table(("step", _NOUNS[summary.kind], threshold.metric if threshold else "hits", "", ""), rows)
 
 
@@ -218,7 +227,7 @@ def _machine_code(summary: BisectSummary, diff: str) -> Iterator[Block]:
 
 
 def _next_steps(summary: BisectSummary) -> Iterator[Block]:
-    if pins := [(pin.name, _short(pin.before), _short(pin.after)) for pin in summary.pins]:
+    if pins := [(pin.name, short_name(pin.before), short_name(pin.after)) for pin in summary.pins]:
         yield Table(("differs", "before", "after"), list(pins))
     yield from map(Text, summary.notes)
     if summary.simulated:

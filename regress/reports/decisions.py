@@ -6,7 +6,7 @@ from typing import Any
 from regress.gate.summary import GateSummary
 from regress.history.catalog import StoredReport, StoredRun
 from regress.model import Record
-from regress.reports.text import counted
+from regress.reports.text import counted, short_name
 
 _GATE_TONES = {"accept": "good", "reject": "bad", "inconclusive": "warning"}
 
@@ -25,11 +25,6 @@ def headline_of(run: StoredRun, report: StoredReport | None) -> Headline:
         outcome = "unfinished" if run.status == "running" else run.status
         return Headline(run, outcome, "quiet", shlex.join(["regress", *run.argv]), reported=False)
     return _of_gate(run, report) if isinstance(report, GateSummary) else _of_bisect(run, report)
-
-
-def short_name(name: str) -> str:
-    is_commit = len(name) in (40, 64) and not name.strip("0123456789abcdef")
-    return name[:12] if is_commit else name
 
 
 def _of_gate(run: StoredRun, gate: GateSummary) -> Headline:

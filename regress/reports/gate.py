@@ -12,7 +12,7 @@ from regress.isa.diff import excerpt as diff_excerpt
 from regress.model import COUNTED, NO_TOOLCHAIN, Toolchain
 from regress.reports.check import finding_blocks
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
-from regress.reports.rates import SIMULATOR_NOTE, condition_blocks, machine_fault_note, toolchain_line
+from regress.reports.rates import NOTHING_SELECTED, SIMULATOR_NOTE, condition_blocks, machine_fault_note, toolchain_line
 from regress.reports.text import counted, excerpt
 
 # The report must fit a pull request's comment, which holds 65,536 characters. The JSON has everything.
@@ -25,6 +25,11 @@ _LOG_LINES = 16
 
 _DECISION_TONES: dict[str, Tone] = {"accept": "good", "reject": "bad", "inconclusive": "warning"}
 _CHANGE_TONES: dict[str, Tone] = {"regressed": "bad", "improved": "good", "inconclusive": "warning"}
+_FIX_TITLES: dict[str, tuple[str, Tone]] = {
+    "fixed": ("Fixed", "good"),
+    "not_fixed": ("Not fixed", "bad"),
+    "not_shown": ("Not shown to be fixed", "warning"),
+}
 _METRIC_VERDICTS = {
     "worse": Text("worse", "bad"),
     "cost_of_correctness": Text("the cost of correctness"),
@@ -37,14 +42,18 @@ _METRIC_VERDICTS = {
 
 def gate_report(summary: GateSummary, toolchains: Sequence[Toolchain] = ()) -> Report:
     title = f"{summary.decision.capitalize()}: {summary.candidate} against the baseline {summary.baseline}"
-    blocks = [Heading(title, _DECISION_TONES[summary.decision]), *_body(summary, toolchains)]
+    heading = Heading(title, _DECISION_TONES[summary.decision])
+    if summary.fix:
+        outcome, tone = _FIX_TITLES[summary.fix]
+        heading = Heading(f"{outcome}: {summary.candidate} against the baseline {summary.baseline}", tone)
+    blocks = [heading, *_body(summary, toolchains)]
     return Report(summary.as_json(), blocks, summary.exit_code, [_check(row) for row in summary.results])
 
 
 def _body(summary: GateSummary, toolchains: Sequence[Toolchain]) -> Iterator[Block]:
     rows = summary.results
     if not rows:
-        yield Text("No case was selected, so nothing ran.", "warning")
+        yield Text(NOTHING_SELECTED, "warning")
         return
     tally = "; ".join(f"{count:,} {label}" for label, count in Counter(map(_label, rows)).items())
     if len({row.case for row in rows}) == 1 and any(row.test for row in rows):
@@ -55,6 +64,8 @@ def _body(summary: GateSummary, toolchains: Sequence[Toolchain]) -> Iterator[Blo
     yield from (Text(f"Warning: {warning}.", "warning") for warning in summary.warnings)
     if summary.machine_faults:
         yield Text(machine_fault_note(summary.machine_faults), "warning")
+    if summary.fix == "not_shown" and not any(row.baseline.hits for row in rows):
+        yield Text("The baseline never hit, so there was nothing to fix. `regress amplify` can raise a low rate.")
     yield from (*_suspects(rows), _table(rows), *_details(rows), *_skips(rows), *_metrics(rows))
     for conditions in summary.conditions:
         yield from condition_blocks(f"When {conditions.table} regresses", conditions.explanations)
@@ -210,12 +221,14 @@ def _metric_change(metric: MetricChange) -> str:
 
 def _limits(summary: GateSummary) -> Iterator[str]:
     """What the decision does and does not show."""
-    rows, rise = summary.results, points(summary.tolerance)
-    if any(row.kind in (Kind.FLAKIER, Kind.NEWLY_FAILING) and row.excluded_rise for row in rows):
-        yield f"The rise is smaller than {rise}, but any rise that is shown rejects."
-    elif excluded := sum(row.excluded_rise is not None for row in rows):
-        where = f" in {excluded:,} of {counted(len(rows), 'case')}" if excluded < len(rows) else ""
-        yield f"A rise in the hit rate of {rise} or more is excluded{where}. A smaller rise is not."
+    rows = summary.results
+    small_rises = (row.excluded_rise for row in rows if row.kind in (Kind.FLAKIER, Kind.NEWLY_FAILING))
+    if rise := next(filter(None, small_rises), None):
+        yield f"The rise is smaller than {points(rise)}, but any rise that is shown rejects."
+    else:  # An xfail entry may give its test another tolerance.
+        for rise, excluded in Counter(row.excluded_rise for row in rows if row.excluded_rise).items():
+            where = f" in {excluded:,} of {counted(len(rows), 'case')}" if excluded < len(rows) else ""
+            yield f"A rise in the hit rate of {points(rise)} or more is excluded{where}. A smaller rise is not."
     if identical := sum(row.identical_code and not row.candidate.outcomes for row in rows):
         yield f"Identical code, so not run: {counted(identical, 'case')}. No worse, but not known to pass."
     if any(row.change == "regressed" and not row.deterministic and row.candidate.attempts for row in rows):

@@ -1,9 +1,9 @@
 """The report of `history`, and the words that the dashboard shares with it."""
 
-import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress, groupby, starmap
 
 from regress.errors import ExitCode
 from regress.flaky.intervals import Rate, describe
@@ -13,11 +13,11 @@ from regress.history.series import SeriesKey
 from regress.history.summary import ChangeSummary, HistorySummary, Onset
 from regress.history.toolchains import name_with_digest
 from regress.model import COUNTED, IMPORT_RUNNER, NO_TOOLCHAIN, Verdict
-from regress.reports.decisions import headline_of, short_name
+from regress.reports.decisions import headline_of
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 from regress.reports.history_data import row_data, summary_data
 from regress.reports.rates import SIMULATOR_NOTE
-from regress.reports.text import counted
+from regress.reports.text import counted, short_name
 
 _TABLE_ROWS = 100  # Beyond this, plain passes and earlier toolchains are counted and not listed.
 _RUNS_LISTED = 5  # Of one command on one toolchain.
@@ -45,7 +45,7 @@ def history_report(history: History, *, everything: bool = False) -> Report:
     blocks += [*_metric_regressions(history.summary, limit), *_new_signatures(history.summary, limit)]
     blocks += _change_points(history.change_points[:limit])
     blocks += [*_flakes(history.summary, limit), *_signatures(history.summary, limit)]
-    blocks += [*_expectations(history.summary), *_decisions(history)]
+    blocks += [*_expectations(history.summary, limit), *_decisions(history)]
     return Report(data, blocks, checks=[_check(row) for row in history.rows])
 
 
@@ -95,12 +95,13 @@ def _current_problems(rows: list[HistoryRow], newest: dict[SeriesKey, str]) -> l
 def _table(rows: list[HistoryRow], everything: bool) -> Table:
     builds = Counter(name for name, _ in {(row.toolchain, row.toolchain_digest) for row in rows})
     reused = {name for name, count in builds.items() if count > 1}
-    groups = (list(group) for _, group in itertools.groupby(rows, lambda row: (row.key, row.toolchain_digest)))
+    groups = (list(group) for _, group in groupby(rows, lambda row: (row.key, row.toolchain_digest)))
     cells = [cells for group in groups for cells in _group_cells(group, reused, everything)]
-    columns = ("Case", "Toolchain", "Runner", "From", "Verdict", "Hits/runs (95% interval)", "Ids of hits")
-    if set(builds) == {NO_TOOLCHAIN.name}:
-        return Table((columns[0], *columns[2:]), [(each[0], *each[2:]) for each in cells])
-    return Table(columns, cells)
+    columns = ("Case", "Toolchain", "Runner", "From", "Verdict", "Hits/runs (95% interval)", "Hit ids")
+    # A column that says the same in every row is left out. The note under the table names the simulator.
+    has_runners = len({(row.simulated, runner_text(row.key)) for row in rows if not row.static}) > 1
+    shown = (True, set(builds) != {NO_TOOLCHAIN.name}, has_runners, True, True, True, True)
+    return Table(tuple(compress(columns, shown)), [tuple(compress(each, shown)) for each in cells])
 
 
 def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) -> Iterator[_Cells]:
@@ -119,15 +120,17 @@ def _group_cells(group: list[HistoryRow], reused: set[str], everything: bool) ->
         group = group[-1:] if group[-1].runs > 1 else []
     for row in group:
         source = f"run {row.run_ids[0]}" if len(row.run_ids) == 1 else f"{len(row.run_ids)} runs, pooled"
+        if len({each.simulator_model for each in group} - {None}) > 1 and row.simulator_model:
+            source += f", model {row.simulator_model}"
         yield *place, f"{source} {row.step[:12]}".strip(), _verdict(row), _rate(row), _ids(row.hit_attempts)
 
 
 def _ids(attempts: Sequence[int]) -> str:
-    return ", ".join(map(str, attempts[-3:]))
+    return ", ".join(map(str, attempts[-2:]))
 
 
 def _verdict(row: HistoryRow) -> Text:
-    if row.xfail and row.verdict is Verdict.PASS:
+    if row.verdict is Verdict.PASS and not row.expected:
         return Text("pass (unexpected: xfail)", "warning")
     if row.hits and row.expected:
         return Text(f"{row.verdict} (xfail)", "warning")
@@ -220,26 +223,30 @@ def _ranked(columns: tuple[str, ...], rows: list[_Cells], total: int) -> Iterato
         yield Text(f"And {total - len(rows):,} more; --all lists them.", "quiet")
 
 
-def _expectations(summary: HistorySummary) -> Iterator[Block]:
+def _expectations(summary: HistorySummary, limit: int | None) -> Iterator[Block]:
     for found in summary.conditions:
         on = "" if found.toolchain == NO_TOOLCHAIN.name else f" on {found.toolchain}"
         yield Heading(f"When {found.table} fails{on}{' (simulated)' if found.simulated else ''}")
         for explanation in found.explanations:
             yield Text(f"{explanation.signature} ({counted(explanation.cases, 'case')}):")
             yield Bullets(list(explanation.conditions) or ["no short condition on params separates them"])
-    if summary.unexpected_passes:
-        yield Heading("Marked xfail, but no longer failing", "warning")
+    if entries := summary.quarantine:
+        yield Heading("Quarantine: the xfail entries")
         rows: list[_Cells] = [
-            (each.key.name, each.counts.toolchain, runner_text(each.key), each.counts.text, each.reason)
-            for each in summary.unexpected_passes
+            (
+                each.key.name,
+                Text(each.status, "plain" if each.status == "in force" else "warning"),
+                *(each.counts.text, str(each.entry.until or ""), each.entry.ticket or each.entry.reason),
+            )
+            for each in entries[:limit]
         ]
-        yield Table(("Case", "Toolchain", "Runner", "Now", "Reason"), rows)
+        yield from _ranked(("Case", "Entry", "Now", "Until", "Ticket or reason"), rows, len(entries))
 
 
 def _decisions(history: History) -> Iterator[Block]:
     rows: list[_Cells] = [
         (f"{each.run.kind} {each.run.id}", _day(each.run.started), each.outcome, each.title, each.detail)
-        for each in itertools.starmap(headline_of, history.reports)
+        for each in starmap(headline_of, history.reports)
     ]
     if rows:
         yield Heading("Latest gates and bisects")

@@ -16,7 +16,7 @@ from regress.reports.text import one_line
 _CSV_COLUMNS = (
     *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "launched"),
     *("runs", "hits", "low", "high", "verdict", "expected", "xfail", *Outcome),
-    *("signature", "hit_attempts", "run_ids", "step", "first", "last", "commit", "filtered"),
+    *("signature", "hit_attempts", "run_ids", "step", "first", "last", "commit", "filtered", "simulator_model"),
 )
 
 
@@ -84,7 +84,17 @@ def summary_data(history: History) -> dict[str, Any]:
             for each in summary.signatures
         ],
         "conditions": summary.conditions,
-        "unexpected_passes": [_named(each.key) | {"xfail": each.reason} for each in summary.unexpected_passes],
+        "unexpected_passes": [_named(each.key) | {"xfail": each.entry.reason} for each in summary.unexpected_passes],
+        "quarantine": [
+            _named(each.key)
+            | {
+                "status": each.status,
+                "reason": each.entry.reason,
+                "ticket": each.entry.ticket,
+                "until": each.entry.until,
+            }
+            for each in summary.quarantine
+        ],
     }
 
 

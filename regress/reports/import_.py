@@ -2,15 +2,19 @@
 
 from msgspec.structs import replace
 
+from regress.errors import ExitCode
 from regress.importing.storing import ImportSummary
+from regress.rates.summary import Alert
 from regress.reports.document import Block, Report, Text
+from regress.reports.nightly import alert_blocks, alert_check, entries_to_paste
 from regress.reports.rates import run_report
 from regress.reports.text import counted
 
 _FILES_NAMED = 5
 
 
-def import_report(summary: ImportSummary) -> Report:
+def import_report(summary: ImportSummary, merged_alerts: list[Alert] | None = None) -> Report:
+    """`merged_alerts` are those of the merged runs, under --only-new."""
     report = run_report(summary.rates) if summary.rates else Report({"results": []}, [])
     blocks: list[Block] = [
         Text(f"Merged {each.path}: {counted(each.runs, 'new run')}, {counted(each.attempts, 'new attempt')}.")
@@ -22,4 +26,18 @@ def import_report(summary: ImportSummary) -> Report:
         names = ", ".join(known[:_FILES_NAMED]) + (", ..." if len(known) > _FILES_NAMED else "")
         blocks.append(Text(f"Counted once, as the same content is stored already: {names}", "warning"))
     data = {"imported": summary.new_files, "already_imported": known, "merged": summary.merged}
-    return replace(report, data=report.data | data | summary.origin.as_json(), blocks=[*blocks, *report.blocks])
+    is_nightly = summary.rates is not None and summary.rates.only_new
+    blocks = [*report.blocks, *blocks] if is_nightly else [*blocks, *report.blocks]
+    report = replace(report, data=report.data | data | summary.origin.as_json(), blocks=blocks)
+    return report if merged_alerts is None else _with_alerts(report, merged_alerts, summary.origin.ci_url)
+
+
+def _with_alerts(report: Report, alerts: list[Alert], ci_url: str | None) -> Report:
+    new = [each for each in alerts if each.kind == "new_failure" and each.now[0] < each.now[1]]
+    flakes = [(each.case, each.test, "{}/{}".format(*each.now)) for each in new]
+    return Report(
+        {"new": []} | report.data | {"new": alerts + report.data.get("new", [])},
+        [*alert_blocks(alerts, ci_url), *entries_to_paste(flakes), *report.blocks],
+        ExitCode.FINDING if alerts else report.exit_code,
+        [*map(alert_check, alerts), *report.checks],
+    )

@@ -13,7 +13,9 @@ _RESULTS = {"failed": Failure, "error": Error, "skipped": Skipped}
 
 def render(report: Report) -> str:
     document = JUnitXml("regress")
-    checks = sorted([*report.checks, *_check_for_exit_code(report)], key=lambda check: check.group)
+    checks = [*report.checks, *_check_for_exit_code(report)]
+    failing = {check.group for check in checks if check.status == "failed"}
+    checks.sort(key=lambda check: (check.group not in failing, check.group))
     for group, members in itertools.groupby(checks, key=lambda check: check.group):
         suite = TestSuite(one_line(group))
         suite.add_testcases([_test_case(check) for check in members])

@@ -13,9 +13,18 @@ from regress.model import COUNTED, HITS, NO_TOOLCHAIN, Job, Outcome, Toolchain, 
 from regress.rates.stopping import StoppingRule
 from regress.rates.summary import Example, Row, RunSummary
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
+from regress.reports.nightly import (
+    alert_blocks,
+    entries_to_paste,
+    entry_text,
+    new_flakes,
+    order_advice,
+    quarantine_notes,
+)
 from regress.reports.text import counted, excerpt, one_line
 
 SIMULATOR_NOTE = "Simulated rates describe the simulator's scheduler, not silicon."
+NOTHING_SELECTED = "No case was selected, so nothing ran. -k selects cases; for a test inside a command, use --test."
 STOP_MESSAGES = {
     StopReason.BUDGET: "The budget ran out. To go on, repeat the command with --resume.",
     StopReason.INTERRUPTED: "Interrupted. What finished is stored. To go on, repeat the command with --resume.",
@@ -32,12 +41,20 @@ def run_report(summary: RunSummary) -> Report:
     data = {"run": summary.run, "seed": summary.seed, "results": [row_data(row) for row in summary.rows]}
     data |= {"readers": summary.readers, "conditions": summary.conditions, **summary.origin.as_json()}
     if not summary.rows:
-        return Report(data, [Text("No case was selected, so nothing ran.", "warning")], summary.exit_code)
-    blocks = [_table(summary), *_notes(summary), *_details(summary.rows)]
+        return Report(data, [Text(NOTHING_SELECTED, "warning")], summary.exit_code)
+    blocks: list[Block]
+    if summary.only_new:
+        data = {"new": summary.alerts} | data
+        rows = [row for row in summary.rows if row.exit_code is not ExitCode.OK]
+        blocks = [*alert_blocks(summary.alerts, summary.origin.ci_url), *_known(summary.rows)]
+        blocks += [*quarantine_notes(summary.rows), *_details(rows)]
+    else:
+        blocks = [_table(summary), *_notes(summary), *_details(summary.rows)]
     has_several_sides = len({row.job.side for row in summary.rows}) > 1
-    for each in summary.conditions:
+    for each in [] if summary.only_new else summary.conditions:
         title = f"When {each.table} fails" + (f" on {each.toolchain}" if has_several_sides else "")
         blocks += condition_blocks(title, each.explanations)
+    blocks += [*order_advice(summary.rows), *entries_to_paste(new_flakes(summary))]
     return Report(data, [*blocks, *_closing(summary)], summary.exit_code, [_check(row) for row in summary.rows])
 
 
@@ -57,6 +74,10 @@ def row_data(row: Row) -> dict[str, Any]:
         "verdict": row.verdict,
         "expected": row.exit_code is ExitCode.OK and not row.unexpected_pass,
         "xfail": row.xfail,
+        "ticket": (row.entry and row.entry.ticket) or None,
+        "expired": row.has_expired,
+        "ready_to_remove": row.is_shown_fixed,
+        "new": row.alert and row.alert.kind,
         "outcomes": row.outcomes,
         "examples": [_example_data(example) for example in row.examples],
         "metrics": {name: dict(zip(("mean", "low", "high"), each, strict=True)) for name, each in row.metrics.items()},
@@ -85,13 +106,9 @@ def toolchain_line(toolchain: Toolchain) -> str:
     return f"{toolchain.name}: {version}, digest {toolchain.digest[:12]}{note}"
 
 
-def name_of(row: Row) -> str:
-    return f"{row.job.request.case.id} {row.test}".rstrip()
-
-
 def _name_on_toolchain(row: Row) -> str:
     toolchain = row.job.request.toolchain
-    return name_of(row) if toolchain == NO_TOOLCHAIN else f"{name_of(row)} on {toolchain.name}"
+    return row.name if toolchain == NO_TOOLCHAIN else f"{row.name} on {toolchain.name}"
 
 
 def verdict_text(row: Row) -> Text:
@@ -99,6 +116,10 @@ def verdict_text(row: Row) -> Text:
         return Text("pass (unexpected: xfail)", "warning")
     if row.excused and row.exit_code is not ExitCode.FINDING:
         return Text(f"{row.verdict} (xfail)", "warning")
+    if row.rate.hits and row.exit_code is not ExitCode.FINDING:
+        return Text(f"{row.verdict} (known)", "warning")
+    if row.rate.hits and row.has_expired:
+        return Text(f"{row.verdict} (xfail expired)", "bad")
     if row.outcomes.get(Outcome.BUILD_ERROR):
         return Text("error (build_error)", "bad")
     if not row.outcomes:
@@ -124,7 +145,7 @@ def rate_text(row: Row, rule: StoppingRule | None = None) -> str:
 def row_line(row: Row) -> str:
     toolchain = row.job.request.toolchain
     on = "" if toolchain == NO_TOOLCHAIN else f" on {toolchain.name}, {runner_label(row.job)}"
-    return one_line(f"{name_of(row)}{on}: {verdict_text(row).text}, {rate_text(row)}")
+    return one_line(f"{row.name}{on}: {verdict_text(row).text}, {rate_text(row)}")
 
 
 def _table(summary: RunSummary) -> Table:
@@ -133,7 +154,7 @@ def _table(summary: RunSummary) -> Table:
     listed = [row for row in rows if len(rows) <= _TABLE_ROWS or not _is_unremarkable(row)]
     cells: list[tuple[str | Text, ...]] = [
         (
-            name_of(row),
+            row.name,
             row.job.request.toolchain.name,
             runner_label(row.job),
             verdict_text(row),
@@ -159,6 +180,16 @@ def _is_unremarkable(row: Row) -> bool:
     return row.outcomes.keys() <= {Outcome.PASS} and not row.unexpected_pass
 
 
+def _known(rows: list[Row]) -> Iterator[Block]:
+    if known := [row for row in rows if row.rate.hits and not row.alert]:
+        yield Heading(f"{len(known):,} known, and not shown to be worse")
+        yield Bullets([f"{_name_on_toolchain(row)}: {row.rate.hits}/{row.rate.runs}" for row in known[:_DETAILED_ROWS]])
+        if len(known) > _DETAILED_ROWS:
+            yield Text(f"{len(known) - _DETAILED_ROWS:,} more are in --json and `regress history`.", "quiet")
+    if any(row.job.simulated for row in rows):
+        yield Text(SIMULATOR_NOTE, "quiet")
+
+
 def _notes(summary: RunSummary) -> Iterator[Block]:
     rows = summary.rows
     toolchains = {row.job.request.toolchain.name: row.job.request.toolchain for row in rows}
@@ -171,13 +202,11 @@ def _notes(summary: RunSummary) -> Iterator[Block]:
         yield Text(SIMULATOR_NOTE, "quiet")
     if summary.readers:
         yield Text(f"Output read with: {', '.join(summary.readers)}", "quiet")
-    yield from (Text(f"{name_of(row)}: {warning}", "warning") for row in rows for warning in row.warnings)
-    for row in rows:
-        if row.unexpected_pass:
-            yield Text(f"Unexpected pass: {name_of(row)} is marked xfail ({row.xfail}).", "warning")
+    yield from (Text(f"{row.name}: {warning}", "warning") for row in rows for warning in row.warnings)
+    yield from quarantine_notes(rows)
     metrics: list[tuple[str | Text, ...]] = [
         (
-            _name_on_toolchain(row) if len(toolchains) > 1 else name_of(row),
+            _name_on_toolchain(row) if len(toolchains) > 1 else row.name,
             name,
             f"{mean:.6g}",
             f"{low:.6g} to {high:.6g}",
@@ -202,7 +231,7 @@ def _details(rows: list[Row]) -> Iterator[Block]:
     known = [row for row in troubled if row.exit_code is ExitCode.OK]
     shown = [row for row in troubled if row.exit_code][:_DETAILED_ROWS] + known[:_DETAILED_KNOWN_ROWS]
     for row in shown:
-        reason = f" (known: {row.xfail})" if row.excused else ""
+        reason = f" (known: {entry_text(row.entry)})" if row.entry and row.excused else ""
         yield Heading(_name_on_toolchain(row) + reason, "bad" if row.exit_code else "warning")
         hits = [each for each in row.examples if each.result.outcome in HITS]
         errors = [each for each in row.examples if each.result.outcome in (Outcome.ERROR, Outcome.BUILD_ERROR)]
@@ -273,6 +302,8 @@ def _rule_out(summary: RunSummary, rate: str) -> Text:
 def _check(row: Row) -> Check:
     case, name = row.job.request.case, _name_on_toolchain(row)
     lines = [f"{verdict_text(row).text}, {runner_label(row.job)}: {rate_text(row)}"]
+    if row.entry and row.rate.hits:
+        lines[0] += f"; {entry_text(row.entry)}"
     message = "\n".join(lines + [example.result.message for example in row.examples[:_EXAMPLES]])
     if row.exit_code is not ExitCode.OK:
         return Check(case.suite, name, "failed" if row.rate.hits else "error", message, row.seconds)

@@ -20,6 +20,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def short_name(name: str) -> str:
+    """Shortens a commit id, and leaves any other name as it is."""
+    is_commit = len(name) in (40, 64) and not name.strip("0123456789abcdef")
+    return name[:12] if is_commit else name
+
+
 def excerpt(text: str, lines: int, width: int = 300) -> str:
     """The first and the last lines of a log."""
     kept = text.strip("\n").splitlines()

@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 
 from regress.errors import InputError, suggestion
-from regress.flaky.signatures import is_literal
 from regress.inputs import check_environment, conform, read_toml, storable
-from regress.model import Case, KnownFailure, Param
+from regress.model import Case, Param
 from regress.suite.adhoc import is_program_file, program_case
-from regress.suite.bodies import SuiteFiles, body_of, checked_patterns, listed
+from regress.suite.bodies import SuiteFiles, body_of
+from regress.suite.quarantine import entries_in_suite
 from regress.suite.schema import (
     COMMAND_KEYS,
     KERNEL_KEYS,
@@ -25,7 +25,6 @@ from regress.suite.schema import (
     KernelTable,
     ProgramTable,
     SuiteTable,
-    XfailTable,
 )
 from regress.suite.selection import selected
 from regress.suite.source_flags import NO_FLAGS, SourceFlags
@@ -171,7 +170,7 @@ class _SuiteFile:
             params=params,
             source=self.source,
             env=_environment(defaults.env | table.env),
-            xfail=_known_failures(table, params, param_values),
+            xfail=entries_in_suite(table, params, param_values),
             deterministic=table.deterministic or table.check is not None,
             races=bool(self.top.races if table.races is None else table.races),
             simulate=table.check is None and bool(self.top.simulate if table.simulate is None else table.simulate),
@@ -203,20 +202,3 @@ def _environment(variables: dict[str, Param]) -> dict[str, str]:
     env = {name: spelled(value) for name, value in variables.items()}
     check_environment(env)
     return env
-
-
-def _known_failures(table: CaseTable, params: dict[str, Param], param_values: _ParamValues) -> tuple[KnownFailure, ...]:
-    if isinstance(table.xfail, str):
-        return (KnownFailure(table.xfail),) if table.xfail else ()
-    known = []
-    for entry in (table.xfail,) if isinstance(table.xfail, XfailTable) else table.xfail:
-        for name, values in entry.params.items():
-            if name not in param_values:
-                raise InputError(f"xfail: there is no param {name!r}; {suggestion(name, param_values)}")
-            if unknown := [value for value in listed(values) if value not in param_values[name]]:
-                raise InputError(f"xfail: {name} is never {unknown[0]!r}; its values are {list(param_values[name])}")
-        if not is_literal(entry.signature):
-            checked_patterns(entry.signature, "xfail.signature")
-        if all(params[name] in listed(values) for name, values in entry.params.items()):
-            known.append(KnownFailure(entry.reason, listed(entry.toolchains), entry.signature))
-    return tuple(known)

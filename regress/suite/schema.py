@@ -1,5 +1,6 @@
 """The keys of a suite file, once its templates are filled in."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -52,10 +53,20 @@ class CheckTable(Table):
 
 
 class XfailTable(Table):
-    reason: str
+    reason: str = ""
     params: dict[str, Param | tuple[Param, ...]] = {}
     toolchains: Patterns = ()
     signature: str = ""
+    test: str = ""
+    ticket: str | int = ""
+    until: date | None = None
+    tolerance: str | None = None
+
+
+class ConfigXfailTable(XfailTable):
+    """An `[[xfail]]` of regress.toml."""
+
+    case: str = ""
 
 
 class MetricTable(Table):

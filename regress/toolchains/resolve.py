@@ -14,7 +14,8 @@ from regress.errors import InputError, MachineError, suggestion
 from regress.inputs import check_environment, storable
 from regress.model import NO_TOOLCHAIN, Toolchain, digest_of
 from regress.plugins.manager import toolchain_sources
-from regress.toolchains.config import CONFIG_NAME, ToolchainEntry, config_path, named_toolchains
+from regress.suite.config import CONFIG_NAME, config_path
+from regress.toolchains.config import ToolchainEntry, named_toolchains
 from regress.toolchains.digests import file_digest, program_digest
 from regress.toolchains.install import BORROWED_FOLDER, Install, knows_target, read_install, tool_in, version_key
 from regress.toolchains.manifest import digest_with_manifest, with_commits

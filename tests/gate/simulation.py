@@ -76,7 +76,7 @@ def gate(cases, seed=0, options=GateOptions(), slots=1, budget=None, **keys):  #
         sources |= {pair[0].key: baseline, pair[1].key: candidate}
     policy = GatePolicy(pairs, options, seed)
     steps = drive(policy, sources, random.Random(seed), slots, budget=budget)
-    return GateSummary("old", "new", policy.rows()), steps
+    return GateSummary("old", "new", policy.rows(), expect_fixed=options.expect_fixed), steps
 
 
 def one_of(cases, before, after, seed):

@@ -3,18 +3,8 @@ import shutil
 
 import pytest
 
-from tests.history.stored import Store
-
 # Chromium's own calls home are no part of what is tested.
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
-
-
-@pytest.fixture
-def store(tmp_path):
-    """The database that the `regress` fixture reads."""
-    made = Store(tmp_path / "history.db")
-    with made.database:
-        yield made
 
 
 @pytest.fixture(scope="module")

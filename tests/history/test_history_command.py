@@ -44,7 +44,8 @@ def test_users_text_is_harmless_in_every_format(regress, store, tmp_path):
     assert "=cmd|`tick` </script>" in ElementTree.parse(tmp_path / "h.xml").find(".//testcase").get("name")
 
 
-def test_many_runs_of_a_command_stand_side_by_side_on_one_line(store):
+def test_many_runs_of_a_command_stand_side_by_side_on_one_line(store, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     for letter in "..x...x.":
         store.run(command_case(), letter)
     store.run(kernel_case(), hits(3), toolchain(22))

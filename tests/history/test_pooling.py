@@ -77,7 +77,7 @@ def test_xfail_excuses_only_its_own_signature_and_toolchain(store):
     case = kernel_case(xfail=(KnownFailure("known", ("llvm@22",), "wrong"),))
     store.run(case, "x.", OLD)
     store.run(case, [[result("x", signature="crash: fault", message="fault")]], OLD, artifact="b")
-    store.run(case, "..", OLD, artifact="c")
+    store.run(case, "." * 10, OLD, artifact="c")
     store.run(case, "x.", NEW)
     assert [row.expected for row in read_history(store.path).rows] == [True, False, False, False]
 
@@ -138,3 +138,11 @@ def test_each_step_of_a_bisect_keeps_its_own_counts(store):
 def test_plain_passes_on_two_models_of_gpu_are_kept_apart(store):
     store.run(kernel_case(), ".....", OLD, runner="hip", devices=[A0, B0])
     assert counts(store) == [(0, 3), (0, 2)]
+
+
+def test_two_models_of_the_simulator_are_neither_pooled_nor_compared(store):
+    store.run(kernel_case(), hits(0), OLD)
+    store.run(kernel_case(), [[result("x", evidence={"model": 2})]] * 20, OLD)
+    history = read_history(store.path)
+    assert [(row.simulator_model, row.hits, row.runs) for row in history.rows] == [(1, 0, 20), (2, 20, 20)]
+    assert history.summary.news("worse") == []

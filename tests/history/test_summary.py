@@ -93,7 +93,7 @@ def test_conditions_and_unexpected_passes_go_by_the_newest_toolchain(store):
         store.run(case, hits(5 * (size >= 4)), NEW)
     summary = read_history(store.path).summary
     assert [each.explanations[0].conditions for each in summary.conditions] == [("size >= 4",)]
-    assert [(each.key.case, each.reason) for each in summary.unexpected_passes] == [("s::k[size=2]", "a race")]
+    assert [(each.key.case, each.entry.reason) for each in summary.unexpected_passes] == [("s::k[size=2]", "a race")]
 
 
 def test_steady_cases_are_not_called_changed_even_when_watched_after_every_run():

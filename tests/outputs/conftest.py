@@ -1,17 +1,13 @@
-import asyncio
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import rattler
-from filelock import FileLock
 
-from regress.cache import cache_folder
-from regress.model import NO_TOOLCHAIN, Case, Command, Device, Request, Result, Turn, digest_of
+from regress.model import NO_TOOLCHAIN, Case, Command, Device, Request, Result, Turn
 from regress.outputs.builtin import builtin_readers
 from regress.runners.command.runner import CommandRunner
+from tests.tools import googletest_program
 
 
 class Reproducer:
@@ -59,18 +55,7 @@ def printing(reproducer, tmp_path):
 
 @pytest.fixture(scope="session")
 def gtest_program():
-    """Built against conda-forge's googletest, so that it needs no root, and kept for later test runs."""
-    source = Path(__file__).parent / "programs" / "gemm_test.cpp"
-    prefix = cache_folder("test-tools") / "gtest"
-    program = cache_folder("test-tools") / f"gemm_test-{digest_of(source.read_bytes())[:12]}"
-    with FileLock(program.with_suffix(".lock")):
-        if not program.exists():
-            solving = rattler.solve(["conda-forge"], ["gtest"], virtual_packages=rattler.VirtualPackage.detect())
-            asyncio.run(rattler.install(asyncio.run(solving), prefix, cache_folder("packages"), show_progress=False))
-            libraries = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lgtest_main", "-lgtest"]
-            command = ["c++", "-std=c++17", "-w", f"-I{prefix}/include", source, *libraries, "-o", program]
-            subprocess.run(command, check=True)
-    return program
+    return googletest_program(Path(__file__).parent / "programs" / "gemm_test.cpp")
 
 
 @pytest.fixture(scope="session")

@@ -22,8 +22,7 @@ from regress.isa.findings import Finding, static_evidence
 from regress.model import COUNTED, HITS, Outcome, Record
 from regress.rates.expectations import known_failures
 from regress.reports.dashboard.charts import RateChart, rate_chart, sparkline
-from regress.reports.decisions import short_name
-from regress.reports.text import excerpt, printable
+from regress.reports.text import excerpt, printable, short_name
 
 MOST_SAMPLES = 60  # The limit for the table and for each chart. `regress history -k` lists all samples.
 MOST_SIGNATURES = 8
@@ -63,7 +62,7 @@ def case_context(series: Series, catalog: Catalog, commands: SuggestedCommands) 
     samples = mainline or series.samples
     latest = series.newest.latest if mainline else samples[-1]
     change = series.last_change if mainline else None
-    known = known_failures(series.case, latest.job.toolchain)
+    known = known_failures(series.case, latest.job.toolchain, series.key.test)
     charts = {
         "Across toolchains": _chart_across_toolchains(series, change),
         "Over time, run by run": _chart_over_time(series, change),
@@ -77,7 +76,7 @@ def case_context(series: Series, catalog: Catalog, commands: SuggestedCommands) 
         "counts": CellSummary.of(series.flaky_cell or series.newest) if mainline else None,
         "on_one_toolchain": not latest.job.column.is_none
         and (not mainline or series.flaky_cell in (None, series.newest)),
-        "xfail": known[0].reason if known else None,
+        "xfail": known[0] if known else None,
         "change": change and ChangeSummary.of(series, change),
         "bisects": commands.bisects(series, change) if change else [],
         "rerun": commands.rerun(series),
@@ -133,6 +132,8 @@ def _sample_row(sample: Sample, series: Series) -> str:
     """Builds the row's HTML directly, which is several times faster than a template. Users' text is escaped."""
     job = sample.job
     source = f"{len(sample.jobs)} runs, pooled" if sample.jobs[1:] else f"{_escaped(job.run.kind)} {job.run.id}"
+    if job.simulator_model:
+        source += f", model {job.simulator_model}"
     if job.run.project_commit:
         source += f" at {_escaped(short_name(job.run.project_commit))}{'+' if job.run.dirty else ''}"
     count = f"{sample.hits}/{sample.runs}" if sample.runs else ""

@@ -7,7 +7,7 @@ from functools import lru_cache
 from regress.bisect.summary import Level
 from regress.flaky.intervals import Rate, percent
 from regress.model import Record
-from regress.reports.decisions import short_name
+from regress.reports.text import short_name
 
 _MOST_LABELS = 5
 _LONGEST_LABEL = 16

@@ -14,10 +14,9 @@ from regress.reports.dashboard.case import day, interval_text
 from regress.reports.dashboard.charts import belief_chart
 from regress.reports.dashboard.folder import case_page, run_page
 from regress.reports.dashboard.overview import kind_of
-from regress.reports.decisions import short_name
 from regress.reports.history import commits_text
 from regress.reports.rates import SIMULATOR_NOTE
-from regress.reports.text import counted, excerpt, one_line, printable
+from regress.reports.text import counted, excerpt, one_line, printable, short_name
 from regress.resources import shipped
 
 

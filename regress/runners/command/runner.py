@@ -27,11 +27,11 @@ from regress.runners.command.executable import line_of
 from regress.runners.command.machine import OutsideKills, missing_gpu
 from regress.runners.command.prerequisites import SHELL, check_command, unmet_needs
 from regress.runners.command.result_files import RESULTS_FOLDER, ResultFiles, result_files
+from regress.runners.command.selection import FILTER_CHARACTERS, TestSelection
 
 SKIP_STATUS = "REGRESS_SKIP_STATUS"  # `bisect git` sets it to the exit status that marks an untestable commit.
 LOCK_WAIT_SECONDS = 10.0  # Added to the timeout while waiting for a shared result file. The engine allows 20.
 COMMANDS_KEPT = 256  # Each holds a copy of the environment.
-FILTER_CHARACTERS = 60_000  # The limit on a test filter's length. Linux refuses an argument of 128 KiB.
 
 _PASSED = Result(Outcome.PASS)
 
@@ -143,21 +143,28 @@ class _PreparedCommand:
         self._outside_kills = OutsideKills()
         self._reader_of = reader_of
         self._filter_works = True
+        self._selection = TestSelection(request.case.only_tests, reader_of) if request.case.only_tests else None
         self._scanner: Scanner | None = None
 
     def run(self, turn: Turn) -> list[Result]:
+        if self._selection and not turn.tests:
+            return self._selection.run(lambda reader, tests: self._run(self._filtered(reader, tests), turn.seed))
         start = self._narrowed(turn.tests) if turn.tests and self._filter_works else self._start
-        start.env[b"REGRESS_SEED"] = b"%d" % turn.seed
+        results = self._run(start, turn.seed)
+        if start is not self._start and not any(result.hits for result in results):
+            # A script may deal its tests into shards after our filter, which then moves them to another shard.
+            self._filter_works = set(turn.tests) <= {result.test for result in results}
+        return self._selection.selected(results) if self._selection else results
+
+    def _run(self, start: _SpawnArguments, seed: int) -> list[Result]:
+        start.env[b"REGRESS_SEED"] = b"%d" % seed
         try:
             if self._command.results is None:
                 results = self._attempt(start, self.request.case.timeout, None)
             else:
-                results = self._attempt_with_files(start, self._command.results, turn.seed)
+                results = self._attempt_with_files(start, self._command.results, seed)
         except SlowPatternError as error:
             return [Result(Outcome.ERROR, message=str(error))]
-        if start is not self._start and not any(result.hits for result in results):
-            # A script may deal its tests into shards after our filter, which then moves them to another shard.
-            self._filter_works = set(turn.tests) <= {result.test for result in results}
         all_hit = all(result.hits for result in results)
         if all_hit and self._missing_gpu:
             return [Result(Outcome.ERROR, message=self._missing_gpu, log=results[0].log, machine_fault=True)]
@@ -183,12 +190,15 @@ class _PreparedCommand:
 
     def _narrowed(self, tests: tuple[str, ...]) -> _SpawnArguments:
         """Only the reader that found these tests may add a filter. Another framework's would select nothing."""
-        if self._command.pass_on or self._command.count:  # A test left out may be the one that prints the line.
-            return self._start
         # The tests after a crash have never been seen, and are most likely the same framework's.
         finders = {self._reader_of[test] for test in tests if test in self._reader_of} or set(self._reader_of.values())
+        return self._filtered(finders.pop(), tests) if len(finders) == 1 else self._start
+
+    def _filtered(self, framework: str, tests: tuple[str, ...]) -> _SpawnArguments:
+        if self._command.pass_on or self._command.count:  # A test left out may be the one that prints the line.
+            return self._start
         for reader in self._readers:
-            if finders == {reader.name} and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
+            if reader.name == framework and sum(map(len, tests)) + len(tests) <= FILTER_CHARACTERS:
                 return _SpawnArguments(reader.narrow(self._invocation, tests), self.request)
         return self._start
 

@@ -1,0 +1,76 @@
+from xml.etree import ElementTree
+
+from msgspec.structs import replace
+
+from regress.history.review import alerts_of_runs
+from regress.model import KnownFailure
+from tests.history.stored import command_case, hits, kernel_case, result, toolchain
+
+
+def test_only_what_history_does_not_know_is_red(night, tmp_path):
+    assert night("flaky", "--only-new").code == 1
+    known = night("flaky", "--only-new", seed=2)
+    assert (known.code, known.out.splitlines()[0]) == (0, "Nothing new")
+    done = night("flaky neighbour", "--only-new", "--json", "--markdown", "m.md", "--junit", "j.xml", seed=3)
+    assert [(each["kind"], each["test"], each["now"]) for each in done.json["new"]] == [
+        ("new_failure", "Gemm.Neighbour", [20, 20])
+    ]
+    assert (done.code, done.json["results"][0]["test"]) == (1, "Gemm.Neighbour")
+    title, _, first = (tmp_path / "m.md").read_text().splitlines()[:3]
+    assert ("1 new or worse" in title, "New failure" in first, "Gemm.Neighbour" in first) == (True, True, True)
+    cases = list(ElementTree.parse(tmp_path / "j.xml").iter("testcase"))
+    assert [case.get("name") for case in cases if case.find("failure") is not None] == [cases[0].get("name")]
+    [alert] = night("always", "--only-new", "--json", seed=4).json["new"]
+    assert (alert["kind"], alert["test"], '"always"' in alert["signature"]) == ("new_signature", "Gemm.Flaky", True)
+
+
+def kinds(store, runs=1):
+    with store.database.reading() as connection:
+        last = connection.exec_driver_sql("SELECT max(id) FROM runs").scalar()
+    return [(each.kind, each.toolchain) for each in alerts_of_runs(store.path, range(last - runs + 1, last + 1))]
+
+
+def test_a_rise_is_red_once_and_a_failure_that_comes_back_is_new(store):
+    seen = []
+    for count in 1, 2, 1, 2, 18, 17, 0, 0, 0, 2:
+        store.run(command_case(), hits(count))
+        seen.append([kind for kind, _ in kinds(store)])
+    assert seen == [["new_failure"], [], [], [], ["rate_rose"], [], [], [], [], ["new_failure"]]
+
+
+def test_a_failure_that_is_known_on_one_toolchain_is_new_on_the_other(store):
+    for new in 0, 5:
+        store.run(kernel_case(), hits(5), toolchain(22))
+        store.run(kernel_case(), hits(new), toolchain(23))
+    assert kinds(store, runs=2) == [("new_failure", "llvm@23")]
+
+
+def test_a_nightly_toolchain_inherits_what_was_known_but_not_from_a_gates_candidate(store):
+    store.run(kernel_case(), hits(5), toolchain(22, "nightly-1"))
+    store.run(kernel_case(), hits(6), toolchain(22, "nightly-2"))
+    assert kinds(store) == []
+    store.run(kernel_case("other"), hits(5), toolchain(23), kind="gate", side="candidate")
+    store.run(kernel_case("other"), hits(5), toolchain(23))
+    assert kinds(store) == [("new_failure", "llvm@23")]
+
+
+def test_a_quarantined_test_is_red_only_when_it_gets_worse(store):
+    case = replace(command_case(), xfail=(KnownFailure("a race", ticket="BUG-7"),))
+    store.run(case, hits(2))
+    assert kinds(store) == []
+    store.run(case, hits(20))
+    assert kinds(store) == [("rate_rose", "none")]
+
+
+def test_a_crash_between_tests_is_counted_against_all_the_programs_runs(store):
+    whole, crashed = [result(".", "A")], [result(".", "A"), result("x")]
+    for count in 1, 0, 15:
+        store.run(command_case(), [crashed] * count + [whole] * (20 - count))
+    [alert] = alerts_of_runs(store.path, [3])
+    assert (alert.kind, alert.now, alert.before) == ("rate_rose", (15, 20), (1, 40))
+
+
+def test_a_case_that_does_not_build_is_red_on_every_night(store):
+    for _ in range(2):
+        store.run(kernel_case(), "b", toolchain(22))
+        assert kinds(store) == [("no_build", "llvm@22")]
