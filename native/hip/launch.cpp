@@ -156,11 +156,8 @@ void run_launch(Runtime& runtime, const QueuedLaunch& queued) {
 void submit_launch(Runtime& runtime, Function& function, const Launch& launch, hipError_t if_misshapen) {
     Stream& stream = runtime.scheduler.stream(launch.stream);
     check_shape(*function.kernel, launch, if_misshapen);
-    QueuedLaunch queued{&function,
-                        launch,
-                        laid_out_arguments(*function.kernel, launch),
-                        runtime.launch_seeds.next(),
-                        {runtime.test, function.name}};
+    QueuedLaunch queued{&function, launch, laid_out_arguments(*function.kernel, launch), runtime.launch_seeds.next(),
+                        runtime.origin(function.name)};
     runtime.modules.add_code(function);
     runtime.submit(
         stream, {.action = [&runtime, queued = std::move(queued)] { run_launch(runtime, queued); }, .is_launch = true});

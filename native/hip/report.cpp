@@ -9,6 +9,7 @@
 #include <ctime>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace hip {
@@ -45,6 +46,13 @@ u64 writes_of_process() {
     const char* line = read(descriptor, text, sizeof text - 1) > 0 ? std::strstr(text, "syscw:") : nullptr;
     close(descriptor);
     return line ? std::strtoull(line + std::strlen("syscw:"), nullptr, 10) : 0;
+}
+
+// regress removes the marks from the output. A script that captures it would not.
+bool regress_reads_stderr() {
+    struct stat status{};
+    const u64 pipe = numeric_variable("REGRESS_HIP_OUTPUT");
+    return pipe && fstat(STDERR_FILENO, &status) == 0 && status.st_ino == pipe;
 }
 
 // A program that went on unreported could pass with a fault.
@@ -84,15 +92,29 @@ void Report::forget_parents_file() {
     *this = {};
 }
 
+// Other frameworks than pytest tell which test is running only by what they print.
+Origin Report::origin_of_call(const std::string& test, const std::string& kernel) {
+    if (!test.empty()) return {test, kernel};
+    std::fflush(stdout);
+    const u64 writes = writes_of_process();
+    if (!place_ || !writes || writes - own_writes_ != program_writes_) {
+        program_writes_ = writes - own_writes_;
+        place_++;
+        mark_ = regress_reads_stderr() ? next_id() : "";
+        if (!mark_.empty()) write(STDERR_FILENO, "[regress " + mark_ + "] launch\n");
+    }
+    return {test, kernel, place_, mark_};
+}
+
 void Report::add_failure(const Failure& failure, const Origin& origin) {
     has_failures = true;
-    if (is_news(origin.test + origin.kernel + failure.message)) add_event(failure.kind, failure.message, origin, "");
+    if (is_news(origin, failure.message)) add_event(failure.kind, failure.message, origin, "");
 }
 
 void Report::add_race(const sim_race& race, const Origin& origin) {
     has_races = true;
     const std::string first = race.first.instruction, second = race.second.instruction;
-    if (!is_news(origin.test + origin.kernel + (first < second ? first + second : second + first))) return;
+    if (!is_news(origin, first < second ? first + second : second + first)) return;
     const std::string fields = triple_field("workgroup", race.first.workgroup) + access_field("first", race.first) +
                                access_field("second", race.second) + field("text", race.text) + place_fields(race) +
                                raw_field("overtook", race.overtook ? "true" : "false");
@@ -114,25 +136,23 @@ void Report::add_kernel(u64 id, const std::string& name, u64 launches, const sim
 }
 
 // A loop of launches reports its race once. But if the program has printed since, another test may have begun.
-bool Report::is_news(const std::string& key) {
-    Repeats& repeats = seen_[key];
-    if (repeats.count >= MOST_REPEATS) return false;
-    std::fflush(stdout); // The announcement must follow what the program has printed.
-    const u64 writes = writes_of_process();
-    if (repeats.count && writes && writes - own_writes_ == repeats.program_writes) return false;
-    repeats = {repeats.count + 1, writes - own_writes_};
-    return true;
+bool Report::is_news(const Origin& origin, const std::string& what) {
+    std::set<u64>& places = seen_[origin.test + origin.kernel + what];
+    return places.size() < MOST_REPEATS && places.insert(origin.place).second;
 }
+
+std::string Report::next_id() { return std::to_string(getpid()) + "." + std::to_string(++ids_); }
 
 void Report::add_event(EventKind kind, const std::string& message, const Origin& origin,
                        const std::string& more_fields) {
-    const std::string id = std::to_string(getpid()) + "." + std::to_string(++events_);
+    const std::string id = next_id();
     const std::string name = KIND_NAMES[static_cast<int>(kind)];
     append(field("type", "Event") + field("id", id) + field("kind", name) + field("message", message) +
            field("time", monotonic_nanoseconds()) + field("kernel", origin.kernel) + field("test", origin.test) +
-           more_fields);
+           field("submitted", origin.mark) + more_fields);
     const std::string place = origin.kernel.empty() ? "" : "in " + origin.kernel + ": ";
     const std::string shown = mapped_ ? message.substr(0, message.find('\n')) : message;
+    std::fflush(stdout); // The announcement must follow what the program has printed.
     write(STDERR_FILENO, "[regress " + id + "] " + place + shown + "\n");
 }
 

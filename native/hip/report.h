@@ -6,13 +6,16 @@
 #include <regress_sim.h>
 
 #include <map>
+#include <set>
 
 namespace hip {
 
-// Where an event comes from. Either part may be empty.
+// Where the call behind an event was made. Its work may run much later.
 struct Origin {
-    std::string test;
-    std::string kernel;
+    std::string test;   // Of pytest.
+    std::string kernel; // Empty unless the call is a launch.
+    u64 place = 0;      // Calls have the same place if the program printed nothing between them.
+    std::string mark;   // The id of the line that marks that place in the output, if one was printed.
 };
 
 class Report {
@@ -39,6 +42,7 @@ public:
     void forget_repeats() { seen_.clear(); }
     Counters& counters() { return mapped_ ? *mapped_ : unread_; }
 
+    Origin origin_of_call(const std::string& test, const std::string& kernel = {});
     void add_failure(const Failure& failure, const Origin& origin);
     void add_race(const sim_race& race, const Origin& origin);
     void add_test(const std::string& test);
@@ -48,12 +52,8 @@ public:
     bool has_failures = false, has_races = false;
 
 private:
-    struct Repeats {
-        u32 count = 0;
-        u64 program_writes = 0;
-    };
-
-    bool is_news(const std::string& key);
+    bool is_news(const Origin& origin, const std::string& what);
+    std::string next_id();
     void add_event(EventKind kind, const std::string& message, const Origin& origin, const std::string& more_fields);
     void append(const std::string& record);
     bool write(int descriptor, const std::string& text);
@@ -62,8 +62,9 @@ private:
     std::string path_;
     Counters* mapped_ = nullptr;
     Counters unread_{}; // Used if there is no report folder.
-    u64 events_ = 0, own_writes_ = 0;
-    std::map<std::string, Repeats> seen_;
+    u64 ids_ = 0, own_writes_ = 0, program_writes_ = 0, place_ = 0;
+    std::string mark_;
+    std::map<std::string, std::set<u64>> seen_; // The places at which each event has been reported.
 };
 
 } // namespace hip

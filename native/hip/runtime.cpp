@@ -28,7 +28,7 @@ hipError_t status_of(Runtime& runtime, Body body) noexcept {
     } catch (const std::exception& error) {
         failure = {hipErrorOutOfMemory, EventKind::machine, std::string("the HIP runtime failed: ") + error.what()};
     }
-    if (failure.kind != EventKind::none) runtime.note(failure, {runtime.test, ""});
+    if (failure.kind != EventKind::none) runtime.note(failure, runtime.origin());
     return failure.status;
 }
 

@@ -20,6 +20,7 @@ public:
     void wait_for_all();
     void check_for_fault();
 
+    Origin origin(const std::string& kernel = {}) { return report.origin_of_call(test, kernel); }
     void note(const Failure& failure, const Origin& origin);
     void note_launch_failure(const Failure& failure, const Origin& origin);
     void clear_fault() { fault = unclaimed_ = hipSuccess; }

@@ -18,6 +18,8 @@ from regress.model import Record
 from regress.sim.program import Race, Unreached
 
 # The line that the runtime prints on stderr for each event. Its place in the output shows which test was running.
+# If stderr is the pipe with the inode $REGRESS_HIP_OUTPUT, such a line, ending in "launch", also marks where work was
+# submitted.
 ANNOUNCEMENT = re.compile(r"\[regress (?P<id>\d+\.\d+)\] ")
 
 _HEADER = struct.Struct("<5Q")
@@ -32,6 +34,7 @@ class Event(Record, tag=True):
     time: int  # In nanoseconds of the monotonic clock.
     kernel: str = ""  # Its symbol.
     test: str = ""  # The node id of the pytest test that made the call.
+    submitted: str = ""  # The id of the line that marks where the call was made, as its work may run much later.
     race: Race | None = None
 
 

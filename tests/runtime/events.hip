@@ -69,6 +69,13 @@ SCENARIO(race_in_two_tests) {
   }
 }
 
+SCENARIO(race_that_a_later_test_waits_for) {
+  printf("start first\n");
+  lacks_a_barrier<<<1, 128>>>(on_device(Ints(128)));
+  printf("start second\n");
+  OK(hipDeviceSynchronize());
+}
+
 // Each of these prints 2 if the work happens in the order of its calls.
 SCENARIO(missing_synchronisation) {
   int* value = pinned(1);

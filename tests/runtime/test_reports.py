@@ -78,6 +78,20 @@ def test_a_race_is_announced_once_in_the_output_of_each_test(run):
     assert (use.kernel, use.launches, use.reached) == ("_Z15lacks_a_barrierPi", 10, use.instructions)
 
 
+def test_an_event_names_the_place_of_its_call_wherever_it_runs(program, simulate, tmp_path):
+    endings = set()
+    for seed in range(8):
+        with (tmp_path / "output").open("w+") as output:
+            env = simulate.environment(seed, REGRESS_HIP_OUTPUT=str((tmp_path / "output").stat().st_ino))
+            command = [program("events.hip"), "race_that_a_later_test_waits_for"]
+            subprocess.run(command, env=env, stdout=output, stderr=output, check=True)
+        (event,) = read_report(Path(env[REPORT_FOLDER])).events
+        lines = (tmp_path / "output").read_text().splitlines()
+        assert lines[:2] == ["start first", f"[regress {event.submitted}] launch"]
+        endings.add(lines[-1] == "start second")
+    assert endings == {True, False}
+
+
 def test_an_event_names_its_pytest_test(run):
     test = 'tests/test_é.py::test_it[a "b" (c)]'
     report = run("assertion", PYTEST_CURRENT_TEST=f"{test} (call)").report

@@ -39,11 +39,11 @@ const Allocation* checked_side(const Runtime& runtime, const Rows& rows, hipExte
 }
 
 // hipFreeAsync on another stream may have freed the memory since the call.
-bool is_still_allocated(Runtime& runtime, const Rows& rows, const std::string& test) {
+bool is_still_allocated(Runtime& runtime, const Rows& rows, const Origin& origin) {
     if (runtime.fault != hipSuccess) return false;
     if (!runtime.memory.is_in_heap(rows.start) || runtime.memory.holding(rows.start)) return true;
     runtime.note_launch_failure({hipErrorIllegalAddress, EventKind::crash, "a copy or a fill reached freed memory"},
-                                {test, ""});
+                                origin);
     return false;
 }
 
@@ -66,8 +66,8 @@ void copy(Runtime& runtime, Rows to, Rows from, hipExtent extent, hipMemcpyKind 
     const bool is_within_host = target && source && target->is_on_host() && source->is_on_host();
     const bool waits =
         !target || !source || is_within_host || call == Call::waits || (call == Call::plain && !is_within_device);
-    const auto action = [&runtime, to, from, extent, test = runtime.test] {
-        if (!is_still_allocated(runtime, to, test) || !is_still_allocated(runtime, from, test)) return;
+    const auto action = [&runtime, to, from, extent, origin = runtime.origin()] {
+        if (!is_still_allocated(runtime, to, origin) || !is_still_allocated(runtime, from, origin)) return;
         for_each_row(extent, [&](size_t y, size_t z) { std::memmove(to.row(y, z), from.row(y, z), extent.width); });
     };
     const WorkPointer work = runtime.submit(queue, {.action = action});
@@ -109,8 +109,8 @@ hipError_t fill(Rows to, hipExtent extent, u32 value, size_t value_bytes, hipStr
         if (is_empty(extent)) return;
         const Allocation& target = checked(checked_side(runtime, to, extent));
         const bool waits = call == Call::plain && !(target.is_on_device() && target.start == to.start);
-        const auto action = [&runtime, to, extent, value, value_bytes, test = runtime.test] {
-            if (!is_still_allocated(runtime, to, test)) return;
+        const auto action = [&runtime, to, extent, value, value_bytes, origin = runtime.origin()] {
+            if (!is_still_allocated(runtime, to, origin)) return;
             for_each_row(extent, [&](size_t y, size_t z) {
                 char* row = to.row(y, z);
                 std::memcpy(row, &value, value_bytes);

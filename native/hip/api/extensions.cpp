@@ -28,7 +28,7 @@ HIP_ENTRY void regressSetBlocking(int on) {
 // For what Python's side does not model.
 HIP_ENTRY void regressReportNotModelled(const char* message) {
     api_despite_fault([&](Runtime& runtime) {
-        runtime.note({hipErrorNotSupported, EventKind::not_modelled, &checked(message)}, {runtime.test, ""});
+        runtime.note({hipErrorNotSupported, EventKind::not_modelled, &checked(message)}, runtime.origin());
     });
 }
 
