@@ -64,6 +64,7 @@ def test_init_and_run_work_from_an_install(package, tmp_path, llvm):
 
     assert "regress run suites/example.toml" in regress("init")
     assert "flaky (xfail)" in regress("run", "suites/example.toml", "--toolchain", llvm(22).compiler, "--seed", "1")
+    assert "0/20" in regress("run", "repro.hip", "--flags=-DDRAIN", "--races", "--toolchain", llvm(22).compiler)
     regress("dashboard", "--out", "site")
     assert (work / "site/index.html").exists()
     assert (site / "regress/py.typed").exists()
