@@ -13,6 +13,7 @@ from regress.errors import InputError
 from regress.model import Record
 
 DATABASE_NAME = "compile_commands.json"
+LINKER_INPUT = re.compile(r"[^-].*\.(a|o|so[.\d]*)")
 
 _PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "@")
 # regress chooses the language, the target, the ROCm root and the outputs itself.
@@ -82,6 +83,7 @@ def _flags_of(entry: _Entry, folder: Path) -> tuple[str, ...]:
 def _with_absolute_paths(flags: Sequence[str], folder: Path) -> Iterator[str]:
     """A path that is not there stays as it is, because `-include` also looks along the search path."""
     for previous, flag in zip(["", *flags], flags, strict=False):
-        option = "" if previous in _PATH_OPTIONS else next(filter(flag.startswith, _PATH_OPTIONS), None)
+        is_path = previous in _PATH_OPTIONS or LINKER_INPUT.fullmatch(flag)
+        option = "" if is_path else next(filter(flag.startswith, _PATH_OPTIONS), None)
         path = "" if option is None else flag.removeprefix(option)
         yield f"{option}{os.path.normpath(folder / path)}" if path and os.path.exists(folder / path) else flag

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from regress.errors import InputError, MachineError, RegressError, raise_for_machine_fault
 from regress.model import Kernel, Record, Toolchain
+from regress.suite.source_flags import LINKER_INPUT
 from regress.toolchains.rocm import device_library_flags, header_flags, rocm_root_of
 
 _COMPILE_SECONDS = 1800  # Only a compiler that hangs takes this long over one kernel.
@@ -35,8 +36,20 @@ def working_folder(kernel: Kernel) -> Path:
 
 def compile_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
     """The toolchain's flags come last, so that they override the kernel's."""
-    host_api = ["-DREGRESS_WHOLE_PROGRAM"] if kernel.has_host_code or _defines_main(Path(kernel.path)) else []
-    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *host_api, *kernel.flags, *toolchain.flags]
+    flags = [*kernel.flags, *toolchain.flags]
+    if kernel.has_host_code or _defines_main(Path(kernel.path)):
+        flags = ["-DREGRESS_WHOLE_PROGRAM", *for_compiling_only(flags)]
+    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *flags]
+
+
+def for_compiling_only(flags: list[str]) -> list[str]:
+    """A program's flags include the linker's. After `-x hip`, clang would take a library for another source."""
+    kept = [
+        flag
+        for previous, flag in zip(["", *flags], flags, strict=False)
+        if previous.startswith("-X") or not LINKER_INPUT.fullmatch(flag)
+    ]
+    return ["-Qunused-arguments", *kept]
 
 
 def _defines_main(source: Path) -> bool:

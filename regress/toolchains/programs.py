@@ -15,7 +15,14 @@ from regress.cache import read_blob
 from regress.errors import InputError, MachineError
 from regress.model import Kernel, Toolchain
 from regress.toolchains.artifacts import Artifact, build_artifact, cached_build
-from regress.toolchains.compiling import BuildError, CompilerOutput, compile_object, listed_files, run_tool
+from regress.toolchains.compiling import (
+    BuildError,
+    CompilerOutput,
+    compile_object,
+    for_compiling_only,
+    listed_files,
+    run_tool,
+)
 from regress.toolchains.rocm import header_flags
 
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
@@ -82,8 +89,8 @@ def _host_flags(source: Kernel, toolchain: Toolchain) -> list[str]:
 
 def _build_host_side(source: Kernel, arch: str, toolchain: Toolchain) -> Artifact:
     flags = ["-x", "hip", f"--offload-arch={arch}", "--offload-host-only", "--no-offload-new-driver", "-nogpulib"]
-    flags += ["-fhip-new-launch-api", "-fuse-cuid=none", "-O3", "-Qunused-arguments", *header_flags(toolchain)]
-    flags += _host_flags(source, toolchain)
+    flags += ["-fhip-new-launch-api", "-fuse-cuid=none", "-O3", *header_flags(toolchain)]
+    flags += for_compiling_only(_host_flags(source, toolchain))
     return cached_build(source, toolchain, flags, lambda: compile_object(source, flags, toolchain))
 
 

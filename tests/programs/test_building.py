@@ -85,7 +85,7 @@ def test_a_program_is_built_again_when_a_library_changes_or_the_cache_is_damaged
     toolchain = llvm(22)
     monkeypatch.setenv("REGRESS_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-    case = source_case(tmp_path, "int status();\nint main() { return status(); }", "-L.", "-ls")
+    case = source_case(tmp_path, "int status();\nint main() { return status(); }", "libs.a", "-lm", "-Werror")
     assert status_with(5)[0] == 5
     status, executable = status_with(6)
     assert status == 6
