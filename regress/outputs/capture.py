@@ -60,13 +60,17 @@ def run_child(
     cwd: str | None = None,
     program: str | None = None,
     extension: Callable[[], float] | None = None,
+    on_pipe: Callable[[int], None] | None = None,
 ) -> ChildExit:
     """Runs a child to its end, with stdout and stderr on one pipe. None of its descendants outlives the call.
 
-    `extension` is asked, whenever the time is up, how many seconds in all to add to the timeout.
+    `extension` is asked, whenever the time is up, how many seconds in all to add to the timeout. `on_pipe` gets
+    the pipe's descriptor before the child starts.
     """
     pipe, deadline = _OutputPipe(on_output), time.monotonic() + timeout
     try:
+        if on_pipe:
+            on_pipe(pipe.writer)
         child = start_child(argv, env, {1: pipe.writer, 2: pipe.writer}, cwd=cwd, program=program)
         try:
             timed_out, extended = not pipe.until_exit(child, timeout), 0.0

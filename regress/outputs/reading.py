@@ -63,10 +63,6 @@ class Reading:
         """Plain data, stored with the result."""
         self._record().evidence[name] = value
 
-    def locate_event(self, event: str) -> None:
-        """Not public. Notes the test during which the simulator announced an event."""
-        self._state.announced[event] = self._state.record_for_line().test
-
     def begin_tests(self) -> None:
         """A framework starts. Until it ends, the tests of any other framework are part of its current test."""
         self._state.recognised[self._reader] = None
@@ -157,7 +153,6 @@ class ParseState:
         self.current: TestRecord | None = None
         self.reader_of: dict[str, str] = {}
         self.recognised: dict[str, None] = {}  # The names of the readers that reported something, in order.
-        self.announced: dict[str, str] = {}  # The test of each event of the simulator, by its id.
         self.framework = ""
         self.nothing_ran = ""
         self.machine_failed = False

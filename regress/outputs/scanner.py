@@ -75,6 +75,11 @@ class Scanner:
             reader.finish(reading)
         return self.state
 
+    def test_that_prints(self, line: str) -> str:
+        """The test to which this line would belong if it came next. The case itself has no name."""
+        self.state.line = line
+        return self.state.record_for_line().test
+
     def copy_of(self, reader: Reader) -> Reader:
         """The copy of the reader that has read this output."""
         copies = self._copies.get((self._readers.index(reader), None))

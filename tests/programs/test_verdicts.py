@@ -83,6 +83,27 @@ def test_a_race_is_charged_to_each_googletest_that_launched_it(run):
     assert outcomes(results) == {"Suite.A": "fail", "Suite.B": "pass", "Suite.C": "fail"}
 
 
+def test_a_race_that_ends_during_the_next_test_is_not_charged_to_that(careless):
+    job = plan(command_case([careless, *googletest(A="unawaited", B="store")]), NO_TOOLCHAIN, simulate=True, races=True)
+    for seed in range(8):
+        assert outcomes(attempt(job, seed)) == {"Suite.A": "fail", "Suite.B": "pass"}
+
+
+def test_the_tests_after_a_fault_in_one_process_are_not_counted(run):
+    assert outcomes(run(*googletest(A="store", B="fault", C="store"))) == {"Suite.A": "pass", "Suite.B": "crash"}
+
+
+def test_patterns_see_only_the_programs_own_output(run):
+    assert outcomes(run("partial ", "race", "line", pass_on="^partial line$", fail_on="race|launch")) == {"": "pass"}
+
+
+def test_ctest_in_parallel_charges_a_fault_to_its_own_test(careless, tmp_path, monkeypatch):
+    tests = (f'add_test({step} "{careless}" {step})\n' for step in ("store", "fault", "race"))
+    (tmp_path / "CTestTestfile.cmake").write_text("".join(tests))
+    monkeypatch.chdir(tmp_path)
+    assert outcomes(run_line(["ctest", "-j3"], races=True)) == {"store": "pass", "fault": "crash", "race": "fail"}
+
+
 def test_what_is_not_modelled_before_the_tests_excuses_their_failures(run):
     failing = [word.replace("       OK ", "  FAILED  ") for word in googletest(A="store")]
     assert outcomes(run("unmodelled", *failing)) == {"Suite.A": "error", "": "error"}

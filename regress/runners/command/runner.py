@@ -129,9 +129,6 @@ class _PreparedCommand:
         inherited = {name: value for name, value in os.environ.items() if name not in request.case.unset_env}
         env = inherited | request.env | {"PWD": command.cwd}
         if request.case.simulate:
-            from regress.runners.command.announcements import AnnouncementReader
-
-            self._readers.append(AnnouncementReader())
             env |= _simulation_variables(request, env)
         self._invocation = Invocation(line_of(request), env)
         for reader in readers:
@@ -204,12 +201,11 @@ class _PreparedCommand:
 
     def _attempt(self, start: _SpawnArguments, timeout: float, files: ResultFiles | None) -> list[Result]:
         self._scanner = None
-        cwd = self._command.cwd
-        run = partial(run_child, start.argv, start.env, timeout, self._feed, cwd=cwd, program=start.program)
+        run = partial(run_child, start.argv, start.env, timeout, cwd=self._command.cwd, program=start.program)
         if self.request.case.simulate:
             return self._simulated_attempt(run, start, timeout, files)
         try:
-            ending = run()
+            ending = run(self._feed)
         except OSError as error:
             return [_not_started(start.argv[0], error)]
         return self._results_of(ending, files)
@@ -220,13 +216,12 @@ class _PreparedCommand:
         from regress.runners.command.simulated_results import simulated_results
         from regress.runners.command.simulation import run_simulated
 
+        self._scanner = self._new_scanner()
         try:
-            simulated = run_simulated(lambda extension: run(extension=extension), start.env, timeout)
+            simulated = run_simulated(run, start.env, timeout, self._scanner)
         except OSError as error:
             return [_not_started(start.argv[0], error)]
-        results = self._results_of(simulated.ending, files)
-        announced = self._scanner.state.announced if self._scanner else {}
-        return simulated_results(results, simulated, announced, self.request.case)
+        return simulated_results(self._results_of(simulated.ending, files), simulated, self.request.case)
 
     def _results_of(self, ending: ChildExit, files: ResultFiles | None) -> list[Result]:
         ending = ending._replace(under_timeout=self._under_timeout)

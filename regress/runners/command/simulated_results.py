@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, cast
 
 import msgspec
@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from regress.hip_runtime.report import Event, KernelUse, Report
 from regress.model import HITS, Case, Command, Outcome, Result
-from regress.runners.command.announcements import without_announcements
 from regress.runners.command.simulation import SimulatedRun
 from regress.runners.sim.races import with_races
 from regress.sim.library import model_version
@@ -28,22 +27,15 @@ _MOST_RACES, _MOST_UNREACHED = 8, 16  # Stored with a result.
 _NAME_SEPARATOR = re.compile(r"\.py::|::|/")
 
 
-def simulated_results(
-    results: list[Result], run: SimulatedRun, announced: Mapping[str, str], case: Case
-) -> list[Result]:
-    """`announced` has, by its id, the test in whose output an event was announced."""
+def simulated_results(results: list[Result], run: SimulatedRun, case: Case) -> list[Result]:
     by_test = {result.test: _unless_too_slow(result, run) for result in results}
-    events = _events_by_test(run.report.events, announced, by_test.keys())
+    events = _events_by_test(run, by_test.keys())
     if "" in events:
         by_test.setdefault("", Result(Outcome.PASS))
-    # What was not modelled outside any test, as in a shared set-up, may be why a test failed.
-    shared_errors = [event for event in events.get("", ()) if OUTCOME_OF_EVENT.get(event.kind) is Outcome.ERROR]
     stale_load = next((use.stale_load for use in run.report.kernels if use.stale_load and len(by_test) == 1), None)
     results = [
-        _with_events(
-            result, [*(shared_errors if result.hits else ()), *events.get(test, ())], run, case.races, stale_load
-        )
-        for test, result in by_test.items()
+        _with_events(result, own, run, case.races, stale_load)
+        for result, own in _with_earlier_faults(by_test, events, run)
     ]
     if cast(Command, case.body).gpu and not run.report.launches:
         results = _without_passes(results, run)
@@ -56,15 +48,32 @@ def _unless_too_slow(result: Result, run: SimulatedRun) -> Result:
     return _changed(result, Outcome.ERROR, _TOO_SLOW, run) if is_excused else result
 
 
-def _events_by_test(
-    events: list[Event], announced: Mapping[str, str], tests: Collection[str]
-) -> dict[str, list[Event]]:
-    named = {node: _test_named(node, tests) for node in {event.test for event in events if event.test}}
+def _events_by_test(run: SimulatedRun, tests: Collection[str]) -> dict[str, list[Event]]:
+    named = {node: _test_named(node, tests) for node in {event.test for event in run.report.events if event.test}}
     by_test = defaultdict(list)
-    for event in events:
-        test = named.get(event.test) or announced.get(event.id, "")
+    for event in run.report.events:
+        test = named.get(event.test) or run.announced.get(event.submitted or event.id, "")
         by_test[test if test in tests else ""].append(event)
     return by_test
+
+
+def _with_earlier_faults(
+    by_test: Mapping[str, Result], events: Mapping[str, list[Event]], run: SimulatedRun
+) -> Iterator[tuple[Result, list[Event]]]:
+    """Each result with the events that bear on it. After a fault, HIP fails every later call of that process."""
+    # What was not modelled outside any test, as in a shared set-up, may be why a test failed.
+    errors = [event for event in events.get("", ()) if OUTCOME_OF_EVENT.get(event.kind) is Outcome.ERROR]
+    has_crashed = False
+    for test, result in by_test.items():
+        own = events.get(test, [])
+        if test and has_crashed:
+            continue  # On a GPU, the process would have ended before this test.
+        yield result, [*own, *errors] if result.hits else own
+        # Only a process that prints straight to regress marks its submissions. Under ctest, each test has its own.
+        faults = [event for event in own if event.kind != "race" and event.submitted]
+        if faults and run.report.processes == 1:
+            has_crashed = OUTCOME_OF_EVENT[faults[0].kind] in HITS
+            errors = errors or faults[:1]
 
 
 def _test_named(node: str, tests: Collection[str]) -> str | None:
@@ -87,7 +96,6 @@ def _with_events(result: Result, events: list[Event], run: SimulatedRun, races: 
         result = replace(result, machine_fault=fault.kind == "machine")
     seen = [event.race for event in events if event.race]
     distinct = {frozenset((race.first.instruction, race.second.instruction)): race for race in reversed(seen)}
-    result = replace(result, log=without_announcements(result.log))
     judged = with_races(result, sorted(distinct.values(), key=seen.index)[:_MOST_RACES], races, stale_load)
     return judged if judged.outcome is result.outcome else replace(judged, k_of_n=_with_one_hit(result))
 

@@ -12,18 +12,21 @@ from regress.hip_runtime.environment import REPORT_FOLDER, loader_variables, run
 from regress.hip_runtime.report import Report, read_report, seconds_simulating
 from regress.model import Toolchain
 from regress.outputs.capture import ChildExit
-from regress.runners.command.announcements import without_announcements
+from regress.outputs.scanner import Scanner
+from regress.runners.command.announcements import Announcements, without_announcements
 from regress.runners.waiting import off_the_clock
 from regress.sim.settings import checked_settings
 from regress.toolchains.resolve import objdump_for_simulator
 
 # Simulating does not count towards the timeout. It may take this many times as long, as a loop may launch for ever.
 SIMULATING_FACTOR = 10
+OUTPUT_PIPE = "REGRESS_HIP_OUTPUT"  # Its inode. The runtime marks its launches only in that pipe.
 
 
 class SimulatedRun(NamedTuple):
     ending: ChildExit
     report: Report
+    announced: Mapping[str, str]  # The test in whose output each announcement fell, by its id.
     was_too_slow: bool  # If anything timed out, the simulator's speed explains it.
 
 
@@ -35,22 +38,27 @@ def simulation_variables(toolchain: Toolchain, races: bool, env: Mapping[str, st
 
 
 def run_simulated(
-    run: Callable[[Callable[[], float]], ChildExit], env: dict[bytes, bytes], timeout: float
+    run: Callable[..., ChildExit], env: dict[bytes, bytes], timeout: float, scanner: Scanner
 ) -> SimulatedRun:
-    """`run` starts the command with `env`. It is given a function that says how far to extend the timeout."""
-    allowance, started = SIMULATING_FACTOR * timeout, time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="regress-hip-", ignore_cleanup_errors=True) as name, off_the_clock():
-        folder, granted = Path(name), [0.0]
+    """`run` is `run_child`, with the command, `env` and `timeout` already given."""
+    allowance, announcements, started = SIMULATING_FACTOR * timeout, Announcements(scanner), time.monotonic()
+    extension = 0.0
 
-        def extension() -> float:
-            granted.append(min(allowance, seconds_simulating(folder)))
-            return granted[-1]
+    def extend_timeout() -> float:
+        nonlocal extension
+        extension = min(allowance, seconds_simulating(Path(folder)))
+        return extension
 
-        env[REPORT_FOLDER.encode()] = os.fsencode(name)
-        ending = run(extension)
-        ending = ending._replace(output=without_announcements(ending.output))
+    def name_pipe(descriptor: int) -> None:
+        env[OUTPUT_PIPE.encode()] = b"%d" % os.fstat(descriptor).st_ino
+
+    with tempfile.TemporaryDirectory(prefix="regress-hip-", ignore_cleanup_errors=True) as folder, off_the_clock():
+        env[REPORT_FOLDER.encode()] = os.fsencode(folder)
+        env.pop(b"PYTEST_CURRENT_TEST", None)  # A pytest that runs regress itself must not be charged with events.
+        ending = run(announcements.feed, extension=extend_timeout, on_pipe=name_pipe)
         # The command's own time limit, such as ctest's, makes no allowance for the simulator.
-        mostly_simulated = 2 * seconds_simulating(folder) > time.monotonic() - started
-        return SimulatedRun(
-            ending, read_report(folder), granted[-1] == allowance if ending.timed_out else mostly_simulated
-        )
+        mostly_simulated = 2 * seconds_simulating(Path(folder)) > time.monotonic() - started
+        report = read_report(Path(folder))
+    was_too_slow = extension == allowance if ending.timed_out else mostly_simulated
+    ending = ending._replace(output=without_announcements(ending.output))
+    return SimulatedRun(ending, report, announcements.test_of, was_too_slow)

@@ -33,6 +33,10 @@ int main(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     const auto is = [&](const char* word) { return strcmp(argv[i], word) == 0; };
     if (!out) (void)hipMalloc(&out, 256);
+    if (is("unawaited")) {
+      race<<<1, 64>>>(out);
+      continue;
+    }
     if (is("store")) store<<<1, 1>>>(out, 0);
     else if (is("fault")) store<<<1, 1>>>(out, 1L << 28);
     else if (is("race")) race<<<1, 64>>>(out);
@@ -46,7 +50,11 @@ int main(int argc, char** argv) {
       for (;; (void)hipDeviceSynchronize()) count<<<1, 32>>>(out, 5000000);
     } else if (is("pause")) pause();
     else if (is("fail")) return 7;
-    else puts(argv[i]), fflush(stdout);
+    else {
+      fputs(argv[i], stdout);
+      if (!is("partial ")) puts("");
+      continue;
+    }
     (void)hipDeviceSynchronize();
   }
 }
