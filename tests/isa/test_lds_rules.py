@@ -165,6 +165,20 @@ def test_a_wave_must_wait_for_its_own_copy(found, body, expected):
     assert found(START + body) == ([("lds-use-before-wait", expected)] if expected else [])
 
 
+@pytest.mark.parametrize(
+    ("fill", "expected"),
+    [
+        ("v_cndmask_b32 v9, v1, 0x7fffffff, s4", []),
+        ("v_cndmask_b32 v9, 0x7fffffff, v1, s4", [("lds-use-before-wait", "possible")]),
+        ("v_cmp_gt_u32 s4, s2, v0; v_cndmask_b32 v9, v1, 0x7fffffff, s4", [("lds-use-before-wait", "possible")]),
+        ("v_xor_b32 v9, 16, v1; v_cndmask_b32 v9, v9, 0x7fffffff, s4", [("lds-use-before-wait", "possible")]),
+    ],
+)
+def test_a_store_may_fill_just_the_lanes_that_a_copy_leaves_out(found, fill, expected):
+    copy = "v_cmp_gt_u32 s4, s3, v0; v_cndmask_b32 v3, 0x7fffffff, v1, s4; global_load_async_to_lds_b128 v3, v1, s[0:1]"
+    assert found(f"{START} {copy}; {fill}; ds_store_b128 v9, v[4:7]") == expected
+
+
 @pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
 def test_gfx9_counts_lds_in_lgkmcnt_and_copies_in_vmcnt(found, arch):
     start = "v_lshlrev_b32 v1, 2, v0; v_xor_b32 v2, 0x100, v1;"

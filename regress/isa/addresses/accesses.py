@@ -9,9 +9,11 @@ from regress.isa.addresses.footprints import (
     descriptor_field,
     footprint,
     has_known_tile,
+    lane_bytes,
     overlap,
     workgroup_of,
 )
+from regress.isa.addresses.machine import complement
 from regress.isa.addresses.pairs import Overlap
 from regress.isa.addresses.paths import Code, Moment, Paths
 from regress.isa.effects import Lds
@@ -119,6 +121,21 @@ class Accesses:
         number = next(number for number in blocks if self.in_blocks[number] & chosen)
         points = (point for point, _ in self.graph.memory_steps[number] if point in self.at)
         return next(point for point in points if (chosen >> self.at[point]) & 1)
+
+    def in_other_lanes(self, one: Point, other: Point) -> bool:
+        """Whether each lane has bytes of its own, and makes at most one of the two accesses to them.
+
+        Triton fills with a store just the lanes that it masks out of a copy.
+        """
+        ours, theirs = self._moment(one), self._moment(other)
+        if not all(word.uniform for word in ours.users) or complement(ours.users) != theirs.users:
+            return False
+        group = workgroup_of(self.code.kernel)
+        bytes_by_lane = [lane_bytes(self.graph[point], self._moment(point), group) for point in (one, other)]
+        return bytes_by_lane[0] is not None and bytes_by_lane[0] == bytes_by_lane[1]
+
+    def _moment(self, point: Point) -> Moment:
+        return self._block_copies[self.graph.blocks[point[0]].label].moments[self.original(point)[1]]
 
     def rivals(self, access: int) -> int:
         """Those that need an order with it, if they overlap. Two atomics need none."""

@@ -160,6 +160,11 @@ class Algebra:
             for lower, higher in ((a, b), (b, a)):
                 if self.facts.of_operation(less, higher, lower) == (0, 0):
                     return lower if operation.startswith("minimum") else higher
+        if operation in ("and", "or", "xor") and a.uniform and b.uniform:
+            if a == b:
+                return number(0) if operation == "xor" else a
+            if v.add(a, b).number == -1:  # One is the other's complement.
+                return number(0 if operation == "and" else -1)
         if operation in ("or", "xor"):
             return self._disjoint_bits(operation, a, b) or self._disjoint_bits(operation, b, a)
         if b.number is None:

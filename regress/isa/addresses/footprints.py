@@ -116,11 +116,11 @@ def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
         tiles, offset = _tiles(moment.descriptor, group, Lds.WRITE in effects.lds), 0
         if tiles is None:
             address, anywhere, tiles = Value(ANY), ANY, _Tiles((1,) * group.waves, constant(1), False)
-        lane_bytes, active = tiles.by_wave, r.minimum(moment.waves, tiles.moved)
+        touched, active = tiles.by_wave, r.minimum(moment.waves, tiles.moved)
         group = group if tiles.exact else group._replace(certain_items=0)
     else:
         offset, chunks, stride = _layout(instruction)
-        lane_bytes, active = (chunks,) * group.waves, r.minimum(moment.active, moment.waves)
+        touched, active = (chunks,) * group.waves, r.minimum(moment.active, moment.waves)
         if stride:  # The address is the wave's, and each lane has a place after it.
             lanes = Range(r.lanes(range(group.wave_size)) * stride)
             address, anywhere = address._replace(lanes=r.add(address.lanes, lanes)), r.add(anywhere, lanes)
@@ -132,13 +132,24 @@ def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
             anywhere, offset = ANY, 0
         elif anywhere.stray is not None and (anywhere.stray + offset) & r.MASK < LDS_BYTES:
             anywhere = r.plain(anywhere)
-        pattern = _pattern(anywhere, lane_bytes, active, group, -_REACH)
+        pattern = _pattern(anywhere, touched, active, group, -_REACH)
         absolute = _in_lds(Footprint(pattern, pattern.start + offset))
         if not relative:
             return absolute
-    pattern = _pattern(address.lanes, lane_bytes, active, group, -LDS_BYTES)
+    pattern = _pattern(address.lanes, touched, active, group, -LDS_BYTES)
     found = Footprint(pattern, pattern.start + address.offset + offset, address.terms, absolute)
     return found if address.terms else _in_lds(found)
+
+
+def lane_bytes(step: Step, moment: Moment, group: Workgroup) -> tuple[bytes, int] | None:
+    """Each lane's address and its bytes from there, provided that they are known and no two lanes share any."""
+    offset, chunks, stride = _layout(step.instruction)
+    where, grid = moment.anywhere, (group.waves, group.wave_size)
+    if moment.descriptor or (where.low != where.high).any():
+        return None
+    starts = np.broadcast_to(where.low.astype(np.int64) + offset + np.arange(group.wave_size) * stride, grid)
+    is_far = where.stray is None or (where.stray + offset) & r.MASK >= LDS_BYTES
+    return (starts.tobytes(), chunks) if is_far and np.diff(np.sort(starts)).min() >= chunks.bit_length() else None
 
 
 _NOTHING = Footprint(Pattern(0, [_Bytes((0,))] * 3), -r.WORD)
@@ -233,7 +244,7 @@ def _repeated(bits: int, step: int, count: int) -> int:
 
 
 @lru_cache(1 << 9)
-def _pattern(address: Range, lane_bytes: tuple[int, ...], active: Range, group: Workgroup, lowest: int) -> Pattern:
+def _pattern(address: Range, touched: tuple[int, ...], active: Range, group: Workgroup, lowest: int) -> Pattern:
     """Addresses below `lowest`, or far above LDS, are left out."""
     grid, step = (group.waves, group.wave_size), address.step
     low, high = (np.broadcast_to(end.astype(np.uint32).view(np.int32), grid) for end in (address.low, address.high))
@@ -246,7 +257,7 @@ def _pattern(address: Range, lane_bytes: tuple[int, ...], active: Range, group: 
     base = int(start[maybe].min(initial=LDS_BYTES))
 
     def bytes_of(chosen: r.Lanes) -> tuple[int, ...]:
-        rows = zip((start - base).tolist(), counts.tolist(), chosen.tolist(), lane_bytes, strict=True)
+        rows = zip((start - base).tolist(), counts.tolist(), chosen.tolist(), touched, strict=True)
         return tuple(
             _wave_bytes(frozenset((at, n) for at, n, on in zip(*row, strict=True) if on), step, bits)
             for *row, bits in rows
@@ -259,13 +270,13 @@ def _pattern(address: Range, lane_bytes: tuple[int, ...], active: Range, group: 
 
 
 @lru_cache(1 << 7)
-def _wave_bytes(lanes: frozenset[tuple[int, int]], step: int, lane_bytes: int) -> int:
+def _wave_bytes(lanes: frozenset[tuple[int, int]], step: int, touched: int) -> int:
     """Each lane has a first address, and a number of addresses that it may have, `step` apart."""
     first = min((start for start, _ in lanes), default=0)
     by_count: dict[int, int] = {}
     for start, count in lanes:
-        by_count[count] = by_count.get(count, 0) | (lane_bytes << (start - first))
+        by_count[count] = by_count.get(count, 0) | (touched << (start - first))
     if len(by_count) > 4:  # One run from the lowest to the highest is much quicker, and includes them all.
-        last = max(start + (count - 1) * step for start, count in lanes) + lane_bytes.bit_length()
+        last = max(start + (count - 1) * step for start, count in lanes) + touched.bit_length()
         return ((1 << (last - first)) - 1) << first
     return reduce(or_, (_repeated(bits, step, count) for count, bits in by_count.items()), 0) << first

@@ -60,17 +60,26 @@ class InFlight:
             for slot, queue in _of_lds(queues) if point in accesses.at else ():
                 if slot in effects.slots or (slot.counter in _DS_COUNTERS and Lds.COPY not in effects.lds):
                     continue
-                ours, (operations, earlier) = accesses.at[point], self._contents(slot, queue)
-                level, theirs = accesses.worst_overlap(ours, earlier & accesses.rivals(ours), same_wave=True)
-                if level:
-                    operation = next(each for each in reversed(operations) if (theirs >> accesses.at[each.point]) & 1)
-                    key = Kind.OWN_COPY, accesses.original(point), slot
-                    doubt = _UNDOCUMENTED_ORDER if slot.counter in _DS_COUNTERS else ""
-                    if self._table.wants(key, level, bool(doubt), operation.younger):
-                        in_flight = operations[0].younger + 1
-                        self._table.add(
-                            key, self._race(Kind.OWN_COPY, point, operation, point, level, doubt, in_flight)
-                        )
+                self._after_own(point, slot, queue)
+
+    def _after_own(self, point: Point, slot: Slot, queue: Queue) -> None:
+        accesses = self._accesses
+        ours, (operations, earlier) = accesses.at[point], self._contents(slot, queue)
+        level, theirs = accesses.worst_overlap(ours, earlier & accesses.rivals(ours), same_wave=True)
+        if level and level is not Overlap.SURE and (accesses.writes >> ours) & 1:
+            suspects = [
+                each for each in operations if accesses.worst_overlap(ours, 1 << accesses.at[each.point], True)[0]
+            ]
+            left = (at for at, _, _ in suspects if at > point or not accesses.in_other_lanes(at, point))
+            earlier = sum({1 << accesses.at[at] for at in left})
+            level, theirs = accesses.worst_overlap(ours, earlier & accesses.rivals(ours), same_wave=True)
+        if level:
+            operation = next(each for each in reversed(operations) if (theirs >> accesses.at[each.point]) & 1)
+            key = Kind.OWN_COPY, accesses.original(point), slot
+            doubt = _UNDOCUMENTED_ORDER if slot.counter in _DS_COUNTERS else ""
+            if self._table.wants(key, level, bool(doubt), operation.younger):
+                in_flight = operations[0].younger + 1
+                self._table.add(key, self._race(Kind.OWN_COPY, point, operation, point, level, doubt, in_flight))
 
     def _contents(self, slot: Slot, queue: Queue) -> tuple[list[Operation], int]:
         """The operations, oldest first, and their accesses. One on a path that no wave takes has none."""

@@ -31,6 +31,7 @@ _NARROWS = ("s_and_saveexec", "v_cmpx")
 _ALL_LANES = number(-1)
 _IS_NONZERO = arithmetic.comparison("ne", False)
 
+Mask = tuple[Value, ...]  # A lane mask, dword by dword.
 Registers = dict[int, Value]  # A register that is missing may hold anything.
 
 
@@ -44,7 +45,7 @@ def entry_values(kernel: KernelCode) -> Registers:
         x, y, _ = kernel.required_block
         packed = (item % x) | ((item // x % y) << 10) | ((item // (x * y)) << 20)
         values[0] = Range(packed & ((1 << (10 * axes)) - 1))
-    elif axes == 1:
+    elif axes == 1 or kernel.from_triton:
         values[0] = Range(item)
     return {register: v.from_range(value) for register, value in values.items()}
 
@@ -54,6 +55,10 @@ def is_modelled(instruction: Instruction) -> bool:
         return _has_formula(instruction.opcode)
     halves_named = any(operand.half for operand in instruction.operands)
     return _has_formula(instruction.opcode) and instruction.modifiers.keys() <= {"op_sel" if halves_named else "bitop3"}
+
+
+def complement(mask: Mask) -> Mask:
+    return tuple(v.subtract(_ALL_LANES, word) for word in mask)
 
 
 def inputs_of(step: Step, results: int) -> int:
@@ -90,6 +95,13 @@ class Machine:
     def active(self) -> Range:
         """1 in the lanes that EXEC has."""
         return self.range_of(self._lanes_in(EXEC)) if self._narrowed else r.constant(1)
+
+    def users_of(self, address: int) -> Mask:
+        """A mask that has every lane in which an access through that register reaches LDS."""
+        return self.read(address).lanes.users or self._mask_at(EXEC)
+
+    def _mask_at(self, first: int) -> Mask:
+        return tuple(self.read(first + half) for half in range(self._wave_size // 32))
 
     def is_nonzero(self, first: int) -> Value:
         """Of SCC, or of a lane mask."""
@@ -133,7 +145,7 @@ class Machine:
 
     def _lanes_in(self, first: int) -> Value:
         """1 in the lanes of a mask, and 0 in the others."""
-        words = [self.read(first + half) for half in range(self._wave_size // 32)]
+        words = self._mask_at(first)
         if words[0].uniform and words[0] == words[-1] and self._algebra.facts.bounds(words[0]) == (-1, 0):
             return v.scaled(words[0], -1)
         return v.from_range(r.unpack(*map(self.range_of, words)))
@@ -255,10 +267,18 @@ class Machine:
             width = sources[2].offset & 31 if name.startswith("v_") else (sources[1].offset >> 16) & 0x7F
             return self._evaluate(arithmetic.bit_field(sources[1].offset & 31, width, "_i32" in name), sources[0])
         if name == "v_cndmask_b32":
-            mask = effects.operands[3] if len(sources) > 2 else range(VCC, VCC + 1)
-            truth = self._lanes_in(mask.start) if mask else v.from_range(r.EITHER)
-            return self._choose(truth, sources[1], sources[0])
+            return self._select_by_mask(effects.operands[3] if sources[2:] else range(VCC, VCC + 1), *sources[:2])
         return self._across_lanes(step, sources)
+
+    def _select_by_mask(self, mask: range, if_clear: Value, if_set: Value) -> Value:
+        if not mask:
+            return self._either(if_clear, if_set)
+        result = self._choose(self._lanes_in(mask.start), if_set, if_clear)
+        near, words = result.lanes, self._mask_at(mask.start)
+        if near.stray is None or near.stray not in (if_clear.number, if_set.number) or result.offset:
+            return result
+        users = words if near.stray == if_clear.number else complement(words)
+        return Value(Range(near.low, near.high, near.step, near.stray, users))
 
     def _across_lanes(self, step: Step, sources: list[Value]) -> Value:
         name, operands = step.instruction.opcode, step.effects.operands

@@ -19,10 +19,10 @@ from regress.isa.addresses import values as v
 from regress.isa.addresses.algebra import Algebra, Purpose
 from regress.isa.addresses.facts import Facts
 from regress.isa.addresses.loops import Loops, Plan, State
-from regress.isa.addresses.machine import Machine, Registers, entry_values
+from regress.isa.addresses.machine import Machine, Mask, Registers, entry_values
 from regress.isa.addresses.ranges import Range
 from regress.isa.addresses.slicing import Slice, address_registers
-from regress.isa.addresses.values import LOOP_HEAD, UNKNOWN, Infeasible, Site, Symbol, Value
+from regress.isa.addresses.values import LOOP_HEAD, Infeasible, Site, Symbol, Value
 from regress.isa.code_object import KernelCode
 from regress.isa.flow.divergence import Divergence
 from regress.isa.flow.exec_mask import ExecMasks
@@ -47,6 +47,7 @@ class Moment(NamedTuple):
     descriptor: tuple[Range, ...]  # The rest of its `address_registers`.
     active: Range  # 1 in the lanes that execute it, and 0 or 1 where that is not known.
     waves: Range  # The same, for whole waves.
+    users: Mask  # It has every lane that touches LDS.
 
 
 @dataclass(slots=True)
@@ -142,9 +143,12 @@ class Paths:
         for position, narrowed, watched, results, purpose in code.slice.tasks[number]:
             machine.set_narrowed(narrowed)
             if watched:
-                address, *rest = [*map(machine.read, address_registers(steps[position]))] or [UNKNOWN]
-                descriptor = tuple(map(machine.range_of, rest))
-                moments[position] = Moment(address, machine.range_of(address), descriptor, machine.active(), waves)
+                registers = address_registers(steps[position]) or [-1]
+                address, *rest = map(machine.read, registers)
+                descriptor, users = tuple(map(machine.range_of, rest)), machine.users_of(registers[0])
+                moments[position] = Moment(
+                    address, machine.range_of(address), descriptor, machine.active(), waves, users
+                )
                 for symbol, _ in address.terms:
                     if symbol.operation == "turns":
                         self.lessons.counted.add(symbol.block)
@@ -177,7 +181,8 @@ class Paths:
             if after in relevant and waves.low.any():
                 with suppress(Infeasible):
                     leaving = self._live_at(after, state)._replace(waves=waves)
-                    yield after, self._assuming(leaving, truth, if_nonzero) if self._plan else leaving
+                    learns = self._plan and copy.block not in code.detour_starts  # A detour's sides are soon joined.
+                    yield after, self._assuming(leaving, truth, if_nonzero) if learns else leaving
 
     def _undecided(self, number: int, state: State) -> State:
         successors = self._code.graph.blocks[number].successors
@@ -213,6 +218,8 @@ class Paths:
         )
         loop = code.loops.get(number)
         repeats = loop is not None and before.block in loop
+        if repeats:
+            state = state._replace(values={at: _without_users(value) for at, value in state.values.items()})
         label: Hashable = None
         if self._plan is None or fork is not None or self._counts[number] >= MAX_COPIES:
             label = fork if self._plan else None
@@ -259,6 +266,12 @@ class Paths:
             self._queued.add(number)
             heapq.heappush(self._queue, (block, number))
         return number
+
+
+def _without_users(value: Value) -> Value:
+    """A lane mask of one turn of a loop says nothing of the next."""
+    near = value.lanes
+    return value._replace(lanes=Range(near.low, near.high, near.step, near.stray)) if near.users else value
 
 
 def _join(old: State, new: State, widening: bool) -> State:

@@ -17,17 +17,20 @@ _CACHED = 1 << 11  # Unrolled loops repeat the same few sums.
 class Range:
     """Values from `low` to `high` that differ from `low` by multiples of `step`; or else the constant `stray`."""
 
-    __slots__ = ("_hash", "_key", "exact", "high", "low", "number", "step", "stray")
+    __slots__ = ("_hash", "_key", "exact", "high", "low", "number", "step", "stray", "users")
 
-    def __init__(self, low: Lanes, high: Lanes | None = None, step: int = 1, stray: int | None = None) -> None:
+    def __init__(
+        self, low: Lanes, high: Lanes | None = None, step: int = 1, stray: int | None = None, users: Any = None
+    ) -> None:
         single = high is None or bool((low == high).all())
         self.low = low
         self.high = low if single or high is None else high
         self.step = WORD if single else step
         self.stray = stray
+        self.users = users  # Where it is known, the mask of the lanes that do not hold `stray`. Arithmetic drops it.
         self.exact = single and stray is None
         self.number = int(low.item()) if self.exact and low.size == 1 else None  # Where it is the same everywhere.
-        self._key = (low.shape, low.tobytes(), b"" if single else self.high.tobytes(), self.step, stray)
+        self._key = (low.shape, low.tobytes(), b"" if single else self.high.tobytes(), self.step, stray, users)
         self._hash = hash(self._key)
 
     def __hash__(self) -> int:
