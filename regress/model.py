@@ -53,6 +53,7 @@ class Kernel(Record):
     prebuilt: bool = False  # A ready code object, which no toolchain compiles.
     folder: str | None = None  # What the paths in `flags` are relative to, if not the source's folder.
     has_host_code: bool = False  # Our headers then declare HIP's host API, which makes a build slower.
+    optimize: bool = False  # IR goes through the optimiser too, and not only through code generation.
 
 
 class Argument(Record, forbid_unknown_fields=True):

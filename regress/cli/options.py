@@ -82,12 +82,12 @@ def _output(**values: Any) -> Any:
     return Output(**values)
 
 
-def _command_keys(metrics: tuple[str, ...], **values: Any) -> dict[str, Any]:
+def _command_keys(metrics: tuple[str, ...], gpu: bool, **values: Any) -> dict[str, Any]:
     if malformed := [metric for metric in metrics if "=" not in metric]:
         raise click.BadParameter(rf"write {malformed[0]!r} as in 'tflops=([\d.]+) TFlops'", param_hint="--metric")
     named = {"metrics": dict(metric.split("=", 1) for metric in metrics)}
     keys = {key: value for key, value in (values | named).items() if value}
-    return keys if values["gpu"] else keys | {"gpu": False}
+    return keys if gpu else keys | {"gpu": False}
 
 
 def _source_flags(flags: tuple[str, ...], compile_commands: str | None) -> Any:

@@ -37,7 +37,7 @@ def runner_to_replay(original: StoredAttempt) -> str:
 def replay(session: Session, original: StoredAttempt) -> Replay:
     """Nothing is stored: an attempt picked for its outcome would bias any rate that counted it."""
     before, attempt = original.attempt.results[0], original.attempt
-    job = original.job if all(map(has_blob, original.job.request.blobs.values())) else _rebuilt(session, original)
+    job = original.job if all(map(has_blob, original.job.request.blobs.values())) else rebuilt_job(session, original)
     policy = FixedOrders([(Step(job.key, attempt.number, attempt.tests),)])
     stop_reason = session.execute_unstored([job], policy, lambda job, number: attempt.seed)
     if stop_reason is StopReason.INTERRUPTED:
@@ -52,7 +52,7 @@ def replay(session: Session, original: StoredAttempt) -> Replay:
     return Replay(original, result or Result(Outcome.ERROR, before.test, "the test did not run this time"))
 
 
-def _rebuilt(session: Session, original: StoredAttempt) -> Job:
+def rebuilt_job(session: Session, original: StoredAttempt) -> Job:
     """Builds the job again, for a cache that lacks its blobs. Refuses it if the artifact or the inputs differ."""
     from regress.engine.calibration import expecting_outputs
 

@@ -111,7 +111,8 @@ def _kernel(table: KernelTable, case: CaseTable, files: SuiteFiles) -> Kernel:
             f"{place}: a source ends in one of {', '.join(SOURCE_SUFFIXES)}; "
             f"if {table.source!r} is compiled already, name it with `code_object`"
         )
-    return _source(files.locate(table.source, f"{place}, source"), table, files, f"{place}, flags")
+    kernel = _source(files.locate(table.source, f"{place}, source"), table, files, f"{place}, flags")
+    return replace(kernel, optimize=table.optimize)
 
 
 def _source(path: str, table: KernelTable | ProgramTable, files: SuiteFiles, flags_key: str) -> Kernel:

@@ -42,6 +42,7 @@ class KernelTable(Table):
     code_object: str | None = None
     flags: tuple[Param, ...] = ()
     compile_commands: str | None = None
+    optimize: bool = False
 
 
 class CheckTable(Table):

@@ -39,7 +39,7 @@ def compile_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
     flags = [*kernel.flags, *toolchain.flags]
     if kernel.has_host_code or _defines_main(Path(kernel.path)):
         flags = ["-DREGRESS_WHOLE_PROGRAM", *for_compiling_only(flags)]
-    return [*_language_flags(Path(kernel.path).suffix, arch, toolchain), *flags]
+    return [*_language_flags(kernel, arch, toolchain), *flags]
 
 
 def for_compiling_only(flags: list[str]) -> list[str]:
@@ -57,13 +57,15 @@ def _defines_main(source: Path) -> bool:
     return source.is_file() and re.search(rb"\bint\s+main\s*\(", source.read_bytes()) is not None
 
 
-def _language_flags(suffix: str, arch: str, toolchain: Toolchain) -> list[str]:
+def _language_flags(kernel: Kernel, arch: str, toolchain: Toolchain) -> list[str]:
+    suffix = Path(kernel.path).suffix
     target = ["--target=amdgcn-amd-amdhsa", f"-mcpu={arch}", "-nogpulib"]
     if suffix == ".s":
         return [*target, "-Qunused-arguments"]
     if suffix in (".ll", ".bc"):
-        # These flags run only code generation, as llc would. TheRock ships no llc.
-        return [*target, "-O3", "-Xclang", "-disable-llvm-passes", "-Qunused-arguments"]
+        # By default only code generation runs, as in llc. TheRock ships no llc.
+        passes = [] if kernel.optimize else ["-Xclang", "-disable-llvm-passes"]
+        return [*target, "-O3", *passes, "-Qunused-arguments"]
     # Emit a relocatable object, so that a linker borrowed from another install never generates the code.
     hip = ["-x", "hip", f"--offload-arch={arch}", "--offload-device-only", "-fhip-emit-relocatable"]
     hip += ["--no-gpu-bundle-output", "-fuse-cuid=none", "-O3"]
