@@ -136,6 +136,7 @@ class CodeObject(Record):
     relocations: tuple[Relocation, ...]
     code_digest: str  # Of the machine code, constant data and descriptors, without names and versions.
     features: tuple[str, ...] = ()  # Those that it was built for, such as "xnack+". Any other may be on or off.
+    tools: tuple[str, ...] = ()  # The versions of its compiler and linker, as `.comment` gives them.
 
     @property
     def target(self) -> str:
@@ -281,12 +282,13 @@ def _read(elf: ELFFile, origin: str) -> CodeObject:
     named = re.search(r"gfx[\w-]+", notes[0].target) if notes else None
     machine = elf["e_flags"] & 0xFF
     arch = named[0] if named else _ARCH_BY_FLAGS.get(machine, f"AMDGPU machine {machine:#x}")
-    linker_only = _names_only_the_linker(elf)
+    tools = _tools(elf)
+    linker_only = len(tools) == 1 and tools[0].startswith("Linker:")  # Clang adds its version. Triton adds nothing.
     kernels = tuple(_kernel(kernel, symbols, segments, linker_only) for note in notes for kernel in note.kernels)
     relocations = _relocations(elf)
     digest = _code_digest(elf, arch, kernels, relocations)
     features = tuple(notes[0].target.split(":")[1:]) if notes else ()
-    return CodeObject(origin, arch, kernels, segments, symbols, relocations, digest, features)
+    return CodeObject(origin, arch, kernels, segments, symbols, relocations, digest, features, tools)
 
 
 def _symbol(entry: Any) -> Symbol:
@@ -333,11 +335,9 @@ def _kernel(
     )
 
 
-def _names_only_the_linker(elf: ELFFile) -> bool:
-    """Clang adds its version to `.comment`. Triton adds nothing, and leaves its name nowhere else."""
+def _tools(elf: ELFFile) -> tuple[str, ...]:
     comment = elf.get_section_by_name(".comment")
-    lines = [line for line in comment.data().split(b"\0") if line] if comment else []
-    return len(lines) == 1 and lines[0].startswith(b"Linker:")
+    return tuple(filter(None, comment.data().decode(errors="replace").split("\0"))) if comment else ()
 
 
 def _has_tritons_signature(note: _KernelNote) -> bool:

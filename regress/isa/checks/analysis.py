@@ -31,6 +31,7 @@ class KernelAnalysis:
         self.arch = program.code.arch
         self.instruction_set = instruction_set_of(self.arch)  # The name to look up tables by.
         self.features = program.code.features  # Such as "xnack+". One that is not listed may be on or off.
+        self.tools = program.code.tools
         self.kernel = kernel
         self.graph, self.instructions, self._gaps = program.flow(kernel)
 

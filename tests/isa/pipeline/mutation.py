@@ -1,0 +1,89 @@
+"""Takes one spacer or wait out of a compiled kernel, or shortens it, and asks the pipeline rules about the result.
+
+The mutants are made of decoded instructions, so no assembler runs. The benchmark uses this too.
+"""
+
+import copy
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from regress.isa.pipeline.rules import pipeline_rules
+from regress.isa.rules.base import Hazard
+
+MATRIX_KERNELS = Path(__file__).with_name("matrix_kernels.hip")
+EXPERT_MODE = ("-mllvm", "-amdgpu-expert-scheduling-mode")
+RULES = pipeline_rules()
+ALU_FIELDS = {"va_vdst": (12, 15), "vm_vsrc": (2, 7)}  # Shift and mask.
+
+
+class Mutation(NamedTuple):
+    kind: str
+    point: tuple[int, int]
+    word: int | None  # The instruction's new encoding. None removes it.
+
+
+def pipeline_hazards(analysis):
+    rules = [rule for rule in RULES if rule.applies_to(analysis.instruction_set)]
+    return [found for rule in rules for found in rule.check(analysis) if isinstance(found, Hazard)]
+
+
+def mutations(graph):
+    for point, (instruction, _) in graph.steps():
+        name, word = instruction.opcode, instruction.words[0]
+        if name in ("s_nop", "v_nop", "s_wait_xcnt") and not _in_entry_prologue(name, point):
+            yield Mutation(f"{name} removed", point, None)
+        if name == "s_nop" and word & 15:
+            yield Mutation("s_nop shortened", point, word - 1)
+        if name == "s_wait_xcnt":
+            yield Mutation("s_wait_xcnt weakened", point, word + 1)
+        for field, (shift, mask) in ALU_FIELDS.items():
+            if name == "s_wait_alu" and re.search(field, instruction.text):
+                yield Mutation(f"{field} removed", point, word | (mask << shift))
+                if (word >> shift) & mask < mask - 1:
+                    yield Mutation(f"{field} weakened", point, word + (1 << shift))
+
+
+def _in_entry_prologue(name, point):
+    return name == "v_nop" and point <= (0, 1)  # Its absence gives a note, and no finding.
+
+
+def mutated(analysis, mutation):
+    """Every copy of the instruction changes: a function has one for each call."""
+    old = analysis.graph[mutation.point]
+    new = []
+    if mutation.word is not None:
+        new = [old._replace(instruction=replace(old.instruction, encoding=f"{mutation.word:08X}"))]
+    mutant = copy.copy(analysis)
+    mutant.graph = copy.copy(analysis.graph)
+    mutant.graph.blocks = []
+    for block in analysis.graph.blocks:
+        steps = [each for step in block.steps for each in (new if step.instruction is old.instruction else [step])]
+        mutant.graph.blocks.append(block._replace(steps=steps or [_stand_in(old)]))
+    return mutant
+
+
+def _stand_in(step):
+    """A block cannot be empty. On gfx9 this counts as a wait state, so such a mutant is harder to flag."""
+    return step._replace(instruction=replace(step.instruction, mnemonic="s_setprio", opcode="s_setprio"))
+
+
+def is_flagged(analysis, mutation, known=()):
+    """`known` are the hazards of the kernel itself."""
+    before = {(hazard.at.address, hazard.message) for hazard in known}
+    found = pipeline_hazards(mutated(analysis, mutation))
+    return any((hazard.at.address, hazard.message) not in before for hazard in found)
+
+
+def compiler_bug(hazard, version):
+    """The fault of that release of clang that accounts for a hazard in its code, if one does."""
+    subject = hazard.subject.removesuffix(":unproved")
+    if subject == "valu-source":
+        return "no wait before a load overwrites a VALU instruction's source (llvm#201619)"
+    if version == 22 and subject.startswith("wmma") and hazard.at.dual:
+        return "no v_nop between a WMMA and a VOPD instruction (llvm#183573)"
+    if version == 22 and subject == "memory-source":
+        return "a wait for loads is taken to cover the sources of stores"
+    return None
