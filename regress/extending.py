@@ -4,7 +4,9 @@ from collections.abc import Mapping
 
 from regress.cache import read_blob
 from regress.errors import InputError, MachineError
-from regress.isa.rules.base import Hazard, Rule
+from regress.isa.findings import Fix
+from regress.isa.registers import bits_in, register_name
+from regress.isa.rules.base import Hazard, NotChecked, Note, Rule, Unknown
 from regress.model import Case, Command, Device, Launch, Outcome, Request, Result, StaticCheck, Toolchain, Turn
 from regress.outputs.base import Invocation, OutputReader, Reading
 from regress.plugins.hookspecs import hookimpl
@@ -19,11 +21,14 @@ __all__ = [
     "Command",
     "CommandRunner",
     "Device",
+    "Fix",
     "Hazard",
     "InputError",
     "Invocation",
     "Launch",
     "MachineError",
+    "NotChecked",
+    "Note",
     "Outcome",
     "OutputReader",
     "Reading",
@@ -37,10 +42,13 @@ __all__ = [
     "Toolchain",
     "ToolchainSource",
     "Turn",
+    "Unknown",
     "Workload",
+    "bits_in",
     "hookimpl",
     "judge",
     "read_blob",
+    "register_name",
     "workload_for",
 ]
 
