@@ -20,6 +20,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--regress-toolchain", action="append", default=[], metavar="T", help="as regress's --toolchain")
     group.addoption("--regress-runner", metavar="R", help="as regress's --runner")
     group.addoption("--regress-db", metavar="PATH", help="as regress's --db")
+    group.addoption("--regress-simulate", action="store_true", help="run the tests' kernels on a simulated gfx1250")
+    group.addoption("--regress-races", action="store_true", help="fail a test in which the simulator sees a race")
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """The simulation starts here, because a conftest.py may already ask for the GPU."""
+    options = early_config.known_args_namespace
+    if options.regress_simulate:
+        from regress.pytest_plugin.simulation import start_simulation
+
+        start_simulation(early_config, options.regress_races)
+    elif options.regress_races and not options.regress:
+        raise pytest.UsageError("only the simulator sees races; add --regress-simulate to --regress-races")
 
 
 def pytest_configure(config: pytest.Config) -> None:

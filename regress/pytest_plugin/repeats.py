@@ -18,7 +18,7 @@ from regress.model import Attempt, Case, Command, Job, Outcome, Request, Result,
 from regress.outputs.assertions import AssertionReader
 from regress.outputs.runtime import RuntimeReader
 from regress.outputs.scanner import Scanner
-from regress.pytest_plugin import MARKER, PROPERTY
+from regress.pytest_plugin import MARKER, PROPERTY, SIMULATION
 from regress.pytest_plugin.run import database_of, session_of
 from regress.reports.text import excerpt, one_line, printable
 from regress.toolchains.labels import label_toolchain
@@ -40,6 +40,8 @@ def run_repeatedly(item: pytest.Item, nextitem: pytest.Item | None) -> None:
         following = nextitem if number == count - 1 else item.parent
         reports, subtests = _run_once(item, following, seed)
         result = _result([*(report for report in subtests if report.failed), *reports])
+        if simulation := item.config.pluginmanager.get_plugin(SIMULATION):
+            result = simulation.judged(result)
         session.store([Attempt(job.key, number, seed, this_host(), time.time(), time.monotonic() - started, (result,))])
         tally.add(result)
         if (severity := (any(report.failed for report in reports), result.hits, result.runs)) > shown_severity:
@@ -133,7 +135,8 @@ def _judged(outcome: Outcome, message: str, traceback: str) -> Result:
 
 
 def _job(config: pytest.Config, nodeid: str) -> Job:
+    simulate = config.option.regress_simulate
     command = Command((sys.executable, "-m", "pytest", nodeid), str(config.rootpath))
-    case = Case(f"pytest::{nodeid}", command, "pytest", nodeid)
+    case = Case(f"pytest::{nodeid}", command, "pytest", nodeid, simulate=simulate, races=config.option.regress_races)
     toolchain = label_toolchain(next(iter(config.option.regress_toolchain), None))  # A test brings its own compiler.
-    return Job(Request(case, toolchain, "command"), toolchain.name)
+    return Job(Request(case, toolchain, "command"), toolchain.name, simulated=simulate)

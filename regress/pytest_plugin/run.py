@@ -21,7 +21,14 @@ def database_of(config: pytest.Config) -> Path:
 def session_of(config: pytest.Config, run_uuid: str | None = None) -> Session:
     """The session has one slot, so that each xdist worker holds one GPU at a time."""
     if _SESSION not in config.stash:
-        settings = Settings(db=database_of(config), slots=1, runner=config.option.regress_runner)
+        option = config.option
+        settings = Settings(
+            db=database_of(config),
+            slots=1,
+            runner=option.regress_runner,
+            simulate=option.regress_simulate,
+            races=option.regress_races,
+        )
         try:
             session = Session("pytest", settings)
             session.join(run_uuid or getattr(config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex)
