@@ -66,14 +66,14 @@ class SimulatedDevice(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if func is torch._C._nn._parse_to:  # Module.to() passes its answer on to Tensor.to().
             return func(*args, **kwargs)
-        if func in _GPU_METHODS and (func is not torch.Tensor.get_device or any_on_gpu(args)):
-            return _GPU_METHODS[func](*args, **kwargs)
+        from_gpu = any_on_gpu([*args, *kwargs.values()])
+        if replacement := _ON_EITHER_SIDE.get(func) or (from_gpu and _ON_GPU.get(func)):
+            return replacement(*args, **kwargs)
         if func is torch.Tensor.data_ptr and calling_package() not in ("torch", "triton", ""):
             _note_address(args[0])
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         args, to_gpu = _redirect_to_cpu(func, args, kwargs)
-        from_gpu = any_on_gpu([*args, *kwargs.values()])
         result = _call(func, args, kwargs, uses_gpu=from_gpu or bool(to_gpu))
         if to_gpu is None:
             return result if from_gpu else _mark_as_host(result)
@@ -155,9 +155,18 @@ def _to_gpu(tensor: Any, device: Any = None, non_blocking: bool = False, **layou
     return _placed(tensor.to("cpu", **layout), True, (tensor,))
 
 
-# The methods that CPU PyTorch refuses, or answers for the CPU.
-_GPU_METHODS: dict[Any, Callable[..., Any]] = {
+def _histogram(input: Any, *args: Any, **kwargs: Any) -> Any:
+    """A GPU counts integers too, and tests of expert routing rely on that."""
+    return torch.histc(input if input.is_floating_point() else input.double(), *args, **kwargs).to(input.dtype)
+
+
+# The functions that CPU PyTorch refuses, or answers for the CPU.
+_ON_EITHER_SIDE: dict[Any, Callable[..., Any]] = {
     torch.Tensor.cuda: _to_gpu,
-    torch.Tensor.get_device: lambda tensor: GPU.index,
     torch.Tensor.pin_memory: lambda tensor: _mark_as_host(tensor.clone()),
+}
+_ON_GPU: dict[Any, Callable[..., Any]] = {
+    torch.Tensor.get_device: lambda tensor: GPU.index,
+    torch.Tensor.histc: _histogram,
+    torch.histc: _histogram,
 }
