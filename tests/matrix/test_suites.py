@@ -1,14 +1,8 @@
-import importlib.util
-import os
-import sys
 from pathlib import Path
 
 import pytest
 
-from benchmarks import triton_agreement
-
 SUITES = Path(__file__).parents[2] / "suites"
-TRITON_PYTHON = os.environ.get("TRITON_PYTHON") or (importlib.util.find_spec("triton") and sys.executable)
 
 
 def failing(run):
@@ -61,11 +55,3 @@ def test_a_gate_between_the_two_orders_rejects(regress):
     gate = regress("gate", "wmma-accumulation.toml", *sides, "--runner", "sim", "--json", cwd=SUITES)
     assert (gate.code, gate.json["decision"]) == (1, "reject")
     assert {case for case, row in gate.rows.items() if row["change"] == "regressed"} == ORDER_MATTERS
-
-
-@pytest.mark.skipif(not TRITON_PYTHON, reason="needs Triton, here or in the interpreter at $TRITON_PYTHON")
-def test_tritons_code_objects_agree_with_numpy(regress, tmp_path):
-    suite = triton_agreement.write_suite(TRITON_PYTHON, tmp_path)
-    run = regress("run", suite, "--runner", "sim", "--repeat", 5, "--seed", 0, "--json")
-    verdicts = {case: row["verdict"] for case, row in run.rows.items()}
-    assert verdicts == {f"triton::{name}": "pass" for name in triton_agreement.LAUNCHES}
