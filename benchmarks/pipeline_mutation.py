@@ -63,7 +63,7 @@ def main():
             kernels, instructions = kernels + 1, instructions + len(analysis.instructions)
             hazards = mutation.pipeline_hazards(analysis)
             for hazard in hazards:
-                bug = version and mutation.compiler_bug(hazard, version)
+                bug = version and mutation.compiler_bug(analysis, hazard, version)
                 bugs[bug] += 1
                 if not bug:
                     print(f"not explained: {label}: {kernel.name} {hazard.at.address:#x}: {hazard.message}")

@@ -15,7 +15,6 @@ from regress.isa.flow.graph import Graph, Point, Step, solve
 from regress.isa.pipeline.table import UNTIL_A_WAIT, Busy, Release, Source, Use, youngest
 
 MAX_TRACE_BLOCKS = 256  # Keeps the search for a hazard's first instruction local.
-_LONGEST_LIST = 128  # More than any clock's limit. A longer list of busy registers is pruned.
 
 Value = TypeVar("Value")
 State = dict[tuple[int, Hashable], int]  # The busy registers, by age and variant.
@@ -113,7 +112,7 @@ class Tracker:
             if starts and (registers := source.registers(step)):
                 suspects = suspects | registers if busy else registers
                 busy.append(Busy(now, registers, source.variant and source.variant(step)))
-                if len(busy) > _LONGEST_LIST:
+                if len(busy) > 2 * source.clock.limit + 8:
                     busy = self._pruned(now, busy)
             elif busy and not source.clock.is_counter and now - busy[-1].since >= source.clock.limit:
                 busy = []

@@ -190,6 +190,7 @@ def _memory_queue(pattern: str) -> Source:
         slow=_ANY_WORK,
     )
     use = Use("(?!s_)", writes, _OVERWRITES_UNREAD)
+    # With `ALWAYS`, an access that reads no VGPR still has its place in the queue.
     return Source("memory-source", pattern, lambda step: vector_reads(step) | ALWAYS, clock, (use,), _counter_of)
 
 

@@ -122,7 +122,7 @@ def _dpp_other_sources(step: Step) -> int:
 
 
 def _dpp_source(step: Step) -> int:
-    return register_set(step.effects.operands[len(step.effects.results)])
+    return operands(len(step.effects.results))(step)
 
 
 def _lane_mask(step: Step) -> int:

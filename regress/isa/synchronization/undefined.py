@@ -12,7 +12,7 @@ from regress.isa.rules.base import Hazard, Rule
 from regress.isa.synchronization.memory import ADDRESSED, address_registers
 
 # Compilers do give undefined operands to selections, bit operations and packed arithmetic, for parts that go unused.
-_ARITHMETIC = r"[sv]_(dual_)?(mov|add|sub|mul|mad|lshl|readfirstlane)\w*_[biu](32|64|24)$"
+_ARITHMETIC = r"[sv]_(dual_)?(mov(?!rel)|add|sub|mul|mad|lshl(?!\w*b64)|readfirstlane)\w*_[biu](32|64|24)$"
 _WRITES_BY_INDEX = ("v_movreld", "v_movrelsd", "s_movreld", "s_movrelsd", "v_swaprel", "s_set_gpr_idx_on")
 _PACKED_WORKITEM_IDS = ("gfx90a", "gfx94", "gfx95", "gfx9-4", "gfx12")
 

@@ -77,7 +77,7 @@ def is_flagged(analysis, mutation, known=()):
     return any((hazard.at.address, hazard.message) not in before for hazard in found)
 
 
-def compiler_bug(hazard, version):
+def compiler_bug(analysis, hazard, version):
     """The fault of that release of clang that accounts for a hazard in its code, if one does."""
     subject = hazard.subject.removesuffix(":unproved")
     if subject == "valu-source":
@@ -86,4 +86,13 @@ def compiler_bug(hazard, version):
         return "no v_nop between a WMMA and a VOPD instruction (llvm#183573)"
     if version == 22 and subject == "memory-source":
         return "a wait for loads is taken to cover the sources of stores"
+    if version == 22 and subject == "transcendental-source" and (hazard.at.dual or "overwrites s" in hazard.message):
+        return "only a VALU instruction's first VGPR result is compared with a transcendental one's sources"
+    if version == 23 and subject in ("vector-access", "scalar-load") and _passes_exec_change(analysis, hazard):
+        return "a branch that stood for an s_wait_xcnt is removed later (llvm#213394)"
     return None
+
+
+def _passes_exec_change(analysis, hazard):
+    span = range(hazard.path[0].address, hazard.at.address + 1)
+    return any(each.address in span and re.search("exec|cmpx", each.text) for each in analysis.instructions)

@@ -26,7 +26,7 @@ def test_clangs_code_is_clean_and_needs_its_spacers(arch, version, flags, compil
     for kernel in program.code.kernels:
         analysis = KernelAnalysis(program, kernel)
         hazards = pipeline_hazards(analysis)
-        assert [hazard.message for hazard in hazards if not compiler_bug(hazard, version)] == []
+        assert [hazard.message for hazard in hazards if not compiler_bug(analysis, hazard, version)] == []
         nops = [each for each in mutations(analysis.graph) if "_nop" in each.kind]
         flagged += [is_flagged(analysis, each, hazards) for each in chance.sample(nops, min(len(nops), 2))]
     assert len(flagged) > 15

@@ -73,6 +73,7 @@ OTHERS = [
     (f"{MULTICAST}{BARRIER} ds_load_b32 v1, v0", []),
     ("global_prefetch_b8 v[0:1], off", ["global"]),
     ("s_load_b32 s4, s[8:9], 0", ["s"]),
+    ("v_lshlrev_b64 v[2:3], 32, v[0:1]; global_load_b32 v4, v[2:3], off", []),
     ("v_lshlrev_b32 v1, 2, v5; ds_load_b32 v2, v1", ["ds"]),
     ("s_cbranch_scc1 .Lskip; v_mov_b32 v1, 0; .Lskip:; ds_load_b32 v2, v1", []),
     ("v_mad_nc_u64_u32 v[2:3], v0, 4, v[0:1]; ds_store_b32 v2, v9; global_store_b32 v0, v9, s[0:1]", []),
