@@ -13,12 +13,12 @@ constexpr u64 HOSTCALL_ADDRESS = 0x2000'0000'0000;
 constexpr u32 PRINTF_SERVICE = 2;
 constexpr u64 FIRST_PART = 1, LAST_PART = 2;
 
+} // namespace
+
 struct Packet {
     u64 next, lanes;
     u32 service, is_waiting;
 };
-
-} // namespace
 
 // `free` and `ready` are stacks of packets. A link holds a packet's index, with a count of its uses above that.
 struct Hostcall::Shared {

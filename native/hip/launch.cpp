@@ -139,7 +139,7 @@ void run_launch(Runtime& runtime, const QueuedLaunch& queued) {
     sim_report result{};
     const sim_status status = simulate(runtime, queued, result);
     runtime.report.counters().executed += result.instructions;
-    runtime.scheduler.nanoseconds += result.instructions;
+    runtime.scheduler.spend(result.instructions);
     for (u32 n = 0; n < result.race_count; n++) runtime.report.add_race(result.races[n], queued.origin);
     if (result.stale_load) function.stale_load = result.stale_load;
     if (status != SIM_OK || runtime.hostcall.unknown_service) {

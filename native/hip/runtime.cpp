@@ -139,7 +139,10 @@ hipError_t api_despite_fault(Body body) noexcept {
     Runtime& runtime = Runtime::instance();
     const std::lock_guard lock(runtime.mutex);
     runtime.begin_call();
+    const u64 busy_before = runtime.report.counters().busy_nanoseconds;
     const hipError_t status = thread_errors().last_status = status_of(runtime, body);
+    // A seed must give the same order whether or not its code had to be decoded.
+    if (runtime.report.counters().busy_nanoseconds != busy_before) runtime.scheduler.note_activity();
     if (status != hipSuccess && status != hipErrorNotReady) thread_errors().last_failure = status;
     return status;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 namespace hip {
 namespace {
@@ -11,8 +12,8 @@ using namespace std::chrono_literals;
 
 constexpr u32 EAGERNESS[] = {0, 30, 70, 100};
 constexpr size_t MOST_PENDING = 64;
-constexpr u64 NANOSECONDS_OF_WORK = 1000;
-// After this long, a host function is taken to be blocked, and a program that makes no call to be waiting for memory
+constexpr u64 NANOSECONDS_OF_WORK = 1000, NANOSECONDS_OF_POLL = 10'000;
+// After this long, a host function is taken to be blocked, and a program that submits nothing to be waiting for memory
 // to change. It is long, so that the machine's load does not decide what a seed gives.
 constexpr auto PATIENCE = 250ms;
 constexpr auto POLL = 50us; // Nothing announces that the host has changed a value in memory.
@@ -51,7 +52,7 @@ Stream& Scheduler::stream(hipStream_t handle) {
         handle = own;
     }
     const auto found = streams_.find(handle);
-    require(found != streams_.end(), hipErrorInvalidHandle);
+    require(found != streams_.end(), hipErrorContextIsDestroyed);
     return found->second;
 }
 
@@ -63,7 +64,7 @@ hipStream_t Scheduler::add_stream(unsigned flags, int priority) {
 }
 
 void Scheduler::remove_stream(hipStream_t handle) {
-    require(streams_.contains(handle), hipErrorInvalidHandle);
+    require(handle && handle != hipStreamLegacy && handle != hipStreamPerThread, hipErrorInvalidHandle);
     finish(stream(handle).last);
     streams_.erase(handle);
 }
@@ -92,23 +93,24 @@ WorkPointer Scheduler::enqueue(Stream& stream, Work work) {
     } else if (stream.flags != hipStreamNonBlocking) {
         work.after.push_back(null_stream_.last);
     }
-    std::erase_if(work.after, is_done);
+    std::erase_if(work.after, [&](const WorkPointer& earlier) { return has_ended(earlier); });
+    work.time = host_time_;
+    note_activity();
     return stream.last = pending_.emplace_back(std::make_shared<Work>(std::move(work)));
 }
 
 WorkPointer Scheduler::end_of(Stream& stream) {
     if (&stream != &null_stream_) return stream.last;
-    const auto is_busy = [](const auto& each) {
-        return each.second.flags != hipStreamNonBlocking && !is_done(each.second.last);
+    const auto is_busy = [&](const auto& each) {
+        return each.second.flags != hipStreamNonBlocking && !has_ended(each.second.last);
     };
     return std::ranges::any_of(streams_, is_busy) ? enqueue(stream, {}) : stream.last;
 }
 
 void Scheduler::run_some() {
-    activity_++;
     while ((pending_.size() > MOST_PENDING || random_.chance(eagerness_)) && run_one(false)) {
     }
-    if (pending_.empty() || is_watched_) return;
+    if (is_watched_ || (pending_.empty() && device_time_ <= host_time_ + NANOSECONDS_OF_POLL)) return;
     is_watched_ = true;
     start_thread([this] { watch(); });
 }
@@ -120,17 +122,21 @@ bool Scheduler::poll(const WorkPointer& work) {
         while (!work->done && run_one(true)) {
         }
     }
-    return is_done(work);
+    if (is_done(work) && !has_ended(work)) host_time_ += NANOSECONDS_OF_POLL + ((work->time - host_time_) / 8);
+    return has_ended(work);
 }
+
+// A long kernel runs at once here. It still looks busy to the first polls, as programs expect of it.
+bool Scheduler::has_ended(const WorkPointer& work) const { return !work || (work->done && work->time <= host_time_); }
 
 void Scheduler::finish(const WorkPointer& work) {
     const WorkPointer target = work; // NOLINT(performance-unnecessary-copy-initialization): `work` may be reassigned.
-    activity_++;
     while (!is_done(target)) {
         mark_awaited(*target);
         if (!run_one(true)) pause(POLL);
     }
-    if (!pending_.empty()) run_some();
+    if (target) host_time_ = std::max(host_time_, target->time);
+    run_some();
 }
 
 void Scheduler::finish_all() {
@@ -139,11 +145,13 @@ void Scheduler::finish_all() {
             if (!run_one(false)) pause(POLL);
         }
     }
+    host_time_ = std::max(host_time_, device_time_);
 }
 
 void Scheduler::run_all_that_can() {
     while (run_one(false)) {
     }
+    host_time_ = std::max(host_time_, device_time_);
 }
 
 bool Scheduler::has_other_launch_ready() const {
@@ -184,10 +192,12 @@ void Scheduler::run_host_function(const WorkPointer& work) {
 
 void Scheduler::complete(Work& work) {
     work.done = true;
-    work.finished_at = nanoseconds += NANOSECONDS_OF_WORK;
+    for (const WorkPointer& earlier : work.after) work.time = std::max(work.time, earlier->time);
+    work.time += NANOSECONDS_OF_WORK + std::exchange(spent_, 0);
+    device_time_ = std::max(device_time_, work.time);
     work.after.clear();
     work.action = nullptr;
-    activity_++;
+    note_activity();
     std::erase_if(pending_, is_done);
 }
 

@@ -23,7 +23,7 @@ struct Work {
 
     std::vector<std::shared_ptr<Work>> after;
     bool started = false, done = false, awaited = false;
-    u64 finished_at = 0;
+    u64 time = 0; // When it ends, in simulated nanoseconds. Until it is done, the earliest that it can start.
 };
 
 using WorkPointer = std::shared_ptr<Work>; // Null stands for work that is done.
@@ -66,9 +66,12 @@ public:
     [[nodiscard]] bool is_idle() const { return pending_.empty(); }
     [[nodiscard]] bool has_other_launch_ready() const;
 
-    u64 nanoseconds = 0; // The clock that events read. It counts work, so that it replays.
+    void note_activity() { activity_++; } // The program is not idle.
+    // Makes the running work last longer. Simulated time counts work, so that it replays.
+    void spend(u64 nanoseconds) { spent_ += nanoseconds; }
 
 private:
+    [[nodiscard]] bool has_ended(const WorkPointer& work) const;
     bool run_one(bool prefer_awaited);
     void run(const WorkPointer& work);
     void run_host_function(const WorkPointer& work);
@@ -84,7 +87,8 @@ private:
     std::map<hipStream_t, Stream> streams_;
     std::map<hipEvent_t, Event> events_;
     u64 last_handle_ = 0x1000;
-    std::vector<WorkPointer> pending_; // In the order of their calls.
+    std::vector<WorkPointer> pending_;                // In the order of their calls.
+    u64 spent_ = 0, host_time_ = 0, device_time_ = 0; // The host catches up with the device by waiting or polling.
     u64 activity_ = 0;
     bool is_watched_ = false;
 };

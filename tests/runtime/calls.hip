@@ -13,6 +13,8 @@ __managed__ int both_sides = 7;
 __global__ void use_variables() { counter += table[2], both_sides += 1; }
 __global__ void __launch_bounds__(64) bounded() {}
 
+__global__ void count_to(volatile int* value, int limit) { while (*value < limit) *value = *value + 1; }
+
 struct Mixed { char small; double wide; };
 __global__ void mixed(char first, Mixed second, short third, int* out) {
   *out = first + second.small + int(second.wide) + third;
@@ -173,7 +175,18 @@ SCENARIO(streams_that_wait_for_each_other) {
   CHECK(on_host(value, 1) == Ints{14});
   OK(hipGetLastError());
   OK(hipStreamDestroy(first));
-  CHECK(hipStreamSynchronize(first) != hipSuccess);
+  CHECK(hipStreamSynchronize(first) == hipErrorContextIsDestroyed);
+}
+
+SCENARIO(a_long_kernel_is_not_ready_at_once) {
+  hipStream_t busy = new_stream(hipStreamDefault), idle = new_stream();
+  int* value = pinned(0);
+  count_to<<<1, 1, 0, busy>>>(value, 10000);
+  CHECK(hipStreamQuery(busy) == hipErrorNotReady && hipStreamQuery(nullptr) == hipErrorNotReady);
+  OK(hipStreamQuery(idle));
+  while (hipStreamQuery(nullptr) == hipErrorNotReady) {}
+  OK(hipStreamQuery(busy));
+  CHECK(*value == 10000);
 }
 
 SCENARIO(events) {

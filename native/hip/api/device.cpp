@@ -12,6 +12,8 @@ using namespace hip;
 
 namespace {
 
+constexpr unsigned ATTRIBUTES_END = 20'000, SCHEDULING_FLAGS = 7;
+
 // These change nothing in the simulator. They are kept so that a program reads back what it set.
 struct DeviceSettings {
     unsigned flags = hipDeviceScheduleAuto;
@@ -168,7 +170,11 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
-    return answer(value, static_cast<int>(attribute_value(attribute)), device);
+    return api([&](Runtime&) {
+        require(value && static_cast<unsigned>(attribute) < ATTRIBUTES_END);
+        require_device(device);
+        *value = static_cast<int>(attribute_value(attribute));
+    });
 }
 
 hipError_t hipDeviceGetName(char* name, int length, hipDevice_t device) {
@@ -200,7 +206,7 @@ hipError_t hipDeviceReset() {
 }
 
 hipError_t hipSetDeviceFlags(unsigned flags) {
-    return api([&](Runtime&) { device_settings.flags = flags; });
+    return api([&](Runtime&) { device_settings.flags = flags & SCHEDULING_FLAGS; });
 }
 
 hipError_t hipGetDeviceFlags(unsigned* flags) {
@@ -246,6 +252,10 @@ hipError_t hipCtxSetCurrent(hipCtx_t context) {
 }
 
 hipError_t hipCtxGetCurrent(hipCtx_t* context) { return answer(context, only_context()); }
+HIP_ENTRY hipError_t hipCtxPushCurrent(hipCtx_t context) { return hipCtxSetCurrent(context); }
+HIP_ENTRY hipError_t hipCtxPopCurrent(hipCtx_t* context) {
+    return context ? hipCtxGetCurrent(context) : accept_device(0);
+}
 hipError_t hipCtxGetDevice(hipDevice_t* device) { return answer(device, 0); }
 hipError_t hipDevicePrimaryCtxRetain(hipCtx_t* context, hipDevice_t device) { return hipCtxCreate(context, 0, device); }
 hipError_t hipDevicePrimaryCtxRelease(hipDevice_t device) { return accept_device(device); }

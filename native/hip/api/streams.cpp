@@ -151,6 +151,8 @@ hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
         constexpr unsigned KNOWN = hipEventBlockingSync | hipEventDisableTiming | hipEventInterprocess |
                                    hipEventDisableSystemFence | hipEventReleaseToDevice | hipEventReleaseToSystem;
         require(event && !(flags & ~KNOWN));
+        require(!(flags & hipEventInterprocess) || (flags & hipEventDisableTiming));
+        require(!(flags & hipEventReleaseToDevice) || !(flags & hipEventReleaseToSystem));
         *event = runtime.scheduler.add_event(flags);
     });
 }
@@ -189,7 +191,7 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
                 hipErrorInvalidHandle);
         require_done(runtime, first.marker);
         require_done(runtime, second.marker);
-        const auto nanoseconds = static_cast<std::int64_t>(second.marker->finished_at - first.marker->finished_at);
+        const auto nanoseconds = static_cast<std::int64_t>(second.marker->time - first.marker->time);
         result = static_cast<float>(nanoseconds) / 1e6F;
     });
 }
