@@ -12,6 +12,7 @@ from regress.bisect.measuring.level import level_of
 from regress.bisect.measuring.state import SearchState
 from regress.bisect.measuring.symptom import BisectOptions
 from regress.bisect.measuring.tester import PointTester
+from regress.bisect.source_history import reduce_command
 from regress.bisect.summary import BisectSummary, Kind
 from regress.cache import read_blob
 from regress.engine.policy import StopReason
@@ -117,7 +118,14 @@ class Bisection:
             compiler=job.request.toolchain.version_line if job else "",
             example=state.example(level.last),
             isa=isa,
+            reduce_command=self._reduce_command(kind, state, level.first - 1, level.last) if isa else None,
         )
+
+    def _reduce_command(self, kind: Kind, state: SearchState, *points: int) -> str | None:
+        before, after = (self.tester.job(state.symptom.case, state.history.side(point)) for point in points)
+        if before is None or after is None or self.options.metric:
+            return None
+        return reduce_command(kind, *((before, after) if self.options.find_fix else (after, before)))
 
     def _listings(self, state: SearchState, *points: int) -> tuple[str, str] | None:
         history, case = state.history, state.symptom.case

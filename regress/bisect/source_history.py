@@ -1,12 +1,12 @@
-"""From two toolchains to the commits that they were built from, and the command that bisects those."""
+"""From two toolchains to the commits that they were built from, and the commands that go on from there."""
 
 import re
 import shlex
 from pathlib import PurePosixPath
 
 from regress.bisect.measuring.symptom import BisectOptions, Symptom
-from regress.bisect.summary import MovedPin
-from regress.model import Case, Toolchain
+from regress.bisect.summary import Kind, MovedPin
+from regress.model import Case, Job, Toolchain
 from regress.suite.adhoc import case_options
 
 _BACK_END = "llvm/lib/Target/AMDGPU"
@@ -74,3 +74,19 @@ def git_bisect_command(
     words = [word for option, value in arguments.items() if value for word in (option, value)]
     switches = ["--incremental", "--deterministic"] if options.deterministic else ["--incremental"]
     return shlex.join(["regress", "bisect", "git", *words, *case_options(case), *switches])
+
+
+def reduce_command(kind: Kind, bad: Job, good: Job) -> str | None:
+    """From the jobs on both sides of the culprit. None unless the compiler is what differs, and there is IR."""
+    case, compilers = bad.request.case, [bad.request.toolchain, good.request.toolchain]
+    if not case.source or case.kernel is None or case.kernel.prebuilt or case.kernel.path.endswith(".s"):
+        return None
+    if compilers[0].digest == compilers[1].digest:
+        return None
+    names = [each.name for each in compilers]
+    if kind == "passes":
+        names = [names[0].partition(" to pass ")[0]]
+    elif kind == "git":  # The bisect's own builds work only in its checkout, one at a time.
+        names = [f"build-{name}" for name in names]
+    options = [word for pair in zip(("--toolchain", "--baseline"), names, strict=False) for word in pair]
+    return shlex.join(["regress", "reduce", case.source, "-k", case.id, *options, "--out", "bug"])

@@ -86,6 +86,7 @@ class BisectSummary(Record):
     notes: tuple[str, ...] = ()
     pins: tuple[MovedPin, ...] = ()  # What differs between two neighbouring toolchains.
     next_command: str | None = None
+    reduce_command: str | None = None
 
     @property
     def has_culprit(self) -> bool:

@@ -29,6 +29,10 @@ _COMMANDS = {
         "gate": "Accept or reject a new toolchain.",
         "bisect": "Find the commit, toolchain or compiler pass that caused a change.",
     },
+    "Report": {
+        "reduce": "Shrink a failure to a few lines of LLVM IR, with a report to file.",
+        "export": "Write a reproducer of one attempt that needs no regress.",
+    },
     "Look back": {
         "history": "List the stored hit rates.",
         "show": "Print all that is stored of one attempt.",

@@ -44,7 +44,7 @@ def bisect_report(summary: BisectSummary) -> Report:
 def _data(summary: BisectSummary, diff: str) -> dict[str, Any]:
     symptom = summary.symptom
     as_they_are = ("status", "culprits", "probability", "runs", "builds", "kind", "run", "simulated", "stopped")
-    details = ("levels", "decisive", "notes", "pins", "next_command")
+    details = ("levels", "decisive", "notes", "pins", "next_command", "reduce_command")
     data = {name: getattr(summary, name) for name in (*as_they_are, *details)} | {
         "case": symptom and symptom.case,
         "test": (symptom and symptom.test) or None,
@@ -242,6 +242,10 @@ def _next_steps(summary: BisectSummary) -> Iterator[Block]:
     if summary.next_command:
         yield Text("To find the commit, run this beside a clone of that repository:")
         yield Code(_one_option_per_line(summary.next_command), "sh")
+    if summary.reduce_command:
+        builds = ", with your builds of those two commits" if summary.kind == "git" else ""
+        yield Text(f"To shrink the kernel and write the bug report{builds}:")
+        yield Code(_one_option_per_line(summary.reduce_command), "sh")
 
 
 def _one_option_per_line(command: str) -> str:

@@ -1,0 +1,1 @@
+"""`export`: writes one stored attempt as a reproducer that needs no regress."""

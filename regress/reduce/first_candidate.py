@@ -1,0 +1,110 @@
+"""Takes a case to LLVM IR that still shows its fault, and that llvm-reduce and every compiler can read."""
+
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from regress.export.ir import back_end_flags, emit_ir
+from regress.model import Command, Kernel, Launch, Toolchain
+from regress.reduce.interestingness import Candidate, InterestingnessTest
+from regress.reduce.ir_text import tidied
+from regress.reduce.llvm_reduce import Reducer, UnreadableError
+from regress.reduce.observing import NotCleanError, Observer
+from regress.reduce.original import NothingToReduceError, Original, unoptimized
+from regress.toolchains.compiling import BuildError
+from regress.toolchains.config import ToolchainEntry
+from regress.toolchains.install import Install, version_key
+from regress.toolchains.resolve import identify
+
+_LEAST_INSTRUCTION_BUDGET = 200_000
+_BUDGET_FACTOR = 4
+
+
+class Start(NamedTuple):
+    candidate: Candidate
+    test: InterestingnessTest
+    reducer: Reducer
+    front_end: Toolchain  # The compiler that made the IR.
+
+
+def first_candidate(
+    observer: Observer,
+    original: Original,
+    toolchain: Toolchain,
+    baseline: Toolchain | None,
+    installs: list[Install],
+    scratch: Path,
+) -> Start:
+    """The compiler's own IR is tried first. An older release may not read that, so the other front ends follow."""
+    compilers = [toolchain, baseline] if baseline else [toolchain]
+    reasons = []
+    for optimized, install in product((True, False), installs):
+        reducer = Reducer(install, scratch)
+        for front_end in _front_ends(compilers, identify(f"clang {install.version}", install, ToolchainEntry())):
+            try:
+                candidate = _candidate(original, front_end, reducer, optimized)
+                test = _test(observer, original, candidate, toolchain, baseline, scratch)
+                if (reason := test.objection(candidate)) is None:
+                    return Start(candidate, _with_budget(observer, test, candidate), reducer, front_end)
+            except UnreadableError as error:
+                reason = f"llvm-reduce {install.version} cannot read it ({error})"
+            except (BuildError, NotCleanError) as error:
+                reason = str(error)
+            reasons.append(f"{'optimised' if optimized else 'unoptimised'} IR from {front_end.name}: {reason}")
+    if max(version_key(each.version)[0] for each in installs) < version_key(toolchain.version)[0]:
+        reasons.append(f"If the IR is too new, put an llvm-reduce {toolchain.version} beside {toolchain.compiler}")
+    raise NothingToReduceError("\n  ".join([f"{original.case.id} cannot be reduced", *dict.fromkeys(reasons)]))
+
+
+def _front_ends(compilers: list[Toolchain], beside_reducer: Toolchain) -> Iterator[Toolchain]:
+    yield from compilers
+    if all(each.version_line != beside_reducer.version_line for each in compilers):
+        yield replace(beside_reducer, flags=compilers[0].flags, rocm=compilers[0].rocm)
+
+
+def _candidate(original: Original, front_end: Toolchain, reducer: Reducer, optimized: bool) -> Candidate:
+    body = original.case.body
+    assert not isinstance(body, Command)
+    ir = tidied(reducer.reprinted(tidied(emit_ir(body.kernel, original.case.arch, front_end, optimized=optimized))))
+    return Candidate(ir, replace(body, kernel=Kernel("", back_end_flags(body.kernel.flags), optimize=not optimized)))
+
+
+def _test(
+    observer: Observer,
+    original: Original,
+    candidate: Candidate,
+    toolchain: Toolchain,
+    baseline: Toolchain | None,
+    scratch: Path,
+) -> InterestingnessTest:
+    """The same compiler at -O0 stands in for a baseline, and seconds it where only values show the fault."""
+    fault, required = original.target.fault, [baseline] if baseline else []
+    controls = required if baseline and fault.kind != "wrong result" else [*required, unoptimized(toolchain)]
+    test = InterestingnessTest(observer, original.case, original.target, toolchain, controls, candidate.ir, scratch)
+    try:
+        test.control_outputs(candidate)
+    except NotCleanError as error:
+        if fault.needs_baseline and not baseline:
+            raise NotCleanError(f"{error}; name a compiler that gets it right with --baseline") from error
+        test.controls = required
+    return test
+
+
+def _with_budget(observer: Observer, test: InterestingnessTest, candidate: Candidate) -> InterestingnessTest:
+    """Many candidates loop for ever. They are stopped once a wave has run longer than the whole launch did."""
+    if not isinstance(candidate.body, Launch):
+        return test
+    jobs = (observer.build(test.case_of(candidate), each) for each in (test.toolchain, *test.controls))
+    results = (observer.run(job, next(observer.seeds("control"))) for job in jobs)
+    executed = max(result.evidence.get("coverage", {}).get("executed", 0) for result in results)
+    budget = _LEAST_INSTRUCTION_BUDGET + _BUDGET_FACTOR * executed
+
+    def limited(toolchain: Toolchain) -> Toolchain:
+        settings = toolchain.runner_settings.get("sim", {}) | {"instruction_budget": budget}
+        return replace(toolchain, runner_settings=toolchain.runner_settings | {"sim": settings})
+
+    test.toolchain, test.controls = limited(test.toolchain), [*map(limited, test.controls)]
+    return test
