@@ -14,7 +14,10 @@ _MACHINE_FAULTS = {
     "the machine failed": re.compile(
         r"[DS]RAM ECC failure|reason ?: ?ECC|uncorrectable ECC error|invalid device ordinal"
     ),
-    NO_GPU: re.compile(rf"no ROCm-capable device is detected|No HIP GPUs are available|{_AFTER_ERROR}hipErrorNoDevice"),
+    NO_GPU: re.compile(
+        rf"no ROCm-capable device is detected|No HIP GPUs are available|{_AFTER_ERROR}hipErrorNoDevice"
+        r"|(?<=Error: )(?:Torch not compiled with CUDA enabled|Found no NVIDIA driver|0 active drivers)"
+    ),
     "the GPU has too little memory": re.compile(
         r"(?i:hip (?:runtime )?error\W+)out of memory|(?<=[:-] )HSA_STATUS_ERROR_OUT_OF_RESOURCES"
     ),
@@ -48,6 +51,7 @@ class RuntimeReader(OutputReader):
         *("no ROCm-capable device", "No HIP GPUs", "invalid device ", "hipError", " kernel image is "),
         *("invalid kernel file", "shared object initialization", "out of memory", "bad_alloc", "MemoryError"),
         *("Cannot allocate memory", "No space left", "Disk quota"),
+        *("Torch not compiled with", "Found no NVIDIA driver", "0 active drivers"),
     )
 
     def read_line(self, line: str, reading: Reading) -> None:

@@ -64,6 +64,12 @@ def test_a_fault_in_a_child_counts_though_its_output_and_status_are_thrown_away(
     assert outcomes(run_line(f"{shlex.quote(careless)} fault >/dev/null 2>&1; true")) == {"": "crash"}
 
 
+def test_python_that_finds_no_gpu_is_no_hit_and_is_not_told_to_simulate():
+    result = run_line("echo 'AssertionError: Torch not compiled with CUDA enabled'; exit 1")[""]
+    assert (result.outcome, result.machine_fault) == ("error", True)
+    assert "did not load the simulator" in result.message
+
+
 def test_a_race_is_a_hit_only_where_asked(run):
     quiet, strict = run("race")[""], run("race", races=True)[""]
     assert (quiet.outcome, len(quiet.evidence["races"])) == ("pass", 1)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from regress.hip_runtime.report import Event, KernelUse, Report
 from regress.model import HITS, Case, Command, Outcome, Result
+from regress.outputs.runtime import NO_GPU_ADVICE
 from regress.runners.command.simulation import SimulatedRun
 from regress.runners.sim.races import with_races
 from regress.sim.library import model_version
@@ -23,12 +24,16 @@ OUTCOME_OF_EVENT = {
     "machine": Outcome.ERROR,
 }
 _TOO_SLOW = "the simulator was too slow for the time limit, which is no sign of a hang; raise it, or use smaller sizes"
+_NOT_LOADED = (
+    "The program did not load the simulator. Keep $LD_AUDIT and $PYTHONPATH where the command sets its environment, "
+    "and run Python without -I, -E or -S."
+)
 _MOST_RACES, _MOST_UNREACHED = 8, 16  # Stored with a result.
 _NAME_SEPARATOR = re.compile(r"\.py::|::|/")
 
 
 def simulated_results(results: list[Result], run: SimulatedRun, case: Case) -> list[Result]:
-    by_test = {result.test: _unless_too_slow(result, run) for result in results}
+    by_test = {result.test: _with_advice(_unless_too_slow(result, run)) for result in results}
     events = _events_by_test(run, by_test.keys())
     if "" in events:
         by_test.setdefault("", Result(Outcome.PASS))
@@ -46,6 +51,11 @@ def simulated_results(results: list[Result], run: SimulatedRun, case: Case) -> l
 def _unless_too_slow(result: Result, run: SimulatedRun) -> Result:
     is_excused = result.outcome is Outcome.TIMEOUT and run.was_too_slow
     return _changed(result, Outcome.ERROR, _TOO_SLOW, run) if is_excused else result
+
+
+def _with_advice(result: Result) -> Result:
+    """The usual advice for a missing GPU is to add --simulate."""
+    return replace(result, message=result.message.replace(NO_GPU_ADVICE, _NOT_LOADED))
 
 
 def _events_by_test(run: SimulatedRun, tests: Collection[str]) -> dict[str, list[Event]]:
