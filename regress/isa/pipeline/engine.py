@@ -7,7 +7,7 @@ does not grow with the kernel, and the time is linear.
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import reduce
+from functools import cache, reduce
 from operator import itemgetter, or_
 from typing import NamedTuple, TypeVar
 
@@ -76,9 +76,8 @@ class Tracker:
         self._exits: dict[int, State] = {}
         if not any(source.registers(self.graph[point]) for point in code.matching(source.pattern)):
             return
-        uses = [use for use in source.uses if any(use.registers(self.graph[at]) for at in code.matching(use.pattern))]
-        if uses:
-            self._roles = {mnemonic: _role(mnemonic, source, uses) for mnemonic in code.points}
+        if any(use.registers(self.graph[point]) for use in source.uses for point in code.matching(use.pattern)):
+            self._roles = {mnemonic: _role(source, mnemonic) for mnemonic in code.points}
             self._starting_blocks = set(map(itemgetter(0), code.matching(source.pattern)))
             solve(State(), self._leave, _join)
 
@@ -175,10 +174,11 @@ class Tracker:
         )
 
 
-def _role(mnemonic: str, source: Source, uses: list[Use]) -> _Role:
+@cache
+def _role(source: Source, mnemonic: str) -> _Role:
     return _Role(
         starts=bool(re.match(source.pattern, mnemonic)),
-        uses=tuple(use for use in uses if re.match(use.pattern, mnemonic)),
+        uses=tuple(use for use in source.uses if re.match(use.pattern, mnemonic)),
         release=_first_match(source.clock.releases, mnemonic),
         ticks=_first_match(source.clock.ticks, mnemonic) or 0,
         is_slow=bool(re.match(source.clock.slow, mnemonic)),

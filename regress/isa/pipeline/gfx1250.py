@@ -1,6 +1,7 @@
 """The pipeline hazards of gfx1250, as LLVM's `GCNHazardRecognizer` and `SIInsertWaitcnts` know them."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from regress.isa.counters import Counter
@@ -194,6 +195,7 @@ def _memory_queue(pattern: str) -> Source:
     return Source("memory-source", pattern, lambda step: vector_reads(step) | ALWAYS, clock, (use,), _counter_of)
 
 
+@cache
 def expert_scheduling(cautious: bool) -> tuple[Source, ...]:
     """LLVM 24 counts on a WMMA to complete before the VALU instructions after it. The `cautious` table does not."""
     return (
@@ -244,6 +246,7 @@ def _asked(slots: WmmaSlots, use: Step) -> int:
     return slots.asked
 
 
+@cache
 def coexecution(a0: bool, cautious: bool) -> tuple[Source, ...]:
     """The `cautious` table asks for the distances of A0 silicon in any case, as LLVM 22 and 23 do."""
 

@@ -165,6 +165,7 @@ def _rewritten(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
     return [each._replace(registers=each.registers & ~step.effects.writes) for each in busy]
 
 
+@cache
 def wait_states(gfx950: bool) -> tuple[Source, ...]:
     return (*_after_valu(), *_after_mfma(gfx950), *_AFTER_OTHERS)
 

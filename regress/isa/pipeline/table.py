@@ -5,6 +5,7 @@ by, or until a wait frees them, as its `Clock` says. Each `Use` is something tha
 """
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from regress.isa.flow.graph import Step
@@ -47,7 +48,8 @@ class Use(NamedTuple):
     subject: str = ""
 
 
-class Source(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Source:
     subject: str
     pattern: str
     registers: Registers
