@@ -6,7 +6,7 @@
 #define KERNEL(name) \
   extern "C" __global__ void name(const u64* __restrict in, u64* __restrict out) { name##_lane(in, out, threadIdx.x); }
 #define PACKED(T, op, x, y, a, b, c, d) \
-  { typedef T V __attribute__((ext_vector_type(2))); V r = V{a, b} op V{c, d}; x = r[0]; y = r[1]; }
+  { typedef T V __attribute__((ext_vector_type(2))); V r = V{a, high<T>(b)} op V{c, high<T>(d)}; x = r[0]; y = r[1]; }
 typedef __bf16 bf16;
 #else
 #define INLINE static inline
@@ -83,11 +83,15 @@ INLINE f32 fused(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 INLINE f64 fused(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 #ifdef __HIP__
 // Keeps three compiler faults from showing. Clang 22 and 23 lose the sign of a zero product that is narrowed
-// (llvm/llvm-project#214544). Clang 22 gives a uniform a | ~u64(bswap32(b)) the high half of a. Clang 23 can read an
-// undefined register in place of a uniform operand of an f16 copysign.
+// (llvm/llvm-project#214544). Clang 22 gives a uniform a | ~u64(bswap32(b)) the high half of a. Clang 23 can drop a
+// uniform 16-bit value that is an operand of a copysign, or the high element of a pair.
 template <class T> INLINE T hidden(T x) {
   asm("" : "+v"(x));
   return x;
+}
+template <class T> INLINE T high(T x) {
+  if constexpr (sizeof(T) != 2) return x;
+  else return __builtin_constant_p(x) ? x : __builtin_bit_cast(T, u16(hidden(u32(__builtin_bit_cast(u16, x)))));
 }
 INLINE f16 fused(f16 a, f16 b, f16 c) { return __builtin_fmaf16(a, b, c); }
 INLINE u32 reversed(u32 a) { return __builtin_bitreverse32(a); }
