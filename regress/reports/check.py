@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_FINDINGS_IN_FULL = 3  # For each rule and kernel. The rest get a line each.
 MAX_FINDINGS_LISTED = 12  # An unrolled loop can repeat one fault hundreds of times. JSON has them all.
-NEVER_CHECKED = "races on global memory other than through flags, and wrong values; the simulator finds those"
+NEVER_CHECKED = "wrong values, and races on global memory that involve no flag"
 
 _TONES: dict[str, Tone] = {"clean": "good", "hazard": "bad", "unknown": "warning"}
 _JUNIT_STATUSES: dict[str, Literal["passed", "failed", "error"]] = {
@@ -91,7 +92,7 @@ def _coverage(kernels: list[CheckedKernel]) -> Iterator[Block]:
         reports = [kernel.report for kernel in kernels if kernel.arch == arch]
         yield Heading(f"What was checked on {arch}")
         checked = dict.fromkeys(rule for report in reports for rule in report.checked)
-        yield Text(f"Rules: {', '.join(checked) or 'none'}.", "quiet")
+        yield Text(textwrap.fill(f"Rules: {', '.join(checked) or 'none'}.", 80, break_on_hyphens=False), "quiet")
         gaps = Counter(what for report in reports for what in report.not_checked)
         items = [what if n == len(reports) else f"{what} (in {counted(n, 'kernel')})" for what, n in gaps.items()]
         yield Text("Not checked:", "quiet")

@@ -58,6 +58,17 @@ def test_the_fix_closes_it(check, arch):
     assert (fix.address, check(body.format(fix.instruction), arch).findings) == (finding.address, [])
 
 
+def test_waves_with_barriers_of_their_own_are_compared_round_by_round_until_they_loop(check):
+    def roles(consumer, producer):
+        return check(f"{START} {FIRST_WAVE} s_cbranch_scc1 .Lproducer; {consumer} s_endpgm; .Lproducer: {producer}")
+
+    assert roles(f"{SYNC} {READ} {SYNC}", f"{SYNC} {STORE} {SYNC}").findings[0].rule == "lds-missing-barrier"
+    right = roles(f"{SYNC} {READ} {SYNC}", f"{STORE} {SYNC} {SYNC}")
+    assert (right.findings, right.not_checked) == ([], [])
+    looping = roles(f".Ltop: {SYNC} {READ} {SYNC} {AGAIN} {SYNC}", f"{STORE} {SYNC} {SYNC}")
+    assert "loop or branch separately" in looping.not_checked[0]
+
+
 def test_an_address_that_depends_on_data_is_said_to_be_unchecked(check):
     report = check(f"{START} global_load_b32 v2, v1, s[0:1]; s_wait_loadcnt 0; {STORE} {READ}")
     assert report.status == "clean"

@@ -17,7 +17,7 @@ def doubt_about(code: Code, race: Race, found: Races) -> str:
     if race.kind is Kind.NO_BARRIER and not has_launch_bounds(code.kernel):
         return _NO_BOUNDS
     if race.overlap is Overlap.IF_ACTIVE:
-        return "it is not known which lanes and waves execute the two accesses"
+        return race.doubt or "it is not known which lanes and waves execute the two accesses"
     if race.overlap is not Overlap.UNKNOWN:
         return race.doubt
     for point in dict.fromkeys((race.first, race.second)):

@@ -51,7 +51,7 @@ class RaceTable:
     def __init__(self) -> None:
         self.races: dict[Key, Race] = {}
         self.undecided: set[Point] = set()  # Accesses with no barrier after another, where an address is not known.
-        self.unpaired = False  # Whether there were too many branches to compare the waves on all of them.
+        self.unpaired = False  # Whether waves on different branches could not all be compared.
 
     def wants(self, key: Key, overlap: Overlap, doubtful: bool, younger: int = 0) -> bool:
         """Whether such a race could be surer than the one that it has."""

@@ -53,16 +53,14 @@ def find_races(code: Code, joined: Paths) -> Races:
 
 def one_pass(accesses: Accesses) -> RaceTable:
     table, kernel = RaceTable(), accesses.code.kernel
-    forks = list(accesses.forks())
-    barriers = Barriers(accesses.graph, [fork for fork in forks if not accesses.in_detour(fork)])
+    barriers = Barriers(accesses.graph, [fork for fork in accesses.forks() if not accesses.in_detour(fork)])
     in_flight = InFlight(accesses, barriers, table)
     in_flight.at_barriers(several_waves=kernel.max_block > kernel.wave_size)
     in_flight.within_waves()
     if kernel.max_block > kernel.wave_size:
         unordered = Unordered(accesses, table)
         unordered.along_paths()
-        unordered.on_different_branches(barriers, filter(accesses.in_detour, forks))
-        table.unpaired = barriers.exhausted
+        unordered.on_different_branches(barriers)
     return table
 
 
@@ -83,6 +81,6 @@ def _combined(earlier: RaceTable, closer: RaceTable) -> RaceTable:
     for key, race in earlier.races.items():
         if key in closer.races:
             table.races[key] = race if race.certain and not closer.races[key].certain else closer.races[key]
-        elif race.kind is Kind.NO_BARRIER and (race.at in closer.undecided or closer.unpaired):
+        elif race.kind is Kind.NO_BARRIER and (race.at in closer.undecided or closer.unpaired > earlier.unpaired):
             table.races[key] = race
     return table

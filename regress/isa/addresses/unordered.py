@@ -1,6 +1,5 @@
 """Races between two waves with no barrier between their accesses."""
 
-from collections.abc import Iterable
 from functools import reduce
 from itertools import chain
 from operator import or_
@@ -34,13 +33,18 @@ class Unordered:
                     self._compare(point, unordered, ordered, None)
                     unordered, ordered = unordered | (1 << ours), ordered & ~(1 << ours)
 
-    def on_different_branches(self, barriers: Barriers, detour_forks: Iterable[int]) -> None:
-        detours = (_sides_of_detour(self._graph, fork) for fork in detour_forks)
-        for one, other in chain(barriers.side_by_side(), detours):
+    def on_different_branches(self, barriers: Barriers) -> None:
+        accesses = self._accesses
+        detours = (_sides_of_detour(self._graph, fork) for fork in accesses.forks() if accesses.in_detour(fork))
+        others = [fork for fork in accesses.forks() if not accesses.in_detour(fork)]
+        controlled = accesses.code.divergence.controlled
+        outermost = [fork for fork in others if accesses.original((fork, 0))[0] not in controlled]
+        for one, other in chain(barriers.side_by_side(outermost), detours):
             if theirs := reduce(or_, map(self._accesses.in_blocks.__getitem__, one), 0):
                 for point, _ in chain(*(self._graph.memory_steps[number] for number in sorted(other))):
                     if point in self._accesses.at:
                         self._compare(point, theirs, 0, one)
+        self._table.unpaired = barriers.unpaired or others != outermost
 
     def _leave(self, number: int, state: _Standing) -> dict[int, _Standing]:
         here, block = self._accesses.in_blocks[number], self._graph.blocks[number]

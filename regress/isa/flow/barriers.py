@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 from regress.isa.flow.graph import Graph
@@ -30,6 +29,7 @@ class Barriers:
         self.graph = graph
         self._forks = forks
         self._work = 0
+        self.unpaired = False  # Whether `side_by_side` has had to leave something out.
 
     @property
     def exhausted(self) -> bool:
@@ -58,17 +58,22 @@ class Barriers:
             doubt = "which waves share a named barrier is not followed"
             yield Window(self._until_wait(waits, kind) if waits else None, doubt)
 
-    def side_by_side(self) -> Iterator[tuple[set[int], set[int]]]:
-        """Blocks that waves on different branches may run in the same round."""
-        starts = [self.graph.blocks[fork].successors for fork in self._forks]
-        sides = [[self._reach([after], ("workgroup",)) for after in each] for each in starts if not self.exhausted]
-        sides += [[self._until_wait([wait], "workgroup") for wait in each] for each in self._rounds]
-        for group in sides:
-            for one, other in combinations(group, 2):
-                self._work += len(one) + len(other)
-                if self.exhausted:
-                    return
-                yield set(one) - set(other), set(other) - set(one)
+    def side_by_side(self, outermost: Collection[int]) -> Iterator[tuple[set[int], set[int]]]:
+        """Blocks that waves on the two sides of one of those forks run in the same round.
+
+        Once a side branches again, there is no telling which of its barriers meets which of the other side's.
+        """
+        for fork in outermost:
+            sides = [self._reach([after], ("workgroup",)) for after in self.graph.blocks[fork].successors]
+            seen = set()
+            while len(sides) == 2 and tuple(sides) not in seen and not self.exhausted:
+                seen.add(tuple(sides))
+                yield set(sides[0]) - set(sides[1]), set(sides[1]) - set(sides[0])
+                waits = [self._waits_in(side, "workgroup") for side in sides]
+                if waits[0] == waits[1] or not all(waits):
+                    break
+                sides = [self._until_wait(each, "workgroup") for each in waits if len(each) == 1]
+            self.unpaired |= len(sides) != 2 or self.exhausted
 
     @cached_property
     def _rounds(self) -> list[tuple[int, ...]]:

@@ -91,7 +91,7 @@ class LdsMissingBarrier(Rule):
             reason = obstacle_in_general(analysis.addresses, found.undecided[0] if found.undecided else None)
             yield NotChecked(f"missing barriers between LDS accesses {reason}")
         if found.unpaired:
-            yield NotChecked("missing barriers between waves on different branches, of which there are too many")
+            yield NotChecked("missing barriers between waves that loop or branch separately")
 
 
 def _races(analysis: KernelAnalysis, *kinds: Kind) -> list[Race]:
