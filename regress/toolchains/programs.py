@@ -60,19 +60,10 @@ def _build_program(source: Kernel, arch: str, toolchain: Toolchain, runtime: Pat
         host = pool.submit(_build_host_side, source, arch, toolchain)
         device = build_artifact(source, arch, toolchain).digest
     objects = device, host.result().digest
-    flags = [
-        "--driver-mode=g++",
-        f"--ld-path={toolchain.linker}",
-        "-Qunused-arguments",
-        "-pthread",
-        "-L",
-        str(runtime.parent),
-    ]
-    flags += [
-        *_host_flags(source, toolchain),
-        str(runtime),
-        *(["-Xlinker", f"-rpath={runtime.parent}"] if rpath else []),
-    ]
+    flags = ["--driver-mode=g++", f"--ld-path={toolchain.linker}", "-Qunused-arguments", "-pthread"]
+    flags += ["-L", str(runtime.parent), *_host_flags(source, toolchain), str(runtime)]
+    if rpath:
+        flags += ["-Xlinker", f"-rpath={runtime.parent}"]
     linked = cached_build(source, toolchain, flags, lambda: _link(source, arch, toolchain, flags, *objects), objects)
     return ProgramArtifacts(device, linked.digest)
 
