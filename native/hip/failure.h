@@ -35,6 +35,6 @@ T& checked(T* pointer) {
 }
 
 inline u64 address_of(const void* pointer) { return reinterpret_cast<u64>(pointer); }
-inline char* pointer_to(u64 address) { return reinterpret_cast<char*>(address); } // NOLINT(performance-no-int-to-ptr)
+inline char* pointer_to(u64 address) { return reinterpret_cast<char*>(address); }
 
 } // namespace hip

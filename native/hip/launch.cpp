@@ -63,9 +63,9 @@ std::string laid_out_arguments(const sim_kernel& kernel, const Launch& launch) {
 // A kernel runs alone and to its end here, while on a GPU the host or another kernel could end its wait.
 bool could_be_released(const Runtime& runtime, const std::string& arguments) {
     for (size_t offset = 0; offset + sizeof(void*) <= arguments.size(); offset += sizeof(void*)) {
-        const void* pointer = nullptr;
-        std::memcpy(&pointer, &arguments[offset], sizeof pointer);
-        const Allocation* target = runtime.memory.holding(pointer);
+        u64 address = 0;
+        std::memcpy(&address, &arguments[offset], sizeof address);
+        const Allocation* target = runtime.memory.holding(pointer_to(address));
         if (target && !target->is_on_device() && !runtime.settings.blocking) return true;
     }
     return runtime.scheduler.has_other_launch_ready();

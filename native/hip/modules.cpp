@@ -141,7 +141,8 @@ void Modules::link_managed_variables(Module& module) {
         if (variable.module != &module || !variable.managed) continue;
         u64 address = 0, size = 0;
         const sim_status found = sim_module_symbol(module.loaded, variable.name.c_str(), &address, &size);
-        if (found == SIM_OK && size == sizeof(void*)) std::memcpy(pointer_to(address), &variable.managed, size);
+        const u64 managed = address_of(variable.managed);
+        if (found == SIM_OK && size == sizeof managed) std::memcpy(pointer_to(address), &managed, size);
     }
 }
 

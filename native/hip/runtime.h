@@ -55,7 +55,7 @@ private:
 class Body {
 public:
     template <class Lambda>
-    Body(const Lambda& lambda) // NOLINT(google-explicit-constructor)
+    Body(const Lambda& lambda)
         : lambda_(&lambda),
           call_([](const void* self, Runtime& runtime) { (*static_cast<const Lambda*>(self))(runtime); }) {}
 
