@@ -11,6 +11,7 @@ from regress.engine.events import Listener
 from regress.engine.planning import Planner
 from regress.engine.settings import Settings
 from regress.errors import InputError, MachineError
+from regress.hip_runtime.environment import loader_variables
 from regress.model import Device, Outcome, Turn
 from regress.runners.hip.runner import HipRunner
 from regress.suite.loading import load_cases
@@ -208,6 +209,13 @@ def test_amds_functional_model_is_labelled_as_simulated(gpu_host, plan, run):
     (result,) = run(job)
     assert (job.request.runner, job.simulated, result.outcome, result.metrics) == ("hip", True, Outcome.PASS, {})
     assert result.device.model.endswith("(emulated)")
+
+
+def test_the_simulated_runtime_is_never_taken_for_silicon(gpu_host, plan, run):
+    job = plan(env=gpu_host().env | loader_variables({}))
+    (result,) = run(job)
+    assert (job.request.runner, job.simulated, result.outcome, result.metrics) == ("hip", True, Outcome.PASS, {})
+    assert result.device.model == "Simulated gfx1250 (emulated)"
 
 
 def test_rocm_path_outranks_an_installed_rocm_sdk(gpu_host, plan, run, stand_in_root, tmp_path):

@@ -104,13 +104,14 @@ def _describe() -> GpuDescription:
     version = call("hipRuntimeGetVersion")
     mapped = Path("/proc/self/maps").read_text(errors="replace")
     library = re.search(r"/.*/libamdhip64[^/\n]*$", mapped, re.MULTILINE)
+    is_our_runtime = any(each.name.startswith("Simulated ") for each in devices)
     return GpuDescription(
         socket.gethostname(),
         library[0] if library else "unknown",
         f"{version // 10_000_000}.{version // 100_000 % 100}.{version % 100_000}",
         devices,
         {k: v for k, v in os.environ.items() if k in messages.VISIBILITY or k.startswith("HSA_HOTSWAP_")},
-        emulated="/librocjitsu.so" in mapped or host.MODEL_VARIABLE in os.environ,
+        emulated=is_our_runtime or "/librocjitsu.so" in mapped or host.MODEL_VARIABLE in os.environ,
     )
 
 
