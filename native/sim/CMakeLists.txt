@@ -1,6 +1,8 @@
 # A seed must give the same bits on every host, so the compiler may not contract or reorder arithmetic.
-add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ftree-vectorize
-                    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -fno-strict-aliasing -ftree-vectorize)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT REGRESS_CHECKED) # clang-tidy reads the flags of the checked build.
+  add_compile_options(-fvect-cost-model=dynamic -fno-tree-loop-distribute-patterns)
+endif()
 include_directories(. include)
 
 file(GLOB machine CONFIGURE_DEPENDS *.cpp decode/*.cpp machine/*.cpp operations/*.cpp races/*.cpp)

@@ -5,6 +5,13 @@
 #include <cstdint>
 #include <string>
 
+// For a loop over lanes in code that is compiled once. The function must not throw, which GCC 12 gets wrong for clones.
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define SIM_WITH_AVX2_CLONE __attribute__((target_clones("avx2", "default")))
+#else
+#define SIM_WITH_AVX2_CLONE
+#endif
+
 namespace sim {
 
 using u8 = std::uint8_t;

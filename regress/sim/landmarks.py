@@ -29,9 +29,8 @@ class Landmark(NamedTuple):
     kind: str
 
 
-def landmarks_of(instructions: Sequence[Instruction], entry: int) -> list[Landmark]:
+def landmarks_of(instructions: Sequence[Instruction], entry: int, polls: set[int]) -> list[Landmark]:
     """The barriers, copies and loop back edges of one function. A polling loop need not go round."""
-    polls = polling_loads(instructions)
     found = [Landmark(each.address, _REACHED, "barrier") for each in instructions if each.opcode == "s_barrier_wait"]
     found += [Landmark(each.address, _REACHED, "copy") for each in instructions if _COPY.match(each.opcode)]
     graph = _Graph(instructions)

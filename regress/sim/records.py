@@ -47,7 +47,7 @@ def code_record(own: range, entry: int, instructions: Sequence[Instruction]) -> 
         kernel.pop()
     end = kernel[-1].address + kernel[-1].size if kernel else own.start
     acquires = bool(polls) or any(map(can_acquire, instructions))
-    return encode((RECORD_FORMAT, own.start, end, acquires, lines, landmarks_of(kernel, entry)))
+    return encode((RECORD_FORMAT, own.start, end, acquires, lines, landmarks_of(kernel, entry, polls)))
 
 
 def _why_unlinked(code_object: CodeObject) -> str:

@@ -29,14 +29,14 @@ _KERNEL = """
   .amdhsa_user_sgpr_kernarg_segment_ptr 1
   .amdhsa_group_segment_fixed_size 1024
   .amdhsa_next_free_vgpr 16
-  .amdhsa_next_free_sgpr 16
+  .amdhsa_next_free_sgpr 24
   .amdhsa_float_denorm_mode_32 3
   .amdhsa_wavefront_size32 1
 .end_amdhsa_kernel
 """
 _NOTE = """
   - {{.name: {name}, .symbol: {name}.kd, .kernarg_segment_size: 8, .kernarg_segment_align: 8, .wavefront_size: 32,
-     .group_segment_fixed_size: 1024, .private_segment_fixed_size: 0, .sgpr_count: 16, .vgpr_count: 16,
+     .group_segment_fixed_size: 1024, .private_segment_fixed_size: 0, .sgpr_count: 24, .vgpr_count: 16,
      .max_flat_workgroup_size: 64, .args: [{{.offset: 0, .size: 8, .value_kind: global_buffer}}]}}"""
 
 
@@ -57,12 +57,12 @@ class Snippets:
         metadata = f".amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:{notes}\n...\n.end_amdgpu_metadata\n"
         self.source = "".join(kernels) + metadata
 
-    def launch(self, name, rows=()):
+    def launch(self, name, rows=(), grid=1):
         data = np.zeros((ROWS, self.threads), np.uint32)
         for number, row in enumerate(rows):
             data[number] = row
         program = harness.build(self.source, suffix=".s")
-        return program, harness.workload(program, self.entries[name], [harness.Out(data, data)], block=self.threads)
+        return program, harness.workload(program, self.entries[name], [harness.Out(data, data)], grid, self.threads)
 
     def registers(self, name, rows=(), seed=0):
         """v1 to v4 at the end."""

@@ -67,6 +67,11 @@ extern "C" __global__ void stages(int* out) {
   __syncthreads();
   *out = staged[0];
 }
+extern "C" __global__ void delays(int* out) {
+  for (const long start = __builtin_readcyclecounter(); __builtin_readcyclecounter() - start < 100'000'000;) {}
+  for (const long start = __builtin_readsteadycounter(); __builtin_readsteadycounter() - start < 100'000'000;) {}
+  *out = 1;
+}
 extern "C" __global__ void calls_the_host(int* out) {
   *out = **(int**)((char*)__builtin_amdgcn_implicitarg_ptr() + 80);
 }
@@ -101,6 +106,10 @@ def test_a_wave_that_has_ended_is_not_waited_for():
 
 def test_workgroups_that_spin_make_room_for_the_one_that_they_wait_for():
     assert harness.failures(*launch("last_goes_first", integers(0), Out(integers(*[1] * 140)), grid=140), 2) == []
+
+
+def test_a_loop_that_waits_for_a_clock_ends():
+    assert harness.failures(*launch("delays", Out(integers(1))), 3) == []
 
 
 def test_a_lock_passes_between_workgroups():

@@ -77,7 +77,8 @@ sim_status sim_module_kernel(sim_module* module, const char* name, const sim_ker
 /* A kernel needs its code record, which is copied, before its first launch. */
 sim_status sim_module_add_code(sim_module* module, const char* name, const void* record, size_t size);
 
-/* Addresses for the hidden arguments of these names. A kernel that uses one left at 0 ends as SIM_NOT_MODELLED. */
+/* Addresses for the hidden arguments of these names. A kernel that uses one left at 0 ends as SIM_NOT_MODELLED, but
+ * `multigrid_sync` is passed as it is, since a GPU passes null to a launch that is not cooperative. */
 typedef struct sim_services {
     uint64_t printf_buffer, hostcall_buffer, heap, multigrid_sync, queue;
     /* Called when a wave sends an interrupt, with its accesses complete, and before a spin is called endless. It may

@@ -12,40 +12,40 @@ OldValues::OldValues(Region& region)
     region.old_values = this;
 }
 
+inline void OldValues::remember(u64 cell, u16 bytes, u32 writer, u64 now) {
+    Entry& old = entry(cell);
+    // Further bytes of one writer keep the moment of its first, so they are never old for longer than they may be.
+    if (old.cell == cell && old.workgroup == writer && old.bytes && !(old.bytes & bytes)) {
+        old.bytes |= bytes;
+        return;
+    }
+    old = {cell, now, writer, bytes, {}};
+    const u64 start = cell * CELL_BYTES;
+    if (region_.holds(start, CELL_BYTES)) {
+        std::memcpy(old.values, region_.bytes + start, CELL_BYTES);
+    } else {
+        std::memcpy(old.values, region_.bytes + start, region_.size - start);
+    }
+}
+
 OldValues* Caches::start_write(Region& region) {
     if (region.kind != Region::Kind::global || !(stale_vector_ || stale_scalar_)) return nullptr;
     now_++;
     return region.old_values ? region.old_values : &old_values_.emplace_back(region);
 }
 
-inline void Caches::remember(OldValues& old, const Region& region, u32 writer, u64 offset, u64 size) const {
-    for_each_cell(offset, size, [&](u64 cell, u16 bytes) {
-        OldValues::Entry& entry = old.entry(cell);
-        // Further bytes of one writer keep the moment of its first, so they are never old for longer than they may be.
-        if (entry.cell == cell && entry.workgroup == writer && entry.bytes && !(entry.bytes & bytes)) {
-            entry.bytes |= bytes;
-            return;
-        }
-        entry = {cell, now_, writer, bytes, {}};
-        const u64 start = cell * CELL_BYTES;
-        if (region.holds(start, CELL_BYTES)) {
-            std::memcpy(entry.values, region.bytes + start, CELL_BYTES);
-        } else {
-            std::memcpy(entry.values, region.bytes + start, region.size - start);
-        }
-    });
-}
-
 void Caches::before_write(const Operation& operation, const Access& access) {
     OldValues* old = start_write(*access.region);
     if (!old) return;
     const u32 writer = operation.wave->group->serial;
-    for_each_lane(access.lanes,
-                  [&](u32 lane) { remember(*old, *access.region, writer, access.offsets[lane], access.size); });
+    for_each_cell(access, [&](u64 cell, u16 bytes) { old->remember(cell, bytes, writer, now_); });
 }
 
 void Caches::before_write(const Operation& operation, Region& region, u64 offset, u64 size) {
-    if (OldValues* old = start_write(region)) remember(*old, region, operation.wave->group->serial, offset, size);
+    OldValues* old = start_write(region);
+    if (!old) return;
+    const u32 writer = operation.wave->group->serial;
+    for_each_cell(offset, size, [&](u64 cell, u16 bytes) { old->remember(cell, bytes, writer, now_); });
 }
 
 bool Caches::sees_old(const Operation& load, const OldValues::Entry& entry) const {

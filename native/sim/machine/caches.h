@@ -28,6 +28,7 @@ public:
     ~OldValues() { region_.old_values = nullptr; }
 
     Entry& entry(u64 cell) { return entries_[cell & last_entry_]; }
+    void remember(u64 cell, u16 bytes, u32 writer, u64 now);
 
 private:
     Region& region_;
@@ -54,7 +55,6 @@ public:
 
 private:
     OldValues* start_write(Region& region); // Null if nothing in the region can become old.
-    void remember(OldValues& old, const Region& region, u32 writer, u64 offset, u64 size) const;
     [[nodiscard]] bool sees_old(const Operation& load, const OldValues::Entry& entry) const;
 
     bool stale_vector_, stale_scalar_;

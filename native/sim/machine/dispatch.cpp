@@ -107,7 +107,7 @@ u64 Dispatch::hidden_argument(std::string_view kind, const sim_launch& launch) c
     if (kind == "hidden_printf_buffer") return service(services.printf_buffer);
     if (kind == "hidden_hostcall_buffer") return service(services.hostcall_buffer);
     if (kind == "hidden_heap_v1") return service(services.heap);
-    if (kind == "hidden_multigrid_sync_arg") return service(services.multigrid_sync);
+    if (kind == "hidden_multigrid_sync_arg") return launch.services ? services.multigrid_sync : SERVICES_ADDRESS;
     if (kind == "hidden_queue_ptr") return service(services.queue);
     return kind == "hidden_default_queue" ? SERVICES_ADDRESS : 0;
 }

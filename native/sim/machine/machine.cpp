@@ -10,6 +10,8 @@ namespace {
 // workgroups to meet. More start if all of those spin, up to the second, which bounds the memory of a launch.
 constexpr u64 USUAL_WAVES = 128, USUAL_BYTES = 16 << 20;
 constexpr u64 MOST_WAVES = 4096, MOST_BYTES = 128 << 20;
+// Once a launch has started this many waves, the rest run a few at a time, so that their state fits the host's cache.
+constexpr u64 LONG_LAUNCH_WAVES = 512, FEW_WAVES = 8;
 constexpr u64 CHECK_INTERVAL = 20'000; // Instructions between looks at the time, and for waves that spin.
 constexpr u32 LONGEST_SPIN = 200;      // Instructions. A longer endless loop, or one that counts, runs into the budget.
 
@@ -55,6 +57,7 @@ Machine::Machine(AddressSpace& address_space, OperationPool& pool, Module& modul
     if (!(launch.flags & SIM_NO_RACE_DETECTION)) races.emplace(dispatch);
     if (launch.flags & SIM_COOPERATIVE) {
         room_ = clusters_within(MOST_WAVES, MOST_BYTES);
+        needs_room_ = true;
         if (dispatch.clusters > room_) {
             fail(Fault::Kind::bad_request, "the cooperative launch is too large: at most " +
                                                grouped(room_ * dispatch.groups_per_cluster) +
@@ -87,6 +90,8 @@ void Machine::run() {
 }
 
 void Machine::start_clusters() {
+    const u64 started_waves = started_ * dispatch.groups_per_cluster * dispatch.waves_per_group;
+    if (started_waves >= LONG_LAUNCH_WAVES && !needs_room_) room_ = clusters_within(FEW_WAVES, USUAL_BYTES);
     while (started_ < dispatch.clusters && clusters_.size() - finished_.size() < room_) {
         if (finished_.empty()) finished_.push_back(&clusters_.emplace_back());
         Cluster& cluster = *finished_.back();
@@ -225,7 +230,8 @@ void Machine::check_spinning() {
     if (started_ == dispatch.clusters || room_ >= most) {
         hang("endless loop: every wave that can run repeats itself and changes nothing");
     }
-    room_ = std::min(2 * room_, most);
+    room_ = std::min(2 * std::max<u64>(room_, clusters_.size() - finished_.size()), most);
+    needs_room_ = true;
     start_clusters();
 }
 

@@ -52,6 +52,7 @@ public:
     Caches caches;
     std::optional<RaceDetector> races;
     u64 executed = 0;
+    u64 clock_reads = 0;
     u64 changes = 0; // Counts whatever could end a spin: writes that changed memory, and waves that start or stop.
     std::vector<Operation*> due_operations; // Room to sort them in.
 
@@ -69,8 +70,9 @@ private:
     u64 budget_;
     double seconds_;
     Line* entry_;
-    u64 started_ = 0; // Clusters.
-    u64 room_ = 0;    // How many may be running.
+    u64 started_ = 0;         // Clusters.
+    u64 room_ = 0;            // How many may be running.
+    bool needs_room_ = false; // Workgroups wait for each other, so the room must not shrink.
     std::deque<Cluster> clusters_;
     std::vector<Cluster*> finished_;
     std::vector<Wave*> runnable_;

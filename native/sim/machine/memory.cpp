@@ -17,10 +17,46 @@ bool ascends(const Access& access) {
 
 u64 distance(u64 first, u64 second) { return std::min(first - second, second - first); }
 
+// Free of branches, so that it is vectorised. An inactive lane stands in for the first active one.
+template <class Address>
+[[gnu::always_inline]] inline bool aim_lanes(Access& access, u32 active, const Address* addresses, Address start) {
+    const u32 first_lane = std::countr_zero(active), size = access.size;
+    const Address first = addresses[first_lane] - start, origin = first - first_lane * size;
+    Address lowest = first, highest = first, gaps = 0, all_bits = 0;
+    for (u32 lane = 0; lane < LANES; lane++) {
+        const Address is_active = Address{0} - (active >> lane & 1), offset = addresses[lane] - start;
+        const Address counted = (offset & is_active) | (first & ~is_active);
+        access.offsets[lane] = offset;
+        lowest = std::min(lowest, counted);
+        highest = std::max(highest, counted);
+        all_bits |= counted;
+        gaps |= (offset ^ (origin + lane * size)) & is_active;
+    }
+    access.lanes = active;
+    access.low = lowest;
+    access.high = u64{highest} + size;
+    access.is_aligned = all_bits % CELL_BYTES == 0;
+    access.is_contiguous = !gaps && std::has_single_bit((u64{active} >> first_lane) + 1);
+    return access.region->holds(highest, size);
+}
+
+SIM_WITH_AVX2_CLONE bool aim_narrow(Access& access, u32 active, const u32* __restrict addresses) {
+    return aim_lanes<u32>(access, active, addresses, 0);
+}
+
+SIM_WITH_AVX2_CLONE bool aim_wide(Access& access, u32 active, const u64* __restrict addresses, u64 start) {
+    return aim_lanes(access, active, addresses, start);
+}
+
 } // namespace
+
+bool Access::aim(u32 active, const u32* addresses) { return aim_narrow(*this, active, addresses); }
+
+bool Access::aim(u32 active, const u64* addresses, u64 start) { return aim_wide(*this, active, addresses, start); }
 
 bool Access::overlaps(const Access& other) const {
     if (region != other.region || high <= other.low || other.high <= low) return false;
+    if (is_contiguous && other.is_contiguous) return true;
     if (region->kind == Region::Kind::scratch || !ascends(*this) || !ascends(other)) return true;
     for (u32 mine = lanes, theirs = other.lanes; mine && theirs;) {
         const u64 my_start = offsets[std::countr_zero(mine)], their_start = other.offsets[std::countr_zero(theirs)];

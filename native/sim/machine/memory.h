@@ -47,9 +47,15 @@ struct Access {
     u32 size = 0;
     u32 first_row = 0; // Where its bytes lie in the operation's data.
     bool writes = false;
-    u64 low = 0, high = 0; // All bytes lie from `low` up to, and not including, `high`.
+    bool is_contiguous = false; // Its lanes are consecutive, and each one's bytes follow those of the one before.
+    bool is_aligned = false;    // All its lanes start at the start of a cell.
+    u64 low = 0, high = 0;      // All bytes lie from `low` up to, and not including, `high`.
     u64 offsets[LANES];
 
+    // Sets the lanes, their offsets from `start` and what follows from those. Whether all lie inside the region.
+    bool aim(u32 active, const u32* addresses);
+    bool aim(u32 active, const u64* addresses, u64 start = 0);
+    [[nodiscard]] bool has_one_address() const { return high - low == size; }
     // May err towards true, which only keeps two accesses in program order.
     [[nodiscard]] bool overlaps(const Access& other) const;
 };
@@ -64,7 +70,7 @@ template <class Function>
 }
 
 // Races and caches are tracked in aligned cells of this many bytes, with a bit for each byte.
-constexpr u32 CELL_BYTES = 16;
+constexpr u32 CELL_BYTES = 16, WHOLE_CELL = 0xFFFF;
 
 // Calls `function(cell, bytes)` for each cell that holds some of the `size` bytes from `offset` on.
 template <class Function>
@@ -76,6 +82,40 @@ template <class Function>
         function(cell, static_cast<u16>(below_end >> first << first));
         if (left <= CELL_BYTES) return;
     }
+}
+
+// Calls `function(cell, bytes)` for the cells of an access. Neighbouring lanes that share a cell make one call.
+template <class Function>
+[[gnu::always_inline]] inline void for_each_cell(const Access& access, Function function) {
+    if (access.size == CELL_BYTES && access.lanes == ALL_LANES && access.is_aligned) {
+        for (const u64 offset : access.offsets) function(offset / CELL_BYTES, static_cast<u16>(WHOLE_CELL));
+        return;
+    }
+    struct Piece {
+        u64 cell;
+        u32 bytes;
+    };
+    Piece pieces[2 * LANES + 1];
+    u32 count = 0;
+    if (access.is_contiguous || access.has_one_address()) {
+        for_each_cell(access.low, access.high - access.low,
+                      [&](u64 cell, u16 bytes) { pieces[++count] = {cell, bytes}; });
+    } else {
+        const u32 lane_bytes = (1U << access.size) - 1;
+        Piece last{~u64{0}, 0};
+        const auto add = [&](u64 cell, u32 bytes) {
+            const bool is_new = cell != last.cell;
+            count += is_new;
+            pieces[count] = last = {cell, bytes | (is_new ? 0 : last.bytes)};
+        };
+        for (u32 left = access.lanes; left; left &= left - 1) {
+            const u64 offset = access.offsets[std::countr_zero(left)];
+            const u32 bytes = lane_bytes << offset % CELL_BYTES;
+            add(offset / CELL_BYTES, bytes & WHOLE_CELL);
+            if (bytes > WHOLE_CELL) add(offset / CELL_BYTES + 1, bytes >> CELL_BYTES);
+        }
+    }
+    for (u32 n = 1; n <= count; n++) function(pieces[n].cell, static_cast<u16>(pieces[n].bytes));
 }
 
 // Global memory. It does not own its regions.

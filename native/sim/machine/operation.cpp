@@ -55,10 +55,12 @@ void apply_in_order_of_due(std::vector<Operation*>& operations) {
 }
 
 void mark_loading(const Operation& load, bool loading) {
-    for (u32 number = load.first_register; number < load.first_register + load.registers; number++) {
-        u64& word = load.wave->loading[number / 64];
-        const u64 bit = u64{1} << number % 64;
-        word = loading ? word | bit : word & ~bit;
+    const u32 shift = load.first_register % 64;
+    const u64 run = (u64{1} << load.registers) - 1;
+    u64* words = &load.wave->loading[load.first_register / 64];
+    for (const u64 bits : {run << shift, run >> 1 >> (63 - shift)}) {
+        *words = loading ? *words | bits : *words & ~bits;
+        words++;
     }
 }
 

@@ -18,6 +18,7 @@ Region& Wave::scratch() {
 void Wave::repeat_instruction() {
     next = step->line;
     ends_turn = true;
+    machine->executed--; // It counts when it completes.
 }
 
 std::string Wave::describe() const {

@@ -33,7 +33,7 @@ struct PendingList {
 };
 
 struct Wave : Registers {
-    static constexpr u32 REGISTER_WORDS = (MOST_VGPRS + SCALAR_REGISTERS + 63) / 64;
+    static constexpr u32 REGISTER_WORDS = (MOST_VGPRS + SCALAR_REGISTERS) / 64 + 2; // One is spare.
 
     Line* next = nullptr;
     const Step* step = nullptr; // The one that it is executing.

@@ -20,6 +20,11 @@ u32 lanes_where(u32 lanes, Test test) {
     return chosen;
 }
 
+[[noreturn]] void outside_scratch(u64 offset, u32 size, u64 limit) {
+    crash("access outside the lane's scratch\n" + std::to_string(size) + " bytes at " +
+          std::to_string(static_cast<i64>(offset)) + ", where it has " + std::to_string(limit));
+}
+
 Access& new_access(Operation& operation, Region& region, u32 size, bool writes, u32 first_row) {
     Access& access = operation.accesses.emplace_back();
     access.region = &region;
@@ -30,33 +35,22 @@ Access& new_access(Operation& operation, Region& region, u32 size, bool writes, 
     return access;
 }
 
-// Whether all of these lanes lie inside the access's region.
-template <class OffsetOf>
-bool set_offsets(Access& access, u32 lanes, OffsetOf offset_of) {
-    decltype(offset_of(0)) lowest = -1, highest = 0;
-    for_each_lane(lanes, [&](u32 lane) {
-        const auto offset = offset_of(lane);
-        access.offsets[lane] = offset;
-        lowest = std::min(lowest, offset);
-        highest = std::max(highest, offset);
-    });
-    access.lanes = lanes;
-    access.low = lowest;
-    access.high = u64{highest} + access.size;
-    return access.region->holds(highest, access.size);
-}
-
+// `offsets` become relative to the scratch of the whole wave.
 template <class OwnerOf>
-void add_scratch_access(Operation& operation, u32 lanes, u32 size, bool writes, const u64* offsets, OwnerOf owner_of) {
+void add_scratch_access(Operation& operation, u32 lanes, u32 size, bool writes, u64* offsets, OwnerOf owner_of) {
     if (!lanes) return;
     const u64 limit = operation.wave->machine->dispatch.scratch_bytes;
     for_each_lane(lanes, [&](u32 lane) {
-        if (size <= limit && offsets[lane] <= limit - size) return;
-        crash("access outside the lane's scratch\n" + std::to_string(size) + " bytes at " +
-              std::to_string(static_cast<i64>(offsets[lane])) + ", where it has " + std::to_string(limit));
+        if (size > limit || offsets[lane] > limit - size) outside_scratch(offsets[lane], size, limit);
+        offsets[lane] += owner_of(lane) * limit;
     });
-    Access& access = new_access(operation, operation.wave->scratch(), size, writes, 0);
-    set_offsets(access, lanes, [&](u32 lane) { return owner_of(lane) * limit + offsets[lane]; });
+    new_access(operation, operation.wave->scratch(), size, writes, 0).aim(lanes, offsets);
+}
+
+SIM_WITH_AVX2_CLONE void add_indexes(u64* __restrict addresses, u64 start, const Row& indexes, i32 scale) {
+    for (u32 lane = 0; lane < LANES; lane++) {
+        addresses[lane] = start + static_cast<u64>(i64{static_cast<i32>(indexes[lane])} * scale);
+    }
 }
 
 } // namespace
@@ -75,7 +69,7 @@ void outside_lds(const Wave& wave, u64 address, u64 size, bool writes) {
 void add_lds_access(Operation& operation, const u32* addresses, u32 lanes, u32 size, bool writes, u32 first_row) {
     if (!lanes) return;
     Access& access = new_access(operation, operation.wave->group->lds, size, writes, first_row);
-    if (!set_offsets(access, lanes, [&](u32 lane) { return addresses[lane]; })) {
+    if (!access.aim(lanes, addresses)) {
         outside_lds(*operation.wave, access.high - size, size, writes);
     }
 }
@@ -84,18 +78,20 @@ void add_global_accesses(Operation& operation, const u64* addresses, u32 lanes, 
     while (lanes) {
         Region& region = operation.wave->machine->memory.holder(addresses[std::countr_zero(lanes)], size, writes);
         Access& access = new_access(operation, region, size, writes, first_row);
-        const auto offset_of = [addresses, start = region.address](u32 lane) { return addresses[lane] - start; };
-        if (set_offsets(access, lanes, offset_of)) return;
-        set_offsets(access, lanes_where(lanes, [&](u32 lane) { return region.holds(offset_of(lane), size); }),
-                    offset_of);
+        if (access.aim(lanes, addresses, region.address)) return;
+        const auto is_inside = [&](u32 lane) { return region.holds(addresses[lane] - region.address, size); };
+        access.aim(lanes_where(lanes, is_inside), addresses, region.address);
         lanes &= ~access.lanes;
     }
 }
 
 BufferExtent buffer_extent(const Wave& wave, u32 descriptor) {
-    // Bits 56:0 are the base, 101:57 the size, 121:108 the stride, 124 turns swizzling on, and 127:126 are the type.
+    // Bits 56:0 are the base and 101:57 the size. The stride, in 121:108, adds nothing to an access with no index,
+    // unless bit 125 brings it into the range check. Bit 124 turns swizzling on, and 127:126 are the type.
     const u32* words = &wave.sgprs[descriptor];
-    if (words[3] & 0xD3FF'F000) not_modelled(wave, "a buffer descriptor with a stride, swizzling or a type");
+    const bool checks_stride = words[3] >> 29 & 1 && words[3] >> 12 & 0x3FFF;
+    if (words[3] & 0xD000'0000 || checks_stride)
+        not_modelled(wave, "a structured, swizzled or typed buffer descriptor");
     return {.base = words[0] | u64{words[1] & 0x1FF'FFFF} << 32,
             .size = words[1] >> 25 | u64{words[2]} << 7 | u64{words[3] & 0x3F} << 39};
 }
@@ -155,8 +151,7 @@ void Addressing::locate(Operation& operation) const {
 void Addressing::global_addresses(const Wave& wave, u64* addresses) const {
     const Row& low = wave.vgprs[vgpr_];
     if (has_base_) {
-        const u64 start = base_.read64(wave) + offset_, scale = scale_;
-        for (u32 lane = 0; lane < LANES; lane++) addresses[lane] = start + sign_extended(low[lane]) * scale;
+        add_indexes(addresses, base_.read64(wave) + offset_, low, static_cast<i32>(scale_));
     } else {
         const Row& high = wave.vgprs[vgpr_ + 1];
         const u64 offset = offset_;
@@ -168,11 +163,14 @@ void Addressing::global_addresses(const Wave& wave, u64* addresses) const {
 void Addressing::locate_in_lds(Operation& operation) const {
     const Wave& wave = *operation.wave;
     const Region& lds = wave.group->lds;
-    Row addresses = wave.vgprs[vgpr_];
+    const Row& bases = wave.vgprs[vgpr_];
     const auto offset = static_cast<u32>(offset_);
+    Row addresses;
     u32 all_bits = 0;
-    for (u32& address : addresses.lanes) all_bits |= address += offset;
-    if (masking_ != Masking::none && lds.size && !lds.holds(all_bits, size_)) {
+    for (u32 lane = 0; lane < LANES; lane++) all_bits |= addresses[lane] = bases[lane] + offset;
+    const bool may_mask =
+        masking_ == Masking::outside ? !lds.holds(all_bits, size_) : masking_ == Masking::far && all_bits >> 30;
+    if (may_mask && lds.size) {
         operation.lanes = lanes_where(operation.lanes, [&](u32 lane) {
             const u32 address = addresses[lane];
             return masking_ == Masking::outside ? lds.holds(address, size_) : address - (1U << 30) >= 2U << 30;
@@ -210,7 +208,7 @@ void Addressing::locate_flat(Operation& operation) const {
     operation.lanes &= ~in_aperture(LDS_APERTURE);
     const u32 in_scratch = in_aperture(SCRATCH_APERTURE);
     u64 offsets[LANES];
-    for_each_lane(in_scratch, [&](u32 lane) { offsets[lane] = sign_extended(static_cast<u32>(pointers[lane])); });
+    for (u32 lane = 0; lane < LANES; lane++) offsets[lane] = sign_extended(static_cast<u32>(pointers[lane]));
     add_scratch_access(operation, in_scratch, size_, writes_, offsets,
                        [&](u32 lane) { return (pointers[lane] >> SCRATCH_LANE_SHIFT) % LANES; });
     add_global_accesses(operation, pointers, operation.lanes & ~in_scratch, size_, writes_);

@@ -10,7 +10,7 @@ constexpr u32 HW_REG_MODE = 1, HW_REG_SCHED_MODE = 26, HW_REG_IB_STS2 = 28;
 constexpr u32 MODE_BANKS = 0xFF << MODE_BANK_SHIFT;
 constexpr u32 MODE_MODELLED = 0xFF | MODE_BANKS | MODE_FP16_OVERFLOW;
 constexpr u32 MODE_INERT = 3U << 24; // Prefetching of scalar data, and the replay of page faults.
-constexpr u32 MESSAGE_INTERRUPT = 1, MESSAGE_DEALLOC_VGPRS = 3;
+constexpr u32 MESSAGE_INTERRUPT = 1, MESSAGE_DEALLOC_VGPRS = 3, MESSAGE_GET_REALTIME = 0x83;
 constexpr i64 DEBUG_TRAP = 3;
 constexpr u64 SLEEP_INSTRUCTIONS = 500; // How far a sleep moves its workgroup's clock, so that polling is cheap.
 
@@ -184,6 +184,21 @@ Action send_message(Decoding& op) {
     };
 }
 
+// Time is not modelled. The clocks only advance, and fast enough for a loop that waits on one to end soon.
+Action read_clock(Decoding& op) {
+    constexpr u64 TICKS_PER_INSTRUCTION = 1000;
+    const bool is_message = op.instruction.opcode.starts_with("s_sendmsg");
+    if (is_message && immediate_byte(op) != MESSAGE_GET_REALTIME) {
+        op.unsupported("the message " + std::string(op.operand(1).text));
+    }
+    return [is_message, result = op.scalar_destination(0, 64)](Registers& wave) {
+        Machine& machine = *wave_of(wave).machine;
+        machine.changes++;
+        result.write64(wave, (machine.executed + ++machine.clock_reads) * TICKS_PER_INSTRUCTION);
+        if (is_message) issue(new_operation(wave_of(wave)), nullptr);
+    };
+}
+
 Action trap(Decoding& op) {
     if (op.operand(0).value == DEBUG_TRAP) return nothing(op);
     return [](Registers& wave) {
@@ -235,6 +250,8 @@ void add_control(Table& table) {
     table.add("s_sleep", &sleep);
     table.add("s_sleep_var", &sleep);
     table.add("s_sendmsg", &send_message);
+    table.add("s_sendmsg_rtn_b64", &read_clock);
+    table.add("s_get_shader_cycles_u64", &read_clock);
     // These bear only on timing and page faults.
     for (const char* name : {"s_nop", "v_nop", "s_delay_alu", "s_wait_alu", "s_clause", "s_wait_xcnt", "s_setprio",
                              "s_setprio_inc_wg", "s_wakeup", "s_wakeup_barrier", "s_version", "s_icache_inv",

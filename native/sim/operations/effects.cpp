@@ -19,6 +19,50 @@ struct Value {
     }
 };
 
+// Four dwords: those of one lane in memory, or one register of four lanes.
+using Quad = u32 __attribute__((vector_size(16)));
+using Square = std::array<Quad, 4>;
+
+Quad quad_at(const void* bytes) {
+    Quad quad;
+    std::memcpy(&quad, bytes, sizeof quad);
+    return quad;
+}
+
+Square transposed(Quad a, Quad b, Quad c, Quad d) {
+    const Quad ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5), ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+    const Quad cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5), cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
+    return {__builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5), __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7),
+            __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5),
+            __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7)};
+}
+
+// The widest accesses of a whole wave carry most of the data of a matrix kernel.
+void read_quads(Row* rows, const u8* bytes, const u64* offsets) {
+    for (u32 lane = 0; lane < LANES; lane += 4, offsets += 4) {
+        const Square square = transposed(quad_at(bytes + offsets[0]), quad_at(bytes + offsets[1]),
+                                         quad_at(bytes + offsets[2]), quad_at(bytes + offsets[3]));
+#pragma GCC unroll 4
+        for (u32 row = 0; row < 4; row++) std::memcpy(&rows[row][lane], &square[row], sizeof(Quad));
+    }
+}
+
+u32 write_quads(const Row* rows, u8* bytes, const u64* offsets) {
+    u32 unchanged = 0;
+    for (u32 lane = 0; lane < LANES; lane += 4) {
+        const Square square = transposed(quad_at(&rows[0][lane]), quad_at(&rows[1][lane]), quad_at(&rows[2][lane]),
+                                         quad_at(&rows[3][lane]));
+#pragma GCC unroll 4
+        for (u32 n = 0; n < 4; n++) {
+            u8* place = bytes + offsets[lane + n];
+            const auto differences = std::bit_cast<std::array<u64, 2>>(quad_at(place) ^ square[n]);
+            std::memcpy(place, &square[n], sizeof(Quad));
+            unchanged |= static_cast<u32>((differences[0] | differences[1]) == 0) << (lane + n);
+        }
+    }
+    return unchanged;
+}
+
 template <u32 SIZE>
 void read(Operation& operation, const Access& access) {
     Region& region = *access.region;
@@ -33,11 +77,19 @@ void read(Operation& operation, const Access& access) {
             value.put(rows, lane);
         });
     }
-    for_each_lane(access.lanes, [&](u32 lane) {
-        Value<SIZE> value;
-        value.load(bytes + access.offsets[lane]);
-        value.put(rows, lane);
-    });
+    if (SIZE == sizeof(Quad) && access.lanes == ALL_LANES) return read_quads(rows, bytes, access.offsets);
+    const auto read_lanes = [&](auto offset_of) {
+        for_each_lane(access.lanes, [&](u32 lane) {
+            Value<SIZE> value;
+            value.load(bytes + offset_of(lane));
+            value.put(rows, lane);
+        });
+    };
+    if (access.lanes == ALL_LANES && access.is_contiguous) {
+        read_lanes([low = access.low](u32 lane) { return low + u64{lane} * SIZE; }); // This one is vectorised.
+    } else {
+        read_lanes([&](u32 lane) { return access.offsets[lane]; });
+    }
 }
 
 // Returns the lanes that changed nothing.
@@ -46,6 +98,7 @@ u32 write(const Operation& operation, const Access& access) {
     constexpr u32 WORD_BYTES = std::min(SIZE, 4U), WORD_BITS = ~0U >> (32 - 8 * WORD_BYTES);
     const Row* rows = &operation.data[access.first_row];
     u8* bytes = access.region->bytes;
+    if (SIZE == sizeof(Quad) && access.lanes == ALL_LANES) return write_quads(rows, bytes, access.offsets);
     u32 unchanged = 0;
     for_each_lane(access.lanes, [&](u32 lane) {
         u8* place = bytes + access.offsets[lane];

@@ -17,7 +17,8 @@ struct Field {
     u32 group, first_bit, bits;
 };
 
-constexpr Field COUNT{0, 0, 2}; // 0 moves nothing.
+constexpr Field COUNT{0, 0, 2};  // 0 moves nothing.
+constexpr Field TYPE{0, 126, 2}; // Any but 2 moves nothing either. AMD's kernels clear it to switch a prefetch off.
 constexpr Field WIDE_INDEXES{0, 30, 1}, GATHERS{0, 31, 1}, LDS_ADDRESS{0, 32, 32}, GLOBAL_ADDRESS{0, 64, 57};
 constexpr Field MULTICAST_MASK{1, 0, 16}, LOG_ELEMENT_BYTES{1, 16, 2}, ARRIVES{1, 18, 1}, ITERATES{1, 19, 1};
 constexpr Field PADDED{1, 20, 1}, PAD_INTERVAL{1, 22, 3}, PAD_AMOUNT{1, 25, 7}, BARRIER_QWORD{1, 32, 16};
@@ -179,7 +180,7 @@ void store(Operation& operation) {
 void move_tile(Wave& wave, const std::array<u32, GROUPS>& first_sgprs, bool stores) {
     Operation& operation = new_operation(wave);
     const Descriptor descriptor(wave, first_sgprs);
-    if (!descriptor[COUNT]) return issue(operation, nullptr);
+    if (!descriptor[COUNT] || descriptor[TYPE] != 2) return issue(operation, nullptr);
     if (descriptor[COUNT] > 1) not_modelled(wave, "a count above 1");
     if (descriptor[ITERATES] && !descriptor[GATHERS]) not_modelled(wave, "the iterate mode");
     // Each workgroup of a multicast makes its own request, so in a cluster the mask changes no value.
@@ -190,8 +191,8 @@ void move_tile(Wave& wave, const std::array<u32, GROUPS>& first_sgprs, bool stor
     RunMaker runs(operation, descriptor, stores);
     if (descriptor[TILE[0]] && descriptor[GATHERS]) add_gathered_rows(wave, descriptor, runs);
     if (descriptor[TILE[0]] && !descriptor[GATHERS]) add_dense_rows(descriptor, runs);
-    const auto barrier = static_cast<u32>(8 * descriptor[BARRIER_QWORD]);
-    if (descriptor[ARRIVES]) add_lds_access(operation, &barrier, 1, 8, true);
+    const Row barrier{{static_cast<u32>(8 * descriptor[BARRIER_QWORD])}};
+    if (descriptor[ARRIVES]) add_lds_access(operation, barrier.lanes, 1, 8, true);
     issue(operation, stores ? store : load);
 }
 

@@ -150,11 +150,11 @@ struct ScalarLoad {
                                             ? buffer_extent(wave, base)
                                             : BufferExtent{wave.sgprs[base] | u64{wave.sgprs[base + 1]} << 32, 0};
             const u64 unit = std::min(size, 4U), start = index.read32(wave) * scale + offset;
-            u64 addresses[LANES];
+            u64 addresses[LANES] = {};
             u32 inside = 0;
             for (u32 word = 0; word < words; word++) {
                 const u64 at = start + unit * word;
-                addresses[word] = (extent.base + at) / unit * unit;
+                addresses[word] = (extent.base + at) & ~(unit - 1);
                 operation.data[0][word] = 0;
                 inside |= static_cast<u32>(!from_buffer || (at < extent.size && at + unit <= extent.size)) << word;
             }

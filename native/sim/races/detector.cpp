@@ -14,7 +14,19 @@ bool is_tracked(const Region& region) {
     return region.kind == Region::Kind::lds || region.kind == Region::Kind::global;
 }
 
-bool has_one_address(const Access& access) { return access.high - access.low == access.size; }
+bool is_only_an_input(const Region& region, u64 bytes) {
+    return region.kind == Region::Kind::global && region.shadow && region.shadow->is_only_an_input(bytes);
+}
+
+// Whether any of these lanes of an access touches these bytes of a cell.
+[[gnu::noinline]] bool touches(const Access& access, u32 lanes, u64 cell, u16 bytes) {
+    bool found = false;
+    for_each_lane(lanes, [&](u32 lane) {
+        for_each_cell(access.offsets[lane], access.size,
+                      [&](u64 own_cell, u16 own_bytes) { found |= own_cell == cell && own_bytes & bytes; });
+    });
+    return found;
+}
 
 const char* action_of(const Mark& mark, bool writes) {
     return mark.flags & Mark::UPDATE ? "updates" : writes ? "writes" : "reads";
@@ -60,7 +72,7 @@ public:
                 // A further lane of an operation that was itself a duplicate.
                 is_duplicate |=
                     write.flags & Mark::DUPLICATE && write.number == mark_.number && write.wave == mark_.wave;
-            } else if (!((write.flags | mark_.flags) & Mark::UPDATE) && is_unchanged()) {
+            } else if (!((write.flags | mark_.flags) & Mark::UPDATE) && is_unchanged(write.bytes & bytes)) {
                 is_duplicate = true;
             } else {
                 report(write, true, cell, bytes);
@@ -95,7 +107,7 @@ private:
         return is_ordered_by_flag(earlier);
     }
 
-    [[nodiscard]] bool is_ordered_by_flag(const Mark& earlier) const {
+    [[nodiscard, gnu::noinline]] bool is_ordered_by_flag(const Mark& earlier) const {
         if (earlier.wave / detector_.waves_per_group_ == mark_.wave / detector_.waves_per_group_) return false;
         const bool reads_vector_cache = !writes_ && !(mark_.flags & Mark::ATOMIC) && operation_.counter != Counter::km;
         const Clock::Moment needed = reads_vector_cache ? Clock::INVALIDATED : Clock::ACQUIRED;
@@ -141,7 +153,7 @@ RaceDetector::~RaceDetector() {
     for (Region* region : global_regions_) region->shadow = nullptr;
 }
 
-Shadow& RaceDetector::shadow_of(Region& region) {
+[[gnu::noinline]] Shadow& RaceDetector::shadow_of(Region& region) {
     if (region.shadow) return *region.shadow;
     const bool is_lds = region.kind == Region::Kind::lds;
     if (!is_lds) global_regions_.push_back(&region);
@@ -149,51 +161,46 @@ Shadow& RaceDetector::shadow_of(Region& region) {
     return *(region.shadow = &shadows_.emplace_back(region.size, planes));
 }
 
-void RaceDetector::read(const Operation& operation, const Access& access) {
+[[gnu::flatten]] void RaceDetector::read(const Operation& operation, const Access& access) {
     if (!is_tracked(*access.region)) return;
     const bool polls = operation.step->line->polls, is_scoped = operation.step->scope != Scope::workgroup;
-    if (!polls) {
+    if (!polls && !is_only_an_input(*access.region, u64{access.size} * LANES)) {
         Check check(*this, operation, *access.region, false, is_scoped ? Mark::ATOMIC : 0);
-        u64 previous = ~u64{0};
-        for_each_lane(access.lanes, [&](u32 lane) {
-            if (std::exchange(previous, access.offsets[lane]) == access.offsets[lane]) return;
-            for_each_cell(previous, access.size, [&](u64 cell, u16 bytes) { check.read(cell, bytes); });
-        });
+        for_each_cell(access, [&](u64 cell, u16 bytes) { check.read(cell, bytes); });
     }
-    // A loop may also poll through its cache, if it invalidates that each time round.
-    if (polls || is_scoped) acquire(operation, access, is_scoped || operation.wave->group->invalidated_for_cluster);
+    if (polls || is_scoped) acquire(operation, access);
 }
 
-void RaceDetector::write(const Operation& operation, const Access& access, u32 unchanged, Role role) {
+[[gnu::flatten]] void RaceDetector::write(const Operation& operation, const Access& access, u32 unchanged, Role role) {
     if (!is_tracked(*access.region)) return;
     const bool updates = role != Role::plain, is_atomic = updates || operation.step->scope != Scope::workgroup;
     if (role != Role::lock) {
         const u8 flags = (is_atomic ? Mark::ATOMIC : 0) | (updates ? Mark::UPDATE : 0);
         Check check(*this, operation, *access.region, true, flags);
-        for_each_lane(access.lanes, [&](u32 lane) {
-            for_each_cell(access.offsets[lane], access.size, [&](u64 cell, u16 bytes) {
-                check.write(cell, bytes, [&] { return (unchanged >> lane & 1) != 0; });
-            });
+        for_each_cell(access, [&](u64 cell, u16 bytes) {
+            check.write(cell, bytes,
+                        [&](u16 shared) { return !touches(access, access.lanes & ~unchanged, cell, shared); });
         });
     }
-    if (updates && operation.registers) acquire(operation, access, true);
+    if (updates && operation.registers) acquire(operation, access);
     // Within a workgroup an atomic store is the same instruction as any other store.
-    if (code_.acquires && (is_atomic || has_one_address(access))) release(operation, access, is_atomic);
+    if (code_.acquires && (is_atomic || access.has_one_address())) release(operation, access, is_atomic);
 }
 
-void RaceDetector::read(const Operation& operation, Region& region, u64 offset, u64 size) {
-    if (!is_tracked(region)) return;
+[[gnu::flatten]] void RaceDetector::read(const Operation& operation, Region& region, u64 offset, u64 size) {
+    if (!is_tracked(region) || is_only_an_input(region, size)) return;
     Check check(*this, operation, region, false, 0);
     for_each_cell(offset, size, [&](u64 cell, u16 bytes) { check.read(cell, bytes); });
 }
 
-void RaceDetector::write(const Operation& operation, Region& region, u64 offset, u64 size, const u8* values) {
+[[gnu::flatten]] void RaceDetector::write(const Operation& operation, Region& region, u64 offset, u64 size,
+                                          const u8* values) {
     if (!is_tracked(region)) return;
     Check check(*this, operation, region, true, 0);
     for_each_cell(offset, size, [&](u64 cell, u16 bytes) {
-        check.write(cell, bytes, [&] {
+        check.write(cell, bytes, [&](u16 shared) {
             bool is_unchanged = true;
-            for_each_lane(bytes, [&](u32 byte) {
+            for_each_lane(shared, [&](u32 byte) {
                 const u64 at = cell * CELL_BYTES + byte;
                 is_unchanged &= region.bytes[at] == (values ? values[at - offset] : 0);
             });
@@ -208,7 +215,7 @@ void RaceDetector::release(const Wave& wave, Clock& clock) {
     clock.advance(wave.serial - wave.group->cluster->first_wave, wave.retired);
 }
 
-void RaceDetector::release(const Operation& operation, const Access& access, bool is_atomic) {
+[[gnu::noinline]] void RaceDetector::release(const Operation& operation, const Access& access, bool is_atomic) {
     const Wave& wave = *operation.wave;
     const Path path = path_of(operation.stream);
     Progress progress = operation.retired;
@@ -220,7 +227,7 @@ void RaceDetector::release(const Operation& operation, const Access& access, boo
         clock.advance(wave.serial - wave.group->cluster->first_wave, progress);
     };
     wave.group->released.resize(FLAG_CLOCKS + 1);
-    release_to(wave.group->released[has_one_address(access) ? access.low / 8 % FLAG_CLOCKS : FLAG_CLOCKS]);
+    release_to(wave.group->released[access.has_one_address() ? access.low / 8 % FLAG_CLOCKS : FLAG_CLOCKS]);
 
     if (access.region->kind == Region::Kind::lds || !is_atomic) return;
     const auto [published, is_first] = published_.try_emplace(wave.group->cluster->serial);
@@ -228,16 +235,16 @@ void RaceDetector::release(const Operation& operation, const Access& access, boo
     release_to(published->second.clock);
 }
 
-void RaceDetector::acquire(const Operation& operation, const Access& access, bool goes_past_cache) {
+[[gnu::noinline]] void RaceDetector::acquire(const Operation& operation, const Access& access) {
     Wave& wave = *operation.wave;
     const std::vector<Clock>& released = wave.group->released;
-    if (!released.empty() && has_one_address(access)) {
+    if (!released.empty() && access.has_one_address()) {
         wave.clock.join(released[access.low / 8 % FLAG_CLOCKS]);
         wave.clock.join(released[FLAG_CLOCKS]);
     } else {
         for (const Clock& clock : released) wave.clock.join(clock);
     }
-    if (goes_past_cache && access.region->kind != Region::Kind::lds) wave.clock.advance(Clock::ACQUIRED, moment_);
+    if (access.region->kind != Region::Kind::lds) wave.clock.advance(Clock::ACQUIRED, moment_);
 }
 
 void RaceDetector::invalidated(Wave& wave) {

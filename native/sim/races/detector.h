@@ -68,7 +68,7 @@ private:
 
     Shadow& shadow_of(Region& region);
     void release(const Operation& operation, const Access& access, bool is_atomic);
-    void acquire(const Operation& operation, const Access& access, bool goes_past_cache);
+    void acquire(const Operation& operation, const Access& access);
     [[nodiscard]] bool is_published(const Mark& mark, u32 moment) const;
     Race* entry_for(u32 first_line, u32 second_line, bool overtook);
 

@@ -41,73 +41,36 @@ public:
     // Calls `function` with each mark of the cell that covers any of these bytes.
     template <class Function>
     [[gnu::always_inline]] void visit(const Mark& cell, u16 bytes, Function function) const {
-        if (!(cell.flags & Mark::SPLIT)) {
-            if (cell.bytes & bytes) function(cell);
-            return;
-        }
-        for (u32 left = bytes; left;) {
-            const u32 dword = static_cast<u32>(std::countr_zero(left)) / 4;
-            const Mark& part = splits_[cell.number][dword];
+        if (!(cell.bytes & bytes)) return;
+        if (!(cell.flags & Mark::SPLIT)) return function(cell);
+        for (const Mark& part : splits_[cell.number]) {
             if (part.bytes & bytes) function(part);
-            left &= ~dword_bytes(dword);
         }
     }
 
     // Within one dword a mark replaces that of another operation, even if their bytes differ.
     [[gnu::always_inline]] void record(Mark& cell, const Mark& mark, u16 bytes) {
-        if (cell.flags & Mark::SPLIT) {
-            record_in_parts(cell, mark, bytes);
-        } else if (!(cell.bytes & ~bytes)) {
-            cell = mark;
-            cell.bytes = bytes;
-        } else if (same_operation(cell, mark)) {
-            cell.bytes |= bytes;
-        } else {
-            split(cell, mark, bytes);
-        }
+        if (cell.bytes & ~bytes || cell.flags & Mark::SPLIT) return record_beside(cell, mark, bytes);
+        cell = mark;
+        cell.bytes = bytes;
+    }
+
+    // Counts a read. Global memory that is read over and over, and never written, is an input and not worth watching.
+    bool is_only_an_input(u64 bytes) {
+        constexpr u64 PASSES = 2, LEAST_CELLS = 1 << 16;
+        return !planes_[WRITES] && (bytes_read_ += bytes) / CELL_BYTES > PASSES * cells_ + LEAST_CELLS;
     }
 
     const u32 read_planes;
 
 private:
-    static constexpr u32 dword_bytes(u32 dword) { return 0xFU << 4 * dword; }
-    static bool same_operation(const Mark& one, const Mark& other) {
-        return one.number == other.number && one.wave == other.wave && one.flags == other.flags;
-    }
+    void record_beside(Mark& cell, const Mark& mark, u16 bytes);
+    bool split(Mark& cell);
 
-    void split(Mark& cell, const Mark& mark, u16 bytes);
-
-    void record_in_parts(const Mark& cell, const Mark& mark, u16 bytes) {
-        for (u32 left = bytes; left;) {
-            const u32 dword = static_cast<u32>(std::countr_zero(left)) / 4;
-            Mark& part = splits_[cell.number][dword];
-            const u32 kept = same_operation(part, mark) ? part.bytes : 0;
-            part = mark;
-            part.bytes = static_cast<u16>(kept | (bytes & dword_bytes(dword)));
-            left &= ~dword_bytes(dword);
-        }
-    }
-
-    u64 cells_;
+    u64 cells_, bytes_read_ = 0;
     std::array<ZeroedArray<Mark>, 1 + MOST_READ_PLANES> planes_;
     std::vector<std::array<Mark, 4>> splits_;
+    std::vector<u32> unused_splits_;
 };
-
-inline void Shadow::split(Mark& cell, const Mark& mark, u16 bytes) {
-    constexpr std::size_t MOST_SPLITS = 1 << 20; // 64 MiB. Past that, older marks are forgotten.
-    if (splits_.size() == MOST_SPLITS) {
-        cell = mark;
-        cell.bytes = bytes;
-        return;
-    }
-    std::array<Mark, 4>& parts = splits_.emplace_back();
-    for (u32 dword = 0; dword < 4; dword++) {
-        parts[dword] = cell;
-        parts[dword].bytes &= dword_bytes(dword);
-    }
-    cell.flags = Mark::SPLIT;
-    cell.number = static_cast<u32>(splits_.size() - 1);
-    record_in_parts(cell, mark, bytes);
-}
 
 } // namespace sim
