@@ -118,6 +118,12 @@ def test_a_descriptor_that_is_not_valid_moves_nothing():
     assert_array_equal(move("tensor_load_to_lds", descriptor((8,), (8,), (), 4, count=0))[0], LDS)
 
 
+def test_a_descriptor_whose_type_is_cleared_moves_nothing():
+    words = descriptor((8, 2), (8, 2), (9999,), 4).copy()
+    words[3] = 0
+    assert_array_equal(move("tensor_load_to_lds", words)[0], LDS)
+
+
 def test_a_tile_is_sure_to_have_arrived_only_after_its_wait():
     def arrivals(wait):
         words = descriptor((64,), (64,), (), 1)
