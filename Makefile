@@ -8,7 +8,12 @@ WORKERS ?= $(shell expr $$(nproc) + 1)
 # Without cached bytecode, each of the tests' many processes would compile regress again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-triton lint compilers browser
+NATIVE := CMakeLists.txt $(shell find native -type f)
+CHECKED := build/checked
+CLANG_FORMAT ?= clang-format-22
+RUN_CLANG_TIDY ?= run-clang-tidy-22
+
+.PHONY: demo test test-triton lint check-native compilers browser
 
 demo: $(VENV)/.product
 	@PATH="$(abspath $(BIN)):$$PATH" sh examples/demo.sh
@@ -27,6 +32,18 @@ lint: $(VENV)/.tests
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Too slow for `make test`. Python is not built with ASan, so its runtime has to be loaded first.
+check-native: $(VENV)/.tests compilers
+	$(CLANG_FORMAT) --dry-run --Werror $(filter %.h %.cpp,$(NATIVE))
+	$(BIN)/cmake -S . -B $(CHECKED) -DREGRESS_CHECKED=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	$(BIN)/cmake --build $(CHECKED) --parallel $(WORKERS)
+	$(BIN)/cmake --install $(CHECKED) --prefix $(CHECKED)/installed
+	mkdir -p $(CHECKED)/site && ln -sfn ../installed/regress_native $(CHECKED)/site/
+	PYTHONPATH=$(abspath $(CHECKED))/site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	$(BIN)/pytest -n $(WORKERS) --maxprocesses 8 --capture sys tests/sim tests/matrix
+	$(RUN_CLANG_TIDY) -quiet -p $(CHECKED) -extra-arg=-Wno-everything
+
 compilers: $(VENV)/.product
 	$(BIN)/regress toolchain add llvm@20 llvm@21 llvm@22 llvm@23
 
@@ -37,11 +54,11 @@ browser: $(VENV)/.tests
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.product: pyproject.toml | $(BIN)/pip
+$(VENV)/.product: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.tests: pyproject.toml | $(BIN)/pip
+$(VENV)/.tests: pyproject.toml $(NATIVE) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@ $(VENV)/.product
 
