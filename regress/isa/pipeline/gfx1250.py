@@ -64,7 +64,7 @@ def _counter_of(step: Step) -> Counter | None:
 
 
 def _data_wait(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
-    """An operation that is complete has been read and translated, and so have those ahead of it in its queue."""
+    """An operation that is complete has read its sources, and so have those ahead of it in its queue."""
     for counter, count in step.effects.waits.items():
         mixed = {each.since for each in busy if each.variant != counter}  # Another path has another operation there.
         younger: set[int] = set()
@@ -85,6 +85,16 @@ def _data_wait(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
 
 def _xcnt_wait(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
     return youngest(step.instruction.words[0] & 0xFFFF, now, busy)
+
+
+def _completed_accesses(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
+    """A wait for loads counts only while no store can be replayed. LLVM relies on no more than that."""
+    waits = step.effects.waits
+    if waits.get(Counter.STORE) == 0:
+        busy = [each for each in busy if each.variant is not Counter.STORE]
+    if Counter.LOAD in waits and all(each.variant is Counter.LOAD for each in busy):
+        return youngest(waits[Counter.LOAD], now, busy)
+    return busy
 
 
 def _translated_in_order(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
@@ -113,14 +123,19 @@ _VECTOR_XCNT = Clock(
     releases={
         f"{_DRAINS_XCNT}|{_SCALAR_LOAD}": release_all,
         "s_wait_xcnt": _xcnt_wait,
-        "s_wait_(load|store)cnt": _data_wait,
+        "s_wait_(load|store)cnt": _completed_accesses,
         rf"(?!\w+_atomic){_TRANSLATED}": _translated_in_order,
     },
     is_counter=True,
+    slow="s_wait_(load|store)cnt",
 )
-_SCALAR_XCNT = _VECTOR_XCNT._replace(
+_SCALAR_XCNT = Clock(
+    "xcnt",
     ticks={},  # Scalar loads are translated in any order.
+    limit=0,
+    fix="s_wait_xcnt {count}",
     releases={f"{_DRAINS_XCNT}|{_TRANSLATED}": release_all, "s_wait_(x|km)cnt": _zero_wait},
+    is_counter=True,
 )
 _REPLAYED = "overwrites {register}, which a replay of {source} would read"
 

@@ -268,8 +268,15 @@ def _clause_results(step: Step) -> int:
 def _soft_clause(pattern: str) -> Source:
     """With XNACK, a run of memory instructions is replayed as a whole, so none may overwrite a source of the run."""
     clock = Clock("", {}, 0, "s_nop 0", releases={f"(?!{pattern})": release_all}, is_counter=True)
-    use = Use(pattern, _clause_results, "overwrites a register that a replay of its clause, from {source}, would read")
-    return Source("clause", pattern, _clause_sources, clock, (use,))
+    overwrite = "overwrites a register that a replay of its clause, from {source}, would read"
+    store = "may change what a replay of its clause, from {source}, would load"
+    uses = (
+        Use(pattern, _clause_results, overwrite),
+        Use(
+            rf"(?={pattern})\w+_(store|atomic)", always, store, doubt="the addresses may differ", subject="clause-store"
+        ),
+    )
+    return Source("clause", pattern, _clause_sources, clock, uses)
 
 
 SOFT_CLAUSES = (_soft_clause(_VECTOR_MEMORY), _soft_clause(_SCALAR_MEMORY))

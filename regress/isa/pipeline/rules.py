@@ -144,7 +144,7 @@ def hazards(code: Code, sources: Iterable[Source], doubt: Doubt = lambda conflic
         for conflict in tracker.conflicts:
             if (reason := doubt(conflict)) is None:
                 continue
-            reason = reason or conflict.use.doubt
+            reason = conflict.use.doubt or reason
             place = conflict.at, source.clock.fix, bool(reason)
             if place not in strongest or conflict.shortfall > strongest[place][0].shortfall:
                 strongest[place] = conflict, tracker, reason

@@ -27,7 +27,7 @@ GFX1250 = [
     (f"{REPLAY}{STORE}{LOAD} s_mov_b32 s1, 0", "vector-access", "s_wait_xcnt 0"),
     (f"{REPLAY}{STORE}{LOAD} v_mov_b32 v0, 0", "vector-access", "s_wait_xcnt 1"),
     (f"{REPLAY}{STORE}{LOAD} s_wait_xcnt 2; ds_load_b32 v0, v9", "vector-access", "s_wait_xcnt 1"),
-    (f"{REPLAY}{LOAD}{STORE} s_wait_loadcnt 0; v_mov_b32 v1, 0", "vector-access", "s_wait_xcnt 0"),
+    (f"{REPLAY}{LOAD}{STORE} s_wait_loadcnt 0; v_mov_b32 v1, 0", "vector-access:unproved", "s_wait_xcnt 0"),
     (f"{REPLAY}{STORE} v_cmpx_eq_u32 0, v4", "vector-access", "s_wait_xcnt 0"),
     (f"{STORE} s_mov_b32 exec_lo, 1", "vector-access:unproved", "s_wait_xcnt 0"),
     (f"{REPLAY}{LOAD} global_atomic_add_u32 v0, v1, s[0:1]", "atomic", "s_wait_xcnt 0"),
@@ -69,7 +69,7 @@ GFX1250 = [
 SOUND_GFX1250 = [
     f"{REPLAY}{STORE} s_cbranch_scc1 .Lnext; .Lnext:; v_mov_b32 v1, 0",
     f"{REPLAY}{STORE} s_set_vgpr_msb 0; v_mov_b32 v1, 0",
-    f"{REPLAY}{STORE}{LOAD} s_wait_loadcnt 0; v_mov_b32 v1, 0",
+    f"{REPLAY}{STORE}{LOAD} s_wait_storecnt 0; s_wait_loadcnt 0; v_mov_b32 v3, 0",
     f"{REPLAY}{STORE} global_load_b32 v1, v3, s[0:1]",
     f"{REPLAY} s_load_b64 s[0:1], s[0:1], 0; s_wait_kmcnt 0; s_mov_b32 s0, 0",
     f"{REPLAY} s_load_b32 s4, s[2:3], 0; {LOAD} s_mov_b32 s2, 0",
@@ -137,6 +137,7 @@ GFX9 = [
     ),
     ("gfx942", "s_mov_b32 m0, 0; global_load_lds_dword v0, s[0:1]", "m0", "s_nop 0"),
     ("gfx942", "s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0", "clause:unproved", "s_nop 0"),
+    ("gfx942", "flat_load_dword v1, v[2:3]; flat_store_dword v[2:3], v0", "clause-store:unproved", "s_nop 0"),
     ("gfx942:xnack+", "global_load_dword v1, v0, s[0:1]; global_load_dword v2, v2, s[0:1]", "clause", "s_nop 0"),
 ]
 
