@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from regress.cache import read_blob
-from regress.isa.addresses import values  # noqa: F401 (NumPy's import is no part of the analysis)
+from regress.isa.addresses import obstacles  # noqa: F401 (importing it, and NumPy, is no part of the analysis)
 from regress.model import Kernel
 from regress.toolchains.artifacts import build_artifact
 from regress.toolchains.resolve import resolve_toolchain

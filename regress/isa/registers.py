@@ -88,11 +88,6 @@ def banks_in_mode(mode: int) -> int:
     return ((fields >> 2) | (fields << 6)) & 0xFF
 
 
-def mode_with_banks(mode: int, banks: int) -> int:
-    fields = ((banks << 2) | ((banks & 0xFF) >> 6)) & 0xFF
-    return (mode & ~MODE_BANKS) | (fields << MODE_BANK_SHIFT)
-
-
 def banks_after(instruction: Instruction, arch: str, banks: int) -> int:
     """The banks once the instruction has run. They are 0 at a kernel's entry."""
     if instruction.opcode == "s_set_vgpr_msb":
