@@ -1,10 +1,11 @@
 """pytest loads this at every start, so it imports the rest of regress only when an option or the marker is used."""
 
+import argparse
 import contextlib
 
 import pytest
 
-from regress.pytest_plugin import MARKER, PROPERTY
+from regress.pytest_plugin import MARKER, PROPERTY, SIMULATION
 
 
 def _count(text: str) -> int:
@@ -25,18 +26,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """The simulation starts here, because a conftest.py may already ask for the GPU."""
-    options = early_config.known_args_namespace
-    if options.regress_simulate:
+    """A conftest.py may already ask for the GPU."""
+    _simulate_if_asked(early_config, early_config.known_args_namespace)
+
+
+def _simulate_if_asked(config: pytest.Config, options: argparse.Namespace) -> None:
+    if options.regress_simulate and not config.pluginmanager.has_plugin(SIMULATION):
         from regress.pytest_plugin.simulation import start_simulation
 
-        start_simulation(early_config, options.regress_races)
-    elif options.regress_races and not options.regress:
-        raise pytest.UsageError("only the simulator sees races; add --regress-simulate to --regress-races")
+        start_simulation(config, options.regress_races)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{MARKER}(n): run this test n times, and store its hit rate with regress")
+    if config.option.regress_races and not (config.option.regress_simulate or config.option.regress):
+        raise pytest.UsageError("only the simulator sees races; add --regress-simulate to --regress-races")
+    _simulate_if_asked(config, config.option)  # If a conftest.py loaded this plugin, the earlier hook never ran.
     if config.option.regress:
         from regress.pytest_plugin.suites import SuiteCollection
 
