@@ -65,6 +65,6 @@ $(VENV)/.tests: pyproject.toml $(NATIVE) | $(BIN)/pip
 # PyTorch's CPU build is enough, where pip is set up to find it. Its GPU builds bring an older Triton, so Triton comes last.
 $(TRITON_VENV)/.installed: | $(BIN)/pip
 	$(BIN)/python -m venv $(TRITON_VENV)
-	$(TRITON_VENV)/bin/pip install --quiet torch==2.13.0 numpy pytest
-	$(TRITON_VENV)/bin/pip install --quiet triton==3.9.0
+	$(TRITON_VENV)/bin/pip install --quiet --no-compile torch==2.13.0 numpy pytest
+	$(TRITON_VENV)/bin/pip install --quiet --no-compile triton==3.9.0
 	touch $@
