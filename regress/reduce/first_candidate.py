@@ -43,7 +43,7 @@ def first_candidate(
     reasons = []
     for optimized, install in product((True, False), installs):
         reducer = Reducer(install, scratch)
-        for front_end in _front_ends(compilers, identify(f"clang {install.version}", install, ToolchainEntry())):
+        for front_end in _front_ends(compilers, install):
             try:
                 candidate = _candidate(original, front_end, reducer, optimized)
                 test = _test(observer, original, candidate, toolchain, baseline, scratch)
@@ -59,10 +59,11 @@ def first_candidate(
     raise NothingToReduceError("\n  ".join([f"{original.case.id} cannot be reduced", *dict.fromkeys(reasons)]))
 
 
-def _front_ends(compilers: list[Toolchain], beside_reducer: Toolchain) -> Iterator[Toolchain]:
+def _front_ends(compilers: list[Toolchain], beside_reducer: Install) -> Iterator[Toolchain]:
     yield from compilers
     if all(each.version_line != beside_reducer.version_line for each in compilers):
-        yield replace(beside_reducer, flags=compilers[0].flags, rocm=compilers[0].rocm)
+        clang = identify(f"clang {beside_reducer.version}", beside_reducer, ToolchainEntry())
+        yield replace(clang, flags=compilers[0].flags, rocm=compilers[0].rocm)
 
 
 def _candidate(original: Original, front_end: Toolchain, reducer: Reducer, optimized: bool) -> Candidate:
