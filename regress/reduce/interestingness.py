@@ -12,7 +12,7 @@ from regress.errors import InputError
 from regress.isa.disassembly import NotDisassembled
 from regress.model import Case, Job, Launch, StaticCheck, Toolchain
 from regress.reduce.faults import Fault, faults_in
-from regress.reduce.ir_text import barriers_in, undefined_values
+from regress.reduce.ir_text import barriers_in, null_pointers, undefined_values
 from regress.reduce.observing import NotCleanError, Observer, Outputs
 
 CONTROL_RUNS = 4  # For each candidate. The confirmation at the end makes many more.
@@ -53,6 +53,7 @@ class InterestingnessTest:
         self._observer, self._case, self._target = observer, case, target
         self._seeds = target.seeds[:_REMEMBERED_SEEDS]
         self._barriers, self._undefined = set(barriers_in(first_ir)), undefined_values(first_ir)
+        self._null_pointers = null_pointers(first_ir)
         self._file = scratch / "candidate.ll"
 
     def objection(self, candidate: Candidate) -> str | None:
@@ -87,6 +88,9 @@ class InterestingnessTest:
             return None  # No input excuses a crash.
         if undefined_values(ir) > self._undefined:
             return "it has more undefined values"
+        # In LDS a null pointer happens to reach the first variable, so the simulator would not object.
+        if not self._case.is_static and null_pointers(ir) > self._null_pointers:
+            return "it has more null pointers"
         if not all(any(map(barrier.orders_as_much_as, self._barriers)) for barrier in barriers_in(ir)):
             return "a barrier has lost a fence or a wait"
         return None

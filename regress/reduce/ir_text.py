@@ -63,6 +63,10 @@ def undefined_values(ir: str) -> int:
     return sum(len(_UNDEFINED.findall(_HARMLESS_POISON.sub("", body))) for body in _BODY.findall(ir))
 
 
+def null_pointers(ir: str) -> int:
+    return len(re.findall(r"[ (]null\b", "".join(_BODY.findall(ir))))
+
+
 def barriers_in(ir: str) -> list[Barrier]:
     lines = ir.splitlines()
     return [

@@ -124,7 +124,7 @@ def _opening(summary: ReduceSummary) -> str:
     else:
         opening = f"In the code that {compiler} generates for the kernel below, {summary.fault.summary}."
     if summary.missing:
-        opening += f" There is no {summary.missing}."
+        opening += f" The code lacks {summary.missing}."
     if summary.baseline:
         return f"{opening} The baseline, LLVM {summary.baseline.version}, gets it right."
     return f"{opening} At -O0 the fault does not show." if summary.controls else opening

@@ -36,6 +36,7 @@ def fence_bug(llvm, tmp_path_factory):
     [
         (RELEASE, "", "a barrier has lost a fence or a wait"),
         (RELEASE + BARRIER + ACQUIRE, "", "with llvm@22"),
+        ("ptr addrspace(3) @_ZZ5relayE7buffers", "ptr addrspace(3) null", "it has more null pointers"),
         (", 65535", ", poison", "it has more undefined values"),
         (BARRIER, "  call void @llvm.amdgcn.s.wait.dscnt(i16 0)\n" + BARRIER, "it does not show the fault"),
     ],
