@@ -54,6 +54,7 @@ class InterestingnessTest:
         self._seeds = target.seeds[:_REMEMBERED_SEEDS]
         self._barriers, self._undefined = set(barriers_in(first_ir)), undefined_values(first_ir)
         self._null_pointers = null_pointers(first_ir)
+        self._first_rules: set[str] | None = None
         self._file = scratch / "candidate.ll"
 
     def objection(self, candidate: Candidate) -> str | None:
@@ -64,6 +65,8 @@ class InterestingnessTest:
             needs_outputs = self._target.fault.kind == "wrong result"
             expected = self.control_outputs(candidate) if needs_outputs else None
             if reason := self._sequential_test(self._observer.build(self.case_of(candidate), self.toolchain, expected)):
+                return reason
+            if self._target.fault.kind == "race" and (reason := self._objection_to_cause(candidate)):
                 return reason
             if not needs_outputs:
                 self.control_outputs(candidate)
@@ -93,6 +96,18 @@ class InterestingnessTest:
             return "it has more null pointers"
         if not all(any(map(barrier.orders_as_much_as, self._barriers)) for barrier in barriers_in(ir)):
             return "a barrier has lost a fence or a wait"
+        return None
+
+    def _objection_to_cause(self, candidate: Candidate) -> str | None:
+        """Two instructions can race for several reasons, such as a missing wait or a missing barrier.
+
+        The static checks tell those apart. The first candidate that gets here is the unreduced one.
+        """
+        rules = {finding.rule for finding in self._observer.findings(self.case_of(candidate), self.toolchain)}
+        if self._first_rules is None:
+            self._first_rules = rules
+        if rules - self._first_rules or (self._first_rules and not rules):
+            return "the static checks give the race another cause"
         return None
 
     def _sequential_test(self, job: Job) -> str | None:

@@ -3,12 +3,10 @@
 import re
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from regress.cache import read_blob
 from regress.isa.disassembly import Instruction, disassemble, parse_listing
-from regress.isa.findings import Finding, static_evidence
-from regress.model import Case, Result, StaticCheck, Toolchain
+from regress.isa.findings import Finding
+from regress.model import Case, Result, Toolchain
 from regress.reduce.faults import Fault, addresses_of, fault_of_race, races_in
 from regress.reduce.observing import Observer
 
@@ -43,13 +41,12 @@ class FaultSite(NamedTuple):
 
 
 def fault_site(observer: Observer, case: Case, toolchain: Toolchain, fault: Fault, hit: Result) -> FaultSite:
-    assert case.kernel is not None
-    job = observer.build(case if case.is_static else replace(case, body=StaticCheck(case.kernel)), toolchain)
+    job = observer.build(case, toolchain)
     listing = disassemble(read_blob(job.request.blobs["artifact"]), case.arch, str(toolchain.objdump))
     instructions = parse_listing(listing)
     while instructions and instructions[-1].is_padding:
         instructions.pop()
-    findings = static_evidence(observer.run(job, 0).evidence).findings
+    findings = observer.findings(case, toolchain)
     if fault.kind == "race":
         race = next(each for each in races_in(hit) if fault_of_race(each) == fault)
         involved = addresses_of(race)

@@ -18,7 +18,8 @@ from regress.engine.planning import Planner
 from regress.engine.seeds import SEED_BITS, seed_of
 from regress.engine.settings import Settings
 from regress.errors import MachineError
-from regress.model import Case, Device, Job, Launch, Outcome, Result, Toolchain, Turn
+from regress.isa.findings import Finding, static_evidence
+from regress.model import Case, Device, Job, Launch, Outcome, Result, StaticCheck, Toolchain, Turn
 from regress.reduce.faults import faults_in
 from regress.suite.data import read_workload
 from regress.suite.judging import commonest
@@ -66,6 +67,12 @@ class Observer:
             result = self.run(job, seed)
             results[seed] = replace(result, outputs={})  # They may be large.
         return results
+
+    def findings(self, case: Case, toolchain: Toolchain) -> tuple[Finding, ...]:
+        """What the static checks find in the case's kernel."""
+        assert case.kernel is not None
+        check = case if case.is_static else replace(case, body=StaticCheck(case.kernel))
+        return static_evidence(self.run(self.build(check, toolchain), 0).evidence).findings
 
     def clean_outputs(self, case: Case, toolchains: Sequence[Toolchain], seeds: Sequence[int]) -> Outputs:
         """The outputs that have no reference, on which all these runs agree. Raises `NotCleanError`."""

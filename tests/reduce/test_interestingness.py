@@ -52,6 +52,29 @@ def test_a_harmless_change_is_kept(fence_bug):
     assert fence_bug.test.objection(first._replace(ir=first.ir.replace(", 65535", ", 1"))) is None
 
 
+def test_the_same_pair_of_instructions_may_not_race_for_another_reason(llvm, tmp_path):
+    start = start_of(load_cases([ROOT / "suites/lds-drain.toml"], "pipeline and drain=0"), llvm(22), None, tmp_path)
+    one_buffer = """@lds = addrspace(3) global <4 x i32> undef
+define amdgpu_kernel void @pipeline(ptr addrspace(1) %tiles, ptr addrspace(1) %sums, i32 %count) {
+entry:
+  br label %loop
+loop:
+  %tile = phi i32 [ 0, %entry ], [ 1, %loop ]
+  %held = phi <4 x i32> [ zeroinitializer, %entry ], [ %read, %loop ]
+  %used = call <4 x i32> asm sideeffect "", "=v,0"(<4 x i32> %held)
+  call void @llvm.amdgcn.global.load.async.to.lds.b128(ptr addrspace(1) %tiles, ptr addrspace(3) @lds, i32 0, i32 0)
+  %read = load <4 x i32>, ptr addrspace(3) @lds
+  call void @llvm.amdgcn.s.wait.asynccnt(i16 0)
+  call void @llvm.amdgcn.s.barrier()
+  %done = icmp eq i32 %tile, 1
+  br i1 %done, label %end, label %loop
+end:
+  ret void
+}
+"""
+    assert "another cause" in start.test.objection(start.candidate._replace(ir=one_buffer))
+
+
 def test_a_wrong_result_is_judged_against_the_baseline(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT / "suites")  # Its regress.toml has two toolchains that add up a WMMA in different orders.
     bad, good = resolve_toolchain("one-by-one"), resolve_toolchain("products-first")
