@@ -2,8 +2,6 @@
 
 import re
 import subprocess
-from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +9,6 @@ from msgspec.structs import replace
 from regress.toolchains.rocm import HEADERS
 from tests.runtime.running import Simulator, build, scenarios_in
 
-ROCM = Path(find_spec("triton").origin).parent / "backends/amd"
 # Newer than the headers in the wheel, whose launcher writes the number 4 and three integers itself.
 NEWER = {"hipLaunchAttributeClusterDimension", "clusterDim", "x", "y", "z"}
 # The wheel lacks hip_ext.h, and so this call.
@@ -76,15 +73,20 @@ def simulate(llvm, tmp_path):
 
 
 @pytest.fixture
-def built(llvm, tmp_path):
-    return lambda source: build(source, replace(llvm(22), rocm=str(ROCM)), tmp_path)
+def rocm(packages):
+    return packages / "triton/backends/amd"
 
 
-def test_constants_layouts_and_declarations_agree(tmp_path):
+@pytest.fixture
+def built(llvm, rocm, tmp_path):
+    return lambda source: build(source, replace(llvm(22), rocm=str(rocm)), tmp_path)
+
+
+def test_constants_layouts_and_declarations_agree(rocm, tmp_path):
     assert len(constants()) > 250
     assert len(structures()["hipDeviceProp_t"]) > 100
     assert len(calls()) > 140
-    assert probe(HEADERS, tmp_path) == probe(ROCM / "include", tmp_path)
+    assert probe(HEADERS, tmp_path) == probe(rocm / "include", tmp_path)
 
 
 def test_sound_programs_built_with_them_pass(built, simulate):
