@@ -66,7 +66,8 @@ def test_unmarked():
 def run_pytest(tmp_path):
     def run(*args):
         env = {name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "REGRESS_DB"))}
-        argv = [sys.executable, "-m", "pytest", "-q", *map(str, args)]
+        # An editable install has a start-up module, which pytest warns about and counts in its summary.
+        argv = [sys.executable, "-m", "pytest", "-q", "-Wignore::pytest.PytestAssertRewriteWarning", *map(str, args)]
         return subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
 
     return run
