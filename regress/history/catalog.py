@@ -17,7 +17,11 @@ from regress.model import Case, Device, Record, Toolchain
 
 _KEPT_DEFINITIONS = 64  # Cases are read one at a time, and few cases have had more definitions than this.
 _CACHE_KIB = 64_000  # SQLite's page cache. The attempts of neighbouring cases share pages all over the file.
-_FILTERED = func.json_type(schema.cases.c.record, "$.only_tests").is_not(None).label("filtered")
+# A stored case has these keys only where they differ from their defaults.
+_CASE_FLAGS = [
+    func.json_type(schema.cases.c.record, f"$.{key}").is_not(None).label(name)
+    for key, name in (("only_tests", "filtered"), ("races", "races"))
+]
 
 StoredReport = GateSummary | dict[str, Any]
 
@@ -61,6 +65,7 @@ class StoredJob(NamedTuple):
     simulated: bool
     is_static: bool
     simulator_model: int | None  # None unless the job was simulated, and had a pass or a hit.
+    races: bool  # A race that the simulator saw counted as a hit.
     filtered: bool  # --test selected some of its inner tests.
     pool: str | None
     is_step: bool  # A bisect's step or a compared command. It says nothing about the case's current state.
@@ -99,7 +104,7 @@ class Catalog:
         rows = self.connection.execute(select(*schema.toolchains.c["id", "record"]))
         toolchains = {row.id: msgspec.convert(row.record, Toolchain) for row in rows}
         cases = {
-            row.id: row for row in self.connection.execute(select(*schema.cases.c["id", "name", "kind"], _FILTERED))
+            row.id: row for row in self.connection.execute(select(*schema.cases.c["id", "name", "kind"], *_CASE_FLAGS))
         }
         fields = schema.jobs.c["id", "run_id", "case_id", "side", "toolchain_id", "runner", "simulated", "pool"]
         model = case((schema.jobs.c.simulated, simulator_model_of(schema.jobs.c.id)))
@@ -113,7 +118,7 @@ class Catalog:
             # A kernel's attempts join their pool whatever ran them. A command's would pass for its latest run.
             is_step = (run.kind in ("compare", "bisect") and pool is None) or (run.kind == "bisect" and not on_mainline)
             column, stored = columns[toolchain.digest], cases[case_id]
-            flags = simulated, stored.kind == "static", simulator_model, stored.filtered
+            flags = simulated, stored.kind == "static", simulator_model, stored.races, stored.filtered
             self.jobs[stored.name].append(
                 StoredJob(job_id, run, case_id, side, toolchain, column, runner, *flags, pool, is_step)
             )

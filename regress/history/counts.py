@@ -87,6 +87,7 @@ def jobs_before(catalog: Catalog, case: str, job: StoredJob, runs: Collection[in
         for each in jobs
         if each.run.id not in runs
         and each.run.started <= job.run.started
+        and each.races == job.races
         and each.simulator_model in (None, job.simulator_model)
         and not (each.is_step or each.run.kind == "bisect" or each.side == CANDIDATE)
     ]

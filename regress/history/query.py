@@ -29,6 +29,7 @@ class HistoryRow(Record, omit_defaults=False):
     device_model: str
     launched: bool
     filtered: bool
+    races: bool
     static: bool  # A static check has a result, but no hit rate.
     runs: int
     hits: int
@@ -48,7 +49,14 @@ class HistoryRow(Record, omit_defaults=False):
     @property
     def key(self) -> SeriesKey:
         return SeriesKey(
-            self.case, self.test, self.runner, self.simulated, self.device_model, self.launched, self.filtered
+            self.case,
+            self.test,
+            self.runner,
+            self.simulated,
+            self.device_model,
+            self.launched,
+            self.filtered,
+            self.races,
         )
 
 
@@ -131,6 +139,7 @@ def _row(catalog: Catalog, series: Series, sample: Sample, case_hit: bool) -> Hi
         device_model=series.key.model,
         launched=series.key.launched,
         filtered=series.key.filtered,
+        races=series.key.races,
         static=job.is_static,
         runs=rate.runs,
         hits=rate.hits,

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from sqlalchemy import select
 
@@ -26,6 +26,13 @@ class SeriesKey(Record):
     model: str
     launched: bool  # Through a toolchain's launcher, which may well be an emulator.
     filtered: bool = False  # The program ran only some of its tests, which is another experiment than all of them.
+    races: bool = False  # Races counted as hits, which gives another rate.
+
+    @property
+    def notes(self) -> list[str]:
+        """What tells it from other series of the same case and runner."""
+        flags = self.simulated, self.launched, self.filtered, self.races
+        return list(compress(("simulated", "via a launcher", "tests filtered", "races as hits"), flags))
 
     @property
     def name(self) -> str:
@@ -135,7 +142,9 @@ def all_series(catalog: Catalog, expression: str | None = None) -> Iterator[list
                 job = sample.job
                 launched = bool(job.toolchain.launcher) and not (job.simulated or job.is_static)
                 filtered = sample.filtered or job.filtered
-                key = SeriesKey(case, sample.test, job.runner, job.simulated, sample.model, launched, filtered)
+                key = SeriesKey(
+                    case, sample.test, job.runner, job.simulated, sample.model, launched, filtered, job.races
+                )
                 by_key[key].append(sample)
         _attach_results_without_device(by_key)
         keys = sorted(by_key, key=_listing_order)
@@ -172,7 +181,7 @@ def _wanted(catalog: Catalog, expression: str | None) -> set[tuple[str, str]] | 
 
 
 def _listing_order(key: SeriesKey) -> tuple[object, ...]:
-    return _natural(key.test), key.simulated, key.runner, key.model, key.launched, key.filtered
+    return _natural(key.test), key.simulated, key.runner, key.model, key.launched, key.filtered, key.races
 
 
 def _natural(name: str) -> list[tuple[int, str]]:

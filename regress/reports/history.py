@@ -50,8 +50,7 @@ def history_report(history: History, *, everything: bool = False) -> Report:
 
 
 def runner_text(key: SeriesKey) -> str:
-    notes = {"simulated": key.simulated, "via a launcher": key.launched, "tests filtered": key.filtered}
-    name, noted = f"{key.runner} {key.model}".strip(), ", ".join(note for note in notes if notes[note])
+    name, noted = f"{key.runner} {key.model}".strip(), ", ".join(key.notes)
     return f"{name} ({noted})" if noted else name
 
 

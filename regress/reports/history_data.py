@@ -16,7 +16,18 @@ from regress.reports.text import one_line
 _CSV_COLUMNS = (
     *("case", "test", "toolchain", "toolchain_digest", "runner", "simulated", "device_model", "launched"),
     *("runs", "hits", "low", "high", "verdict", "expected", "xfail", *Outcome),
-    *("signature", "hit_attempts", "run_ids", "step", "first", "last", "commit", "filtered", "simulator_model"),
+    *(
+        "signature",
+        "hit_attempts",
+        "run_ids",
+        "step",
+        "first",
+        "last",
+        "commit",
+        "filtered",
+        "races",
+        "simulator_model",
+    ),
 )
 
 

@@ -21,7 +21,8 @@ TABLES = ("runs", "notes", "toolchains", "cases", "devices", "jobs", "attempts")
 FLAKY = "echo 'rate: 12.5 TFlops'; test $((REGRESS_SEED % 2)) = 0"
 FILES = {
     "sitecustomize.py": "import socket\nsocket.gethostname = lambda: 'host'\n",
-    "regress.toml": '[toolchains.slow]\npath = "/usr/bin/clang-22"\nflags = ["-O1"]\nenv = { MODE = "slow" }\n',
+    "regress.toml": '[toolchains.slow]\npath = "/usr/bin/clang-22"\nflags = ["-O1"]\nenv = { MODE = "slow" }\n'
+    '[[xfail]]\ncase = "flaky"\nticket = "BUG-1"\nuntil = 2027-01-01\ntolerance = "30%"\n',
     "results.xml": '<testsuite name="s"><testcase classname="s" name="a"/>'
     '<testcase classname="s" name="b"><failure message="3 != 4"/></testcase></testsuite>',
     "commands.toml": f"""
@@ -46,13 +47,16 @@ COMMANDS = [
     ["gate", "suites/lds-drain.toml", "-k", "static", "--baseline", "llvm@22", "--candidate", "slow", "--seed", "1"],
     ["amplify", "commands.toml", "-k", "flaky", "--max-runs", "6", "--seed", "1"],
     ["bisect", "git", "--repo", "repo", "--good", "HEAD~5", "--bad", "HEAD", "--", "test", "!", "-e", "3"],
-    ["import", "results.xml", "--toolchain", "nightly"],
+    ["import", "results.xml", "--toolchain", "nightly", "--only-new", "--commit", "0123456789abcdef"],
+    ["run", "repro.hip", "--toolchain", "llvm@22", "-n", "3", "--races", "--seed", "1"],
+    ["repeat", "-n", "2", "--test", "A.b", "--", "printf", "[ RUN      ] A.b\\n[       OK ] A.b (0 ms)\\n"],
 ]
 
 
 def furnish(folder):
     for name in ("suites", "kernels"):
         shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / "examples/repro.hip", folder)
     for name, text in FILES.items():
         (folder / name).write_text(text)
     git = ["git", "-C", folder / "repo", "-c", "user.name=regress", "-c", "user.email=regress@example.invalid"]

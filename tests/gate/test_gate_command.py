@@ -150,7 +150,7 @@ def test_a_slowdown_is_rejected(regress, project):
     (row,) = done.json["results"]
     assert (done.code, row["kind"]) == (1, "metric")
     assert [metric["name"] for metric in row["metrics"] if metric["status"] == "worse"] == ["tflops"]
-    assert done.json["bisect_command"] == "regress bisect toolchains old new --suite s.toml -k s::c --metric tflops"
+    assert done.json["bisect_command"] == "regress bisect toolchains old new --metric tflops --suite s.toml -k s::c"
 
 
 def test_a_report_that_a_release_stored_loads_as_a_summary():

@@ -140,6 +140,16 @@ def test_plain_passes_on_two_models_of_gpu_are_kept_apart(store):
     assert counts(store) == [(0, 3), (0, 2)]
 
 
+def test_runs_that_count_races_as_hits_are_not_compared_with_others(store):
+    store.run(kernel_case(), hits(0), OLD)
+    store.run(kernel_case(races=True), hits(20), OLD)
+    history = read_history(store.path)
+    assert ([(row.races, row.hits) for row in history.rows], history.summary.news("worse")) == (
+        [(False, 0), (True, 20)],
+        [],
+    )
+
+
 def test_two_models_of_the_simulator_are_neither_pooled_nor_compared(store):
     store.run(kernel_case(), hits(0), OLD)
     store.run(kernel_case(), [[result("x", evidence={"model": 2})]] * 20, OLD)

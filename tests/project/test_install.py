@@ -31,7 +31,8 @@ def git_url(source):
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_init_and_run_work_from_an_install(package, tmp_path, llvm):
+def test_init_and_run_work_from_an_install(package, tmp_path, llvm, monkeypatch):
+    monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # This tests the packaging, and optimising doubles the time.
     source, home, work = (tmp_path / name for name in ("source", "venv", "my prójects"))
     work.mkdir()
     source.mkdir()

@@ -14,8 +14,7 @@ _KINDS = {"isa": "static", "import": "imported", "none": "no runner", "sim": ""}
 def kind_of(key: SeriesKey) -> str:
     """What the rates are of, in a word or two."""
     runner = f"{_KINDS.get(key.runner, key.runner)} {key.model}".strip()
-    notes = {"simulated": key.simulated, "via a launcher": key.launched, "tests filtered": key.filtered}
-    return ", ".join(filter(None, [runner, *(note for note in notes if notes[note])]))
+    return ", ".join(filter(None, [runner, *key.notes]))
 
 
 class Matrix:
