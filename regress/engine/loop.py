@@ -47,6 +47,8 @@ class _JobState:
 
 
 class AttemptLoop:
+    """Runs a policy's orders, stores the attempts, and shows them to the policy in the order in which it asked."""
+
     def __init__(
         self,
         jobs: Mapping[JobKey, Job],

@@ -39,10 +39,11 @@ class _AttemptByTest:
 
 
 class PairedCase:
-    """The whole program runs until every test is decided, because one test can break another.
+    """Schedules the pairs of attempts of one case, and keeps a `Comparison` for each test inside it.
 
-    Only tests that a crash keeps from running are compared under a filter. That is another experiment, so their
-    comparisons start again, and each comparison counts only the attempts that had the filter it started with.
+    The whole program runs until every test is decided, because one test can break another. Only tests that a crash
+    keeps from running are compared under a filter. That is another experiment, so their comparisons start again, and
+    each comparison counts only the attempts that had the filter it started with.
     """
 
     def __init__(self, baseline: Job, candidate: Job, options: GateOptions, alpha: float, seed: int) -> None:

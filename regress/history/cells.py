@@ -70,7 +70,7 @@ def _current(samples: list[Sample], deterministic: bool) -> list[Sample]:
     return counted[points[-1].at :] if points else counted
 
 
-def lines_in_use(cells: Sequence[Cell]) -> list[list[Cell]]:
+def toolchain_lines_in_use(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Groups cells into lines of toolchains, such as one project's nightlies, each in the toolchains' order.
 
     A line ends at its newest toolchain that is still in use. It starts with the toolchain that comes before its own

@@ -48,16 +48,8 @@ class HistoryRow(Record, omit_defaults=False):
 
     @property
     def key(self) -> SeriesKey:
-        return SeriesKey(
-            self.case,
-            self.test,
-            self.runner,
-            self.simulated,
-            self.device_model,
-            self.launched,
-            self.filtered,
-            self.races,
-        )
+        flags = self.launched, self.filtered, self.races
+        return SeriesKey(self.case, self.test, self.runner, self.simulated, self.device_model, *flags)
 
 
 class LastChange(Record):

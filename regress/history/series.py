@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from regress.db import schema
 from regress.history.catalog import Catalog
-from regress.history.cells import Cell, lines_in_use
+from regress.history.cells import Cell, toolchain_lines_in_use
 from regress.history.metric_changes import MetricRegression, metric_regressions
 from regress.history.rate_changes import RECENT_RUNS, Change, changes_in, suspect_in
 from regress.history.samples import Sample, samples_by_case
@@ -109,7 +109,7 @@ class Series:
     def _lines(self) -> list[tuple[list[Cell], list[Change]]]:
         return [
             (line, list(changes_in(line, deterministic=self.deterministic, simulated=self.key.simulated)))
-            for line in lines_in_use(self.cells)
+            for line in toolchain_lines_in_use(self.cells)
         ]
 
     @cached_property

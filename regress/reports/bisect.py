@@ -52,7 +52,7 @@ def _data(summary: BisectSummary, diff: str) -> dict[str, Any]:
         "headline": _headline(summary).text,
         "signature": summary.options.signature,
         "threshold": _threshold(summary),
-        "error": symptom and symptom.error,
+        "followed_error": symptom and symptom.error,
         "isa": summary.isa and {"diff": diff},
         **summary.origin.as_json(),
     }

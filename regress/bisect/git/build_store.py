@@ -31,6 +31,8 @@ class BuildRecord(msgspec.Struct):
 
 
 class BuildStore:
+    """Builds revisions on demand, plans their jobs, and deletes builds to stay within --disk."""
+
     def __init__(self, session: Session, builder: Builder, target: Target) -> None:
         self.workspace, self.record = builder.workspace, session.load_state(BuildRecord)
         self.needed: set[str] = set()  # The culprit and its parent, whose builds the lines inside it share.

@@ -35,6 +35,8 @@ class ResumeRecord(msgspec.Struct):
 
 
 class PointTester:
+    """Builds the points of a bisect, runs attempts at them, and keeps the results."""
+
     def __init__(self, session: Session, options: BisectOptions, max_runs: int | None) -> None:
         self.session, self._options, self._max_runs = session, options, max_runs
         self.record = session.load_state(ResumeRecord)

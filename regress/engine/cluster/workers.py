@@ -64,6 +64,8 @@ class RemoteWorker:
 
 
 class WorkerPool:
+    """Tracks the usable Dask workers as they join, fail and leave."""
+
     def __init__(self, connection: Connection, listener: Listener) -> None:
         self.workers: dict[str, RemoteWorker] = {}
         self._connection = connection

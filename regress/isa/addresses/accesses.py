@@ -15,7 +15,7 @@ from regress.isa.addresses.footprints import (
 )
 from regress.isa.addresses.machine import complement
 from regress.isa.addresses.pairs import Overlap
-from regress.isa.addresses.paths import Code, Moment, Paths
+from regress.isa.addresses.paths import AddressContext, Paths, StateBeforeAccess
 from regress.isa.effects import Lds
 from regress.isa.flow.graph import Block, Graph, Point, Step, no_step
 from regress.isa.registers import bits_in
@@ -36,7 +36,7 @@ class Access(NamedTuple):
 class Accesses:
     """`graph` has the copies of the blocks that `paths` made, with only the steps that bear on memory."""
 
-    def __init__(self, code: Code, paths: Paths) -> None:
+    def __init__(self, code: AddressContext, paths: Paths) -> None:
         self.code = code
         self.all: list[Access] = []
         self.at: dict[Point, int] = {}  # The number in `all` of the access at each point.
@@ -71,7 +71,7 @@ class Accesses:
         last = len(self.code.graph.blocks[number].steps) - 1
         return sorted({0, last, *(position for (_, position), _ in self.code.graph.memory_steps[number])})
 
-    def _add(self, point: Point, step: Step, where: Footprint, moment: Moment) -> None:
+    def _add(self, point: Point, step: Step, where: Footprint, moment: StateBeforeAccess) -> None:
         name = step.instruction.opcode
         multicast = name.startswith("cluster_")
         if name.startswith("tensor_"):
@@ -134,7 +134,7 @@ class Accesses:
         bytes_by_lane = [lane_bytes(self.graph[point], self._moment(point), group) for point in (one, other)]
         return bytes_by_lane[0] is not None and bytes_by_lane[0] == bytes_by_lane[1]
 
-    def _moment(self, point: Point) -> Moment:
+    def _moment(self, point: Point) -> StateBeforeAccess:
         return self._block_copies[self.graph.blocks[point[0]].label].moments[self.original(point)[1]]
 
     def rivals(self, access: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from regress.isa.addresses import ranges as r
 from regress.isa.addresses.pairs import Overlap
-from regress.isa.addresses.paths import Moment
+from regress.isa.addresses.paths import StateBeforeAccess
 from regress.isa.addresses.ranges import ANY, Range, constant
 from regress.isa.addresses.values import Terms, Value, from_range
 from regress.isa.code_object import KernelCode
@@ -78,7 +78,7 @@ def has_launch_bounds(kernel: KernelCode) -> bool:
     return kernel.max_block < _UNBOUNDED_BLOCK or kernel.required_block is not None or kernel.from_triton
 
 
-def proves_partial_wave(moment: Moment, kernel: KernelCode) -> bool:
+def proves_partial_wave(moment: StateBeforeAccess, kernel: KernelCode) -> bool:
     """Whether some wave gets there with a lane that is surely on and another that is surely off."""
     group = workgroup_of(kernel)
     active = r.minimum(moment.active, moment.waves)
@@ -109,7 +109,7 @@ def _overlap(first: Pattern, second: Pattern, distance: int, same_wave: bool) ->
     return found
 
 
-def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
+def footprint(step: Step, moment: StateBeforeAccess, group: Workgroup) -> Footprint:
     instruction, effects = step
     address, anywhere = moment.address, moment.anywhere
     if instruction.opcode.startswith("tensor_"):
@@ -141,7 +141,7 @@ def footprint(step: Step, moment: Moment, group: Workgroup) -> Footprint:
     return found if address.terms else _in_lds(found)
 
 
-def lane_bytes(step: Step, moment: Moment, group: Workgroup) -> tuple[bytes, int] | None:
+def lane_bytes(step: Step, moment: StateBeforeAccess, group: Workgroup) -> tuple[bytes, int] | None:
     """Each lane's address and its bytes from there, provided that they are known and no two lanes share any."""
     offset, chunks, stride = _layout(step.instruction)
     where, grid = moment.anywhere, (group.waves, group.wave_size)
@@ -193,7 +193,7 @@ def _sizes(name: str, to_lds: bool) -> tuple[int, int, int]:
     return (max(size, 4), unit, 4 if size <= 4 else 16) if by_m0 else (size, unit, 0)
 
 
-def has_known_tile(step: Step, moment: Moment, group: Workgroup) -> bool:
+def has_known_tile(step: Step, moment: StateBeforeAccess, group: Workgroup) -> bool:
     tiles = _tiles(moment.descriptor, group, Lds.WRITE in step.effects.lds)
     return tiles is not None and tiles.exact
 

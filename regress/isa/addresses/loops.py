@@ -37,7 +37,7 @@ class Plan:
         return Plan(cases, self.not_counters | lessons.not_counters, self.counted | lessons.counted)
 
 
-class Turn(NamedTuple):
+class LoopProgress(NamedTuple):
     """A path's progress through one loop."""
 
     entry: int = 0  # Tells the ways into the loop apart.
@@ -53,7 +53,7 @@ class State(NamedTuple):
     masked: Registers
     facts: Facts
     waves: Range  # 1 for those that may get here.
-    turns: dict[int, Turn]  # For each loop that it is in, by the loop's first block.
+    turns: dict[int, LoopProgress]  # For each loop that it is in, by the loop's first block.
     unsure: bool = False  # Whether it has passed a branch that only some waves take, and it is not known which.
 
 
@@ -62,7 +62,7 @@ class Loops:
         self._algebra, self._plan, self._lessons = algebra, plan, lessons
 
     def enter(self, loop: range, state: State, entry: int) -> State:
-        return state._replace(turns=state.turns | {loop.start: Turn(entry, start=state.values)})
+        return state._replace(turns=state.turns | {loop.start: LoopProgress(entry, start=state.values)})
 
     def forget(self, loop: range, state: State) -> State:
         """For a back edge where turns are not kept apart: the loop's unknowns are about to get new values."""
@@ -81,17 +81,17 @@ class Loops:
         """The state at the head after a back edge. `followed` is the set of registers that may be counters."""
         site = Site(loop.start, LOOP_HEAD, TURNS)
         turns, period = self._algebra.leaf("turns", site, per_wave, True), self._plan.cases.get(site, 1)
-        turn = state.turns.get(loop.start, Turn(may_have_left=True))
+        turn = state.turns.get(loop.start, LoopProgress(may_have_left=True))
         if turn.tired:
             return state
         state = self._with_fresh_unknowns(loop, state, turns, per_wave)
         count, values = turn.made + 1, state.values
         if turn.phase is None:
             if loop.start in self._plan.counted and not turn.may_have_left and count < MAX_COUNTED_TURNS:
-                turn = Turn(turn.entry, count, None, values)
+                turn = LoopProgress(turn.entry, count, None, values)
             else:
                 counters = self._guess_counters(loop, turn.start, values, followed, v.scaled(turns, period))
-                state, turn = state._replace(values=values | counters), Turn(turn.entry, 0, 0, counters)
+                state, turn = state._replace(values=values | counters), LoopProgress(turn.entry, 0, 0, counters)
         elif turn.phase + 1 < period:
             turn = turn._replace(made=count, phase=turn.phase + 1)
         else:
@@ -110,7 +110,7 @@ class Loops:
                 counters[register] = v.add(new, v.scaled(turns, new.offset - old.offset))
         return counters
 
-    def _next_period(self, loop: range, state: State, turn: Turn, turns: Value) -> State:
+    def _next_period(self, loop: range, state: State, turn: LoopProgress, turns: Value) -> State:
         """Writes everything in terms of `turns` one higher."""
         [(symbol, _)] = turns.terms
 

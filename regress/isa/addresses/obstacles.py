@@ -3,7 +3,7 @@
 from regress.isa.addresses.footprints import has_launch_bounds
 from regress.isa.addresses.machine import inputs_of, is_modelled
 from regress.isa.addresses.pairs import Kind, Overlap, Race
-from regress.isa.addresses.paths import Code
+from regress.isa.addresses.paths import AddressContext
 from regress.isa.addresses.races import Races
 from regress.isa.addresses.slicing import address_registers
 from regress.isa.flow.graph import Graph, Point, Step
@@ -12,7 +12,7 @@ _MAX_STEPS = 3_000  # For one search, which only words a message.
 _NO_BOUNDS = "the size of the workgroup is not known; give the kernel launch bounds, or check it with --block"
 
 
-def doubt_about(code: Code, race: Race, found: Races) -> str:
+def doubt_about(code: AddressContext, race: Race, found: Races) -> str:
     """Empty for a race that is certain."""
     if race.kind is Kind.NO_BARRIER and not has_launch_bounds(code.kernel):
         return _NO_BOUNDS
@@ -33,14 +33,14 @@ def doubt_about(code: Code, race: Race, found: Races) -> str:
     return "an address changes from one turn of a loop to the next, or between paths, in a way that is not followed"
 
 
-def obstacle_in_general(code: Code, point: Point | None) -> str:
+def obstacle_in_general(code: AddressContext, point: Point | None) -> str:
     """Completes "accesses ...". It names no address, so that kernels with one obstacle share one line."""
     if point is None or code.needs_block_shape or not has_launch_bounds(code.kernel):
         return "that need the size of the workgroup, which launch bounds or --block would give"
     return "whose addresses depend on data or could not be worked out"
 
 
-def _obstacle(code: Code, point: Point) -> str:
+def _obstacle(code: AddressContext, point: Point) -> str:
     step = code.graph[point]
     if not (registers := address_registers(step)):
         return "is a flat pointer, which is not followed" if step.instruction.opcode.startswith("flat_") else ""

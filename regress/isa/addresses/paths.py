@@ -39,7 +39,7 @@ class TooLarge(Exception):
     """The pass would take more steps than it may."""
 
 
-class Moment(NamedTuple):
+class StateBeforeAccess(NamedTuple):
     """Just before an LDS or matrix instruction."""
 
     address: Value
@@ -61,10 +61,10 @@ class Copy:
     visits: int = 0
     successors: tuple[int, ...] = ()
     forks: bool = False
-    moments: dict[int, Moment] = field(default_factory=dict)  # By position.
+    moments: dict[int, StateBeforeAccess] = field(default_factory=dict)  # By position.
 
 
-class Code:
+class AddressContext:
     """What all passes over a kernel share."""
 
     def __init__(self, graph: Graph, masks: ExecMasks, kernel: KernelCode, divergence: Divergence) -> None:
@@ -84,7 +84,7 @@ class Code:
 
 
 class Paths:
-    def __init__(self, code: Code, plan: Plan | None = None, max_steps: float = float("inf")) -> None:
+    def __init__(self, code: AddressContext, plan: Plan | None = None, max_steps: float = float("inf")) -> None:
         self.copies: list[Copy] = []
         self.steps = 0  # The work done.
         self.lessons = Plan()
@@ -135,7 +135,7 @@ class Paths:
         copy.successors = tuple(dict.fromkeys(successors))
         copy.forks = len(sides) > 1 and copy.block in self._code.divergence.branches
 
-    def _run_block(self, copy: Copy, machine: Machine) -> dict[int, Moment]:
+    def _run_block(self, copy: Copy, machine: Machine) -> dict[int, StateBeforeAccess]:
         code, algebra, number = self._code, self._algebra, copy.block
         steps, in_loop = code.graph.blocks[number].steps, bool(code.graph.loops_around(number))
         waves = r.minimum(copy.state.waves, r.EITHER) if copy.state.unsure else copy.state.waves
@@ -146,7 +146,7 @@ class Paths:
                 registers = address_registers(steps[position]) or [-1]
                 address, *rest = map(machine.read, registers)
                 descriptor, users = tuple(map(machine.range_of, rest)), machine.users_of(registers[0])
-                moments[position] = Moment(
+                moments[position] = StateBeforeAccess(
                     address, machine.range_of(address), descriptor, machine.active(), waves, users
                 )
                 for symbol, _ in address.terms:

@@ -10,7 +10,7 @@ from regress.isa.addresses.accesses import Accesses
 from regress.isa.addresses.in_flight import InFlight
 from regress.isa.addresses.loops import Plan
 from regress.isa.addresses.pairs import Kind, Race, RaceTable
-from regress.isa.addresses.paths import Code, Paths, TooLarge
+from regress.isa.addresses.paths import AddressContext, Paths, TooLarge
 from regress.isa.addresses.unordered import Unordered
 from regress.isa.flow.barriers import Barriers
 from regress.isa.flow.graph import Point
@@ -28,7 +28,7 @@ class Races(NamedTuple):
     accesses: Accesses  # Of the last pass.
 
 
-def find_races(code: Code, joined: Paths) -> Races:
+def find_races(code: AddressContext, joined: Paths) -> Races:
     accesses = Accesses(code, joined)
     table = one_pass(accesses)
     plan, steps, cost, gave_up = Plan(), _allowance(code, table), joined.steps, False
@@ -64,7 +64,7 @@ def one_pass(accesses: Accesses) -> RaceTable:
     return table
 
 
-def _allowance(code: Code, table: RaceTable) -> int:
+def _allowance(code: AddressContext, table: RaceTable) -> int:
     if code.needs_block_shape:
         return 0
     has_roles = any(code.graph.blocks[at].last.effects.awaits == "workgroup" for at in code.divergence.controlled)

@@ -9,7 +9,8 @@ from regress.isa.flow.divergence import Divergence
 from regress.isa.flow.graph import Graph, solve
 from regress.isa.flow.pending import Pending
 
-_UNORDERED_READ, _UNORDERED_WRITE, _SIGNALLED = 1, 2, 2  # The last is a shift: those that the next wait will order.
+_UNORDERED_READ, _UNORDERED_WRITE = 1, 2
+_SIGNALLED_SHIFT = 2  # A barrier signal moves both flags up by this many bits, and the next wait clears them.
 
 
 def needs_addresses(graph: Graph, kernel: KernelCode, divergence: Callable[[], Divergence]) -> bool:
@@ -38,11 +39,11 @@ def _has_write_beside_another_access(graph: Graph) -> bool:
         for _, effects in graph.memory_steps[number]:
             if effects.lds:
                 writes = Lds.WRITE in effects.lds
-                found |= bool(state if writes else (state | (state >> _SIGNALLED)) & _UNORDERED_WRITE)
+                found |= bool(state if writes else (state | (state >> _SIGNALLED_SHIFT)) & _UNORDERED_WRITE)
                 state |= _UNORDERED_WRITE if writes else _UNORDERED_READ
         block = graph.blocks[number]
         if block.last.effects.signals:
-            state = ((state | (state >> _SIGNALLED)) & (_UNORDERED_READ | _UNORDERED_WRITE)) << _SIGNALLED
+            state = ((state | (state >> _SIGNALLED_SHIFT)) & (_UNORDERED_READ | _UNORDERED_WRITE)) << _SIGNALLED_SHIFT
         if block.last.effects.awaits:
             state &= _UNORDERED_READ | _UNORDERED_WRITE
         return {} if found else dict.fromkeys(block.successors, state)

@@ -14,7 +14,7 @@ from regress.isa.registers import EXEC_REGISTERS, M0
 _CYCLES = re.compile("xor|cselect|cndmask|_and_|shr|swap")
 
 
-class Needs(NamedTuple):
+class NeededRegisters(NamedTuple):
     """The registers that are needed, for each `Purpose`. Each set includes the later ones."""
 
     descriptor: int = 0
@@ -27,7 +27,7 @@ class Task(NamedTuple):
 
     position: int
     narrowed: bool  # Whether EXEC may be partial.
-    watched: bool  # Whether to record the `Moment` before it.
+    watched: bool  # Whether to record the `StateBeforeAccess` before it.
     results: int  # The registers to compute.
     purpose: Purpose
 
@@ -50,7 +50,7 @@ def address_registers(step: Step) -> list[int]:
 class Slice:
     def __init__(self, graph: Graph, masks: ExecMasks, relevant: Collection[int]) -> None:
         self.tasks: list[list[Task]] = [[] for _ in graph.blocks]
-        self.live = [Needs()] * len(graph.blocks)  # At the start of each block.
+        self.live = [NeededRegisters()] * len(graph.blocks)  # At the start of each block.
         self._graph, self._masks = graph, masks
         self._cycling: dict[range, int] = {}
         work = set(relevant)
@@ -58,9 +58,9 @@ class Slice:
             for number in sorted(work, reverse=True):
                 work.remove(number)
                 successors = [self.live[after] for after in graph.blocks[number].successors if after in relevant]
-                needs = Needs()
+                needs = NeededRegisters()
                 for each in successors:
-                    needs = Needs(*map(int.__or__, needs, each))
+                    needs = NeededRegisters(*map(int.__or__, needs, each))
                 live = self._slice_block(number, needs, bool(successors))
                 if live != self.live[number]:
                     self.live[number] = live
@@ -78,7 +78,7 @@ class Slice:
             self._cycling[loop] = registers
         return self._cycling[loop]
 
-    def _slice_block(self, number: int, needs: Needs, follows_branch: bool) -> Needs:
+    def _slice_block(self, number: int, needs: NeededRegisters, follows_branch: bool) -> NeededRegisters:
         steps = self._graph.blocks[number].steps
         wanted, branch, address = needs
         if follows_branch and steps[-1].instruction.opcode.startswith("s_cbranch"):
@@ -108,4 +108,4 @@ class Slice:
             if results or watched or not effects.matrix:
                 tasks.append(Task(position, narrowed, watched, results, purpose))
         self.tasks[number] = tasks[::-1]
-        return Needs(wanted, branch, address)
+        return NeededRegisters(wanted, branch, address)

@@ -20,7 +20,7 @@ from regress.isa.flow.spills import with_spills_as_moves
 from regress.targets import instruction_set_of
 
 if TYPE_CHECKING:
-    from regress.isa.addresses.paths import Code, Paths
+    from regress.isa.addresses.paths import AddressContext, Paths
     from regress.isa.addresses.races import Races
 
 
@@ -75,10 +75,10 @@ class KernelAnalysis:
     # The rest brings in NumPy, which a kernel without LDS or divergent matrix instructions does without.
 
     @cached_property
-    def addresses(self) -> Code:
-        from regress.isa.addresses.paths import Code
+    def addresses(self) -> AddressContext:
+        from regress.isa.addresses.paths import AddressContext
 
-        return Code(self._unspilled, self.masks, self.kernel, self.divergence)
+        return AddressContext(self._unspilled, self.masks, self.kernel, self.divergence)
 
     @cached_property
     def joined_paths(self) -> Paths:

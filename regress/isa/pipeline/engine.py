@@ -42,7 +42,7 @@ class Trace(NamedTuple):
     passes_slow_instruction: bool = False
 
 
-class Code:
+class IndexedKernel:
     """A kernel's graph, and where each mnemonic is in it."""
 
     def __init__(self, graph: Graph) -> None:
@@ -70,7 +70,7 @@ class _Role(NamedTuple):
 class Tracker:
     """After a conflict it goes on as if the fix were in place, so one missing wait is reported once."""
 
-    def __init__(self, code: Code, source: Source) -> None:
+    def __init__(self, code: IndexedKernel, source: Source) -> None:
         self.graph, self.source = code.graph, source
         self._conflicts: dict[int, list[Conflict]] = {}
         self._exits: dict[int, State] = {}

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 
 from regress.isa.flow.graph import Point, Step, solve
-from regress.isa.pipeline.engine import Code
+from regress.isa.pipeline.engine import IndexedKernel
 from regress.isa.pipeline.operands import hardware_register_id
 
 HW_REG_SCHED_MODE = 26
@@ -15,7 +15,7 @@ Values = frozenset[int | None]  # None is a value that is not known.
 class ModeField:
     """Those bits of the register. They are zero at a kernel's entry."""
 
-    def __init__(self, code: Code, register: int, bits: range) -> None:
+    def __init__(self, code: IndexedKernel, register: int, bits: range) -> None:
         self._writes: dict[int, list[tuple[int, Values]]] = defaultdict(list)
         for number, position in sorted(code.matching("s_setreg")):
             step = code.graph[number, position]

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.flow.graph import Graph, Point
 from regress.isa.pipeline import gfx9, gfx1250
-from regress.isa.pipeline.engine import Code, Conflict, Tracker
+from regress.isa.pipeline.engine import Conflict, IndexedKernel, Tracker
 from regress.isa.pipeline.fixes import fix_for
 from regress.isa.pipeline.modes import HW_REG_SCHED_MODE, ModeField
 from regress.isa.pipeline.operands import name_of_first
@@ -22,17 +22,17 @@ _COMPILER_BUG = "The compiler does not look into inline assembly. In code that i
 # Says why a conflict may be harmless in this kernel: nothing if it is certain, and None if it is surely harmless.
 Doubt = Callable[[Conflict], str | None]
 
-_indexed: WeakKeyDictionary[KernelAnalysis, Code] = WeakKeyDictionary()
+_indexed: WeakKeyDictionary[KernelAnalysis, IndexedKernel] = WeakKeyDictionary()
 
 
 def pipeline_rules() -> list[Rule]:
     return [XnackReplay(), ExpertScheduling(), Coexecution(), SpecialInstructions(), WaitStates()]
 
 
-def code_of(analysis: KernelAnalysis) -> Code:
+def code_of(analysis: KernelAnalysis) -> IndexedKernel:
     """The kernel's index, which the rules share."""
     if analysis not in _indexed:
-        _indexed[analysis] = Code(analysis.graph)
+        _indexed[analysis] = IndexedKernel(analysis.graph)
     return _indexed[analysis]
 
 
@@ -136,7 +136,7 @@ def _has_entry_prologue(graph: Graph) -> bool:
     return "v_nop" in (first, second) and any(name.startswith("global_") for name in (first, second))
 
 
-def hazards(code: Code, sources: Iterable[Source], doubt: Doubt = lambda conflict: "") -> Iterator[Hazard]:
+def hazards(code: IndexedKernel, sources: Iterable[Source], doubt: Doubt = lambda conflict: "") -> Iterator[Hazard]:
     """Of the conflicts at one instruction that take the same kind of fix, only the one with the strongest."""
     strongest: dict[tuple[Point, str, bool], tuple[Conflict, Tracker, str]] = {}
     for source in sources:
