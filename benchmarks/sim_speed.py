@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -97,9 +98,19 @@ def race_detection_cost(name):
     return times[True] / times[False]
 
 
-def compare_everyday_kernels(folder):
+def unpack_interpreter(folder):
     archive = subprocess.check_output(["git", "archive", INTERPRETER], cwd=harness.ROOT)
     subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    # Its own entry points must hide those of the installed version.
+    plugins = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]["regress"]
+    metadata = folder / "gpu_regress-0.1.0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: gpu-regress\nVersion: 0.1.0\n")
+    (metadata / "entry_points.txt").write_text(f"[regress]\nbuiltin = {plugins['builtin']}\n")
+
+
+def compare_everyday_kernels(folder):
+    unpack_interpreter(folder)
     old, new, host = Timer(folder), Timer(harness.ROOT), host_library(folder)
     print(f"{'':10} {'attempt':>10} {'interpreter':>12} {'faster by':>10} {'host faster by':>15} {'races cost':>11}")
     rows = []
