@@ -195,7 +195,7 @@ void Machine::give_turn(Wave& wave, u32 length) {
             line->covered |= Line::REACHED;
             const Step& step = code.step(*line, wave.mode);
             wave.step = &step;
-            if (wave.loads && uses_a_loading_register(wave, step)) races->check_registers(wave);
+            if (wave.loads && races && uses_a_loading_register(wave, step)) races->check_registers(wave);
             step.action(wave);
         }
     } catch (Fault& fault) {
