@@ -60,6 +60,10 @@ class InputError(RegressError):
     exit_code = ExitCode.BAD_INPUT
 
 
+class NothingSelectedError(RegressError):
+    exit_code = ExitCode.NO_ANSWER
+
+
 class MachineError(RegressError):
     """The machine, or a tool on it, is broken."""
 

@@ -13,6 +13,7 @@ from regress.gate.policy import GatePolicy
 from regress.gate.side import SideCounts
 from regress.gate.summary import BASELINE, CANDIDATE, EarlyStop, GateOptions, GateSummary, Kind, Row
 from regress.model import Case, Job, Launch, Record, Toolchain
+from regress.suite.subsets import unmatched_patterns
 
 _EARLY_STOPS = {
     StopReason.BUDGET: EarlyStop.BUDGET,
@@ -66,6 +67,11 @@ def run_gate(
     kinds = list(Kind)
     rows.sort(key=lambda row: (not row.suspect, kinds.index(row.kind), row.skipped))
     commands = (bisect_command(row, *pair_of[row.case], session.settings.runner) for row in rows)
+    bisect = next(filter(None, commands), None)
+    for pattern in unmatched_patterns(candidate.cases, {row.test for row in rows}):
+        rows.append(
+            Row("inconclusive", Kind.UNDECIDED, "no test matches this --test", case=candidate.cases[0].id, test=pattern)
+        )
     return GateSummary(
         baseline.name,
         candidate.name,
@@ -77,7 +83,7 @@ def run_gate(
         stopped=_EARLY_STOPS.get(stop_reason),
         conditions=conditions_of_regressions(rows, candidate.cases),
         warnings=same_binary_warnings(pairs),
-        bisect_command=next(filter(None, commands), None),
+        bisect_command=bisect,
         expect_fixed=options.expect_fixed,
         machine_faults=session.machine_faults,
         **asdict(session.origin),

@@ -10,12 +10,18 @@ from regress.history.catalog import Catalog, StoredJob, commit_range
 from regress.history.changes import change_points, total
 from regress.history.counts import JobCounts, counts_of, jobs_before, tests_that_hit
 from regress.history.samples import stored_hit
+from regress.model import JobKey, KnownFailure
 from regress.rates.expectations import excuses, has_expired, known_failures
 from regress.rates.summary import Alert, AlertKind
 
 FALSE_ALARMS = 0.02  # The most that the chance can be, on one night, of calling any steady flake's rate higher.
 _HITS_TO_JUDGE_SIGNATURES = 10
 _BUILD_ERROR = "SELECT id, message FROM attempts WHERE job_id = ? AND number = 0 AND outcome = 'build_error'"
+_GRAVEST_ERROR = (
+    "SELECT id, message, machine_fault FROM attempts WHERE job_id = ? AND outcome = 'error' "
+    "ORDER BY machine_fault DESC LIMIT 1"
+)
+_ANY_ATTEMPT = "SELECT 1 FROM attempts WHERE job_id = ? LIMIT 1"
 
 
 class _Comparison(NamedTuple):
@@ -29,17 +35,41 @@ class _Comparison(NamedTuple):
         return total([each.count for each in self.earlier])
 
 
-def find_alerts(catalog: Catalog, runs: Collection[int], shards: int = 1) -> dict[tuple[int, str], Alert]:
-    """The alerts by job id and test. With `shards`, the chance of a false alarm is that of all shards together."""
-    tonight = [(case, job) for case, jobs in catalog.jobs.items() for job in jobs if job.run.id in runs]
-    tonight = [(case, job) for case, job in tonight if not job.is_step]
+def find_alerts(catalog: Catalog, runs: Collection[int], shards: int = 1) -> dict[tuple[JobKey, str], Alert | None]:
+    """An alert, or None for hits that are known, by job and test. `shards` share the chance of a false alarm."""
+    tonight = _jobs_of(catalog, runs)
     comparisons = [each for case, job in tonight for each in _comparisons(catalog, case, job, runs)]
-    alpha = FALSE_ALARMS / shards / max(1, sum(each.before[0] > 0 for each in comparisons))
-    alerts = {(job.id, ""): alert for case, job in tonight if (alert := _build_alert(catalog, case, job))}
+    tested = sum(bool(each.before[0] or _entries(catalog, each)) for each in comparisons)
+    alpha = FALSE_ALARMS / shards / max(1, tested)
+    alerts: dict[tuple[JobKey, str], Alert | None] = {
+        ((case, job.side), ""): alert for case, job in tonight if (alert := _build_alert(catalog, case, job))
+    }
     for each in comparisons:
-        if each.now.hits and (alert := _alert(catalog, each, alpha)):
-            alerts[each.now.job.id, each.test] = alert
+        if each.now.hits:
+            key = (each.case, each.now.job.side), each.test
+            alerts[key] = alerts.get(key) or _alert(catalog, each, alpha)
     return alerts
+
+
+def unanswered(catalog: Catalog, runs: Collection[int]) -> Iterator[Alert]:
+    """The jobs that gave no whole answer. A run's own report says so, but that of a merge would not."""
+    for case, job in _jobs_of(catalog, runs):
+        named = case, "", job.toolchain.name, job.simulated, (0, 0), (0, 0)
+        if errors := catalog.cursor.execute(_GRAVEST_ERROR, (job.id,)).fetchall():
+            [(attempt, message, is_machine_fault)] = errors
+            yield Alert("machine_fault" if is_machine_fault else "error", *named, message.partition("\n")[0], attempt)
+        elif job.run.status != "finished" or not catalog.cursor.execute(_ANY_ATTEMPT, (job.id,)).fetchall():
+            yield Alert("unfinished", *named, f"Run {job.run.id} stopped early", None)
+
+
+def _jobs_of(catalog: Catalog, runs: Collection[int]) -> list[tuple[str, StoredJob]]:
+    jobs = ((case, job) for case, jobs in catalog.jobs.items() for job in jobs)
+    return [(case, job) for case, job in jobs if job.run.id in runs and not job.is_step]
+
+
+def _entries(catalog: Catalog, comparison: _Comparison) -> list[KnownFailure]:
+    job = comparison.now.job
+    return known_failures(catalog.definition(job.definition), job.toolchain, comparison.test)
 
 
 def _comparisons(catalog: Catalog, case: str, job: StoredJob, runs: Collection[int]) -> Iterator[_Comparison]:
@@ -58,7 +88,7 @@ def _comparisons(catalog: Catalog, case: str, job: StoredJob, runs: Collection[i
 
 def _alert(catalog: Catalog, comparison: _Comparison, alpha: float) -> Alert | None:
     now, job, before = comparison.now, comparison.now.job, comparison.before
-    entries = known_failures(catalog.definition(job.definition), job.toolchain, comparison.test)
+    entries = _entries(catalog, comparison)
     in_force = [entry for entry in entries if not has_expired(entry)]
     hits = {name: stored_hit(catalog, now.attempts[name]) for name, _ in now.hits.most_common()}
     unexcused = [name for name in hits if not any(excuses(entry, hits[name]) for entry in in_force)]
@@ -72,7 +102,7 @@ def _alert(catalog: Catalog, comparison: _Comparison, alpha: float) -> Alert | N
         kind, signature = "new_failure", unexcused[0]
     elif before[0] and new:
         kind, signature = "new_signature", new[0]
-    elif before[0] and chance_of_excess(now.count, before) <= alpha:
+    elif before[1] and chance_of_excess(now.count, before) <= alpha:
         kind, signature = "rate_rose", next(iter(hits))
     else:
         return None

@@ -79,7 +79,8 @@ def tests_that_hit(catalog: Catalog, jobs: Iterable[StoredJob]) -> set[str]:
 def jobs_before(catalog: Catalog, case: str, job: StoredJob, runs: Collection[int]) -> list[StoredJob]:
     """The jobs that `job` is compared with, oldest first. `runs` are those of the same night.
 
-    Other toolchains that ran on the same night have histories of their own. They stand in only if this one has none.
+    A toolchain that has run beside this one has a history of its own, and so has its line of nightlies. Those stand in
+    only if this toolchain has no history.
     """
     jobs = catalog.jobs[case]
     earlier = [
@@ -91,5 +92,8 @@ def jobs_before(catalog: Catalog, case: str, job: StoredJob, runs: Collection[in
         and each.simulator_model in (None, job.simulator_model)
         and not (each.is_step or each.run.kind == "bisect" or each.side == CANDIDATE)
     ]
-    others = {each.toolchain.digest for each in jobs if each.run.id in runs} - {job.toolchain.digest}
-    return [each for each in earlier if each.toolchain.digest not in others] or earlier
+    together = {*runs, *(each.run.id for each in earlier if each.column is job.column)}
+    others = [each.column for each in jobs if each.run.id in together and each.column is not job.column]
+    other_ranks, other_lines = {each.rank for each in others}, {each.family for each in others} - {job.column.family}
+    own = [each for each in earlier if each.column.rank not in other_ranks and each.column.family not in other_lines]
+    return own or earlier

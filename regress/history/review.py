@@ -1,7 +1,7 @@
 """Adds to the summary of a run what only the earlier runs can tell."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from regress.db.database import Database
 from regress.errors import ExitCode
 from regress.flaky.fisher import chance_of_excess
 from regress.flaky.intervals import ALPHA
-from regress.history.alerts import find_alerts
+from regress.history.alerts import find_alerts, unanswered
 from regress.history.catalog import Catalog, StoredJob
 from regress.history.changes import total
 from regress.history.counts import Experiment, JobCounts, counts_of, jobs_before
@@ -26,7 +26,7 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
         return summary
     with Database(Path(summary.database)) as database, database.reading() as connection:
         catalog = Catalog(connection)
-        alerts = find_alerts(catalog, {summary.run}, shards) if only_new else {}
+        alerts = find_alerts(catalog, {summary.run, *summary.earlier_runs}, shards) if only_new else {}
         stored = {
             (case, job.side): job for case, jobs in catalog.jobs.items() for job in jobs if job.run.id == summary.run
         }
@@ -37,8 +37,7 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
         for key, of_job in by_job.items():
             if (job := stored.get(key)) is not None:
                 of_job = _with_history(catalog, key[0], job, of_job)
-                of_job = [_with_alert(row, alerts.get((job.id, row.test))) for row in of_job] if only_new else of_job
-            rows += of_job
+            rows += [_with_alert(row, alerts) for row in of_job]
     if only_new:
         rows.sort(key=lambda row: (row.alert is None, row.exit_code is ExitCode.OK))
     return replace(summary, rows=rows, only_new=only_new)
@@ -46,14 +45,18 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
 
 def alerts_of_runs(db: Path, runs: Collection[int]) -> list[Alert]:
     with Database(db) as database, database.reading() as connection:
-        return list(find_alerts(Catalog(connection), runs).values())
+        catalog = Catalog(connection)
+        return [*filter(None, find_alerts(catalog, runs).values()), *unanswered(catalog, runs)]
 
 
 def _needs_history(row: Row) -> bool:
     return row.verdict is Verdict.PASS and bool(row.entry or row.job.request.case.only_tests)
 
 
-def _with_alert(row: Row, alert: Alert | None) -> Row:
+def _with_alert(row: Row, alerts: Mapping[tuple[JobKey, str], Alert | None]) -> Row:
+    if (row.job.key, row.test) not in alerts:
+        return row  # A hit is known only if it was compared with the earlier runs.
+    alert = alerts[row.job.key, row.test]
     return replace(row, alert=alert, exit_code=ExitCode.FINDING if alert else row.exit_code_if_known)
 
 

@@ -51,11 +51,14 @@ def import_paths(
         files, others = read_sources(paths, list(output_readers().values()), stack)
         database = stack.enter_context(Database(db, create=True))
         with database.writing() as connection:
-            merged, before = [], set(connection.scalars(select(schema.runs.c.id)))
+            merged = []
+            merged_runs: list[int] = []
             for path, other in others.items():
                 with other.reading() as source:
+                    before = set(connection.scalars(select(schema.runs.c.id)))
                     merged.append(merge(source, connection, path))
-            merged_runs = sorted(set(connection.scalars(select(schema.runs.c.id))) - before)
+                    added = set(connection.scalars(select(schema.runs.c.id))) - before
+                    merged_runs += added or _latest_run(source, connection)
             distinct = _first_of_each(files)
             job = _job(name or default_name([file.path for file in files]), toolchain)
             known = _stored_attempts(connection)
@@ -65,6 +68,13 @@ def import_paths(
     new_ids = set(map(id, new))
     known_files = [_shown(file.path) for file in files if id(file) not in new_ids]
     return ImportSummary([_shown(file.path) for file in new], known_files, rates, merged, origin, merged_runs)
+
+
+def _latest_run(source: Connection, target: Connection) -> list[int]:
+    """The target's id of the source's latest run, so that a second merge is judged as the first one was."""
+    runs = schema.runs
+    latest = source.scalar(select(runs.c.uuid).order_by(runs.c.started.desc()).limit(1))
+    return list(target.scalars(select(runs.c.id).where(runs.c.uuid == latest)))
 
 
 def default_name(paths: Sequence[Path]) -> str:
@@ -128,4 +138,5 @@ def _rates(connection: Connection, job: Job, files: list[SavedFile], db: Path) -
         policy.observe(_attempt(file, job, number))
     rows = rows_of(policy, lambda _, n, test: reading.attempt_id(connection, places[n].job, places[n].number, test))
     readers = sorted(policy.evidence[0].readers)
-    return RunSummary(max(place.run for place in places), 0, str(db), rule, StopReason.DONE, rows, readers)
+    *earlier, latest = sorted({place.run for place in places})
+    return RunSummary(latest, 0, str(db), rule, StopReason.DONE, rows, readers, earlier_runs=tuple(earlier))

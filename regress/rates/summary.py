@@ -14,10 +14,13 @@ from regress.model import HITS, Job, JobKey, KnownFailure, Outcome, Record, Resu
 from regress.rates.evidence import JobEvidence, TestEvidence
 from regress.rates.expectations import excuses, has_expired, is_quarantine, known_failures
 from regress.rates.stopping import RepeatPolicy, StoppingRule
+from regress.suite.subsets import unmatched_patterns
 
 _AttemptId = Callable[[JobKey, int, str], int | None]
 
-AlertKind = Literal["new_failure", "new_signature", "rate_rose", "expired", "no_build"]
+AlertKind = Literal[
+    "new_failure", "new_signature", "rate_rose", "expired", "no_build", "error", "machine_fault", "unfinished"
+]
 
 
 class Example(Record):
@@ -39,9 +42,15 @@ class Alert(Record, omit_defaults=False):
     now: Count
     before: Count  # In the earlier runs, since the rate last changed.
     signature: str
-    attempt: int  # For `regress show`.
+    attempt: int | None  # For `regress show`.
     ticket: str = ""
     commits: tuple[str, str] | None = None  # The project's commit in the run before, and in this one.
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.kind in ("error", "unfinished"):
+            return ExitCode.NO_ANSWER
+        return ExitCode.BROKEN if self.kind == "machine_fault" else ExitCode.FINDING
 
 
 class Row(Record):
@@ -96,12 +105,19 @@ class RunSummary(Record):
     readers: list[str]
     origin: Origin = Origin()
     only_new: bool = False  # The hits that history knows do not count towards the exit code.
+    earlier_runs: tuple[int, ...] = ()  # For an import: the runs that hold those of its files that were stored before.
 
     @property
     def exit_code(self) -> ExitCode:
         codes = [row.exit_code for row in self.rows if row.verdict is not Verdict.SKIP]
         ended = {StopReason.INTERRUPTED: [ExitCode.INTERRUPTED], StopReason.NO_DEVICE: [ExitCode.BROKEN]}
+        if self.unmatched_tests:
+            codes.append(ExitCode.NO_ANSWER)
         return gravest(codes + ended.get(self.stop_reason, []))
+
+    @property
+    def unmatched_tests(self) -> list[str]:
+        return unmatched_patterns((row.job.request.case for row in self.rows), {row.test for row in self.rows})
 
     @property
     def alerts(self) -> list[Alert]:
@@ -145,6 +161,12 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
     entry = next((each for each in excusing if hits and excuses(each, hits[0].result)), known[0] if known else None)
     if entry and not entry.test and not hits and of_job.hits:
         entry = None  # One passing test inside a binary that is known to fail is no surprise.
+    warnings = [*evidence.counter.warnings(), *_reference_warnings(job, evidence), *_sim_warnings(of_job, evidence)]
+    if excused and entry and entry.test and _always_ends_the_program(of_job, test):
+        complete = False
+        warnings.append(
+            "it ends its program in every run, so no later test ran; leave it out with the program's filter"
+        )
     expects_a_hit = entry is not None and (case.deterministic or not is_quarantine(entry))
     return Row(
         job=job,
@@ -160,7 +182,7 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
         excused=excused,
         complete=complete,
         examples=[Example(each.result, each.count, attempt_id(job.key, each.number, test)) for each in groups],
-        warnings=[*evidence.counter.warnings(), *_reference_warnings(job, evidence), *_sim_warnings(of_job, evidence)],
+        warnings=warnings,
         metrics={name: (each.total / each.count, each.low, each.high) for name, each in evidence.metrics.items()},
         seconds=evidence.seconds,
     )
@@ -177,6 +199,13 @@ def _sim_warnings(of_job: JobEvidence, evidence: TestEvidence) -> list[str]:
     races = [] if evidence.tally.hits else evidence.races.warnings()
     is_first_row = evidence is next(iter(of_job.tests.values()))
     return races + (of_job.unreached.warnings() if is_first_row and not of_job.hits else [])
+
+
+def _always_ends_the_program(of_job: JobEvidence, test: str) -> bool:
+    """ctest and lit give each test a process of its own, so they go on after a crash."""
+    outcomes = set(+of_job.tests[test].tally.outcomes)
+    is_last = test == next(name for name in reversed(of_job.tests) if name)
+    return is_last and outcomes <= {Outcome.CRASH, Outcome.TIMEOUT} and not of_job.readers & {"ctest", "lit"}
 
 
 def _exit_code(evidence: TestEvidence, excused: bool, complete: bool) -> ExitCode:

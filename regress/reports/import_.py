@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from regress.errors import ExitCode
+from regress.errors import gravest
 from regress.importing.storing import ImportSummary
 from regress.rates.summary import Alert
 from regress.reports.document import Block, Report, Text
@@ -38,6 +38,6 @@ def _with_alerts(report: Report, alerts: list[Alert], ci_url: str | None) -> Rep
     return Report(
         {"new": []} | report.data | {"new": alerts + report.data.get("new", [])},
         [*alert_blocks(alerts, ci_url), *entries_to_paste(flakes), *report.blocks],
-        ExitCode.FINDING if alerts else report.exit_code,
+        gravest([report.exit_code, *(alert.exit_code for alert in alerts)]),
         [*map(alert_check, alerts), *report.checks],
     )

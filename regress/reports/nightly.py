@@ -20,6 +20,9 @@ _TITLES = {
     "rate_rose": "The rate rose",
     "expired": "Its xfail entry has expired",
     "no_build": "Does not build",
+    "error": "Could not be judged",
+    "machine_fault": "The machine failed",
+    "unfinished": "Did not finish",
 }
 
 
@@ -38,7 +41,8 @@ def alert_blocks(alerts: Sequence[Alert], ci_url: str | None) -> Iterator[Block]
 
 
 def alert_check(alert: Alert) -> Check:
-    return Check(alert.case.partition("::")[0], _name(alert), "failed", _alert_text(alert))
+    is_finding = alert.exit_code is ExitCode.FINDING
+    return Check(alert.case.partition("::")[0], _name(alert), "failed" if is_finding else "error", _alert_text(alert))
 
 
 def _name(alert: Alert) -> str:
@@ -53,7 +57,8 @@ def _alert_text(alert: Alert) -> str:
         facts.append("before {:,}/{:,}".format(*alert.before) if alert.before[1] else "no earlier run")
     if alert.ticket:
         facts.append(f"ticket {alert.ticket}")
-    return one_line(f"{_TITLES[alert.kind]}: {', '.join(facts)}. {alert.signature} (regress show {alert.attempt})")
+    show = f" (regress show {alert.attempt})" if alert.attempt else ""
+    return one_line(f"{_TITLES[alert.kind]}: {', '.join(facts)}. {alert.signature}{show}")
 
 
 def quarantine_notes(rows: Sequence[Row]) -> Iterator[Block]:

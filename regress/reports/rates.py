@@ -47,6 +47,7 @@ def run_report(summary: RunSummary) -> Report:
         data = {"new": summary.alerts} | data
         rows = [row for row in summary.rows if row.exit_code is not ExitCode.OK]
         blocks = [*alert_blocks(summary.alerts, summary.origin.ci_url), *_known(summary.rows)]
+        blocks += [Text(f"{row.name}: {warning}", "warning") for row in rows for warning in row.warnings]
         blocks += [*quarantine_notes(summary.rows), *_details(rows)]
     else:
         blocks = [_table(summary), *_notes(summary), *_details(summary.rows)]
@@ -181,7 +182,7 @@ def _is_unremarkable(row: Row) -> bool:
 
 
 def _known(rows: list[Row]) -> Iterator[Block]:
-    if known := [row for row in rows if row.rate.hits and not row.alert]:
+    if known := [row for row in rows if row.rate.hits and row.exit_code is not ExitCode.FINDING]:
         yield Heading(f"{len(known):,} known, and not shown to be worse")
         yield Bullets([f"{_name_on_toolchain(row)}: {row.rate.hits}/{row.rate.runs}" for row in known[:_DETAILED_ROWS]])
         if len(known) > _DETAILED_ROWS:
@@ -268,6 +269,8 @@ def _closing(summary: RunSummary) -> Iterator[Block]:
     tone: Tone = "good" if code is ExitCode.OK else "bad" if code is ExitCode.FINDING else "warning"
     yield Heading(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items()), tone)
     unfinished = sum(not row.complete and row.verdict is not Verdict.SKIP for row in summary.rows)
+    for pattern in summary.unmatched_tests:
+        yield Text(f"No test matches --test {pattern}, so this is no pass.", "warning")
     if summary.rule.rule_out is not None:
         yield _rule_out(summary, percent(summary.rule.rule_out))
     if summary.stop_reason in STOP_MESSAGES and (unfinished or summary.stop_reason is not StopReason.BUDGET):

@@ -78,7 +78,7 @@ def _has_params(table: XfailTable, params: Mapping[str, Param]) -> bool:
 
 def _entry(table: XfailTable) -> KnownFailure:
     ticket = str(table.ticket)
-    if not (table.reason or ticket):
+    if table.reason is None and not ticket:
         raise InputError("xfail: give a `reason`, a `ticket` or both")
     if not is_literal(table.signature):
         checked_patterns(table.signature, "xfail.signature")

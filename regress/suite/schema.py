@@ -54,7 +54,7 @@ class CheckTable(Table):
 
 
 class XfailTable(Table):
-    reason: str = ""
+    reason: str | None = None
     params: dict[str, Param | tuple[Param, ...]] = {}
     toolchains: Patterns = ()
     signature: str = ""

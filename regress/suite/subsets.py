@@ -1,11 +1,11 @@
 """`--shard` and `--test`: a part of the cases, and some of the tests inside them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from msgspec.structs import replace
 
-from regress.errors import InputError
+from regress.errors import InputError, NothingSelectedError
 from regress.model import Case, Command, Record
 
 
@@ -22,7 +22,15 @@ class Subset(Record):
             cases = commands
         # The cases are dealt out in the order of their ids, so that the order of the suite files does not matter.
         dealt = set(sorted(case.id for case in cases)[self.shard - 1 :: self.shards])
+        if cases and not dealt:
+            raise NothingSelectedError(f"shard {self.shard}/{self.shards} is empty; use at most {len(cases):,} shards")
         return [case for case in cases if case.id in dealt]
+
+
+def unmatched_patterns(cases: Iterable[Case], tests: Collection[str]) -> list[str]:
+    """The patterns of `--test` that selected none of these tests, as a misspelt one does."""
+    patterns = dict.fromkeys(pattern for case in cases for pattern in case.only_tests)
+    return [pattern for pattern in patterns if not any(test and matches(pattern, test) for test in tests)]
 
 
 def matches(pattern: str, name: str) -> bool:

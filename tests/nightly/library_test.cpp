@@ -18,6 +18,7 @@ TEST(Gemm, First) { std::ofstream("first.log", std::ios::app) << "ran\n"; }
 TEST(Gemm, Flaky) {
     EXPECT_FALSE(has("flaky") && one_in(3));
     EXPECT_FALSE(has("always"));
+    if (has("crash")) abort();
 }
 TEST(Gemm, Polluter) { is_dirty = has("pollute"); }
 TEST(Gemm, Neighbour) { EXPECT_FALSE(has("neighbour")); }

@@ -74,3 +74,29 @@ def test_a_case_that_does_not_build_is_red_on_every_night(store):
     for _ in range(2):
         store.run(kernel_case(), "b", toolchain(22))
         assert kinds(store) == [("no_build", "llvm@22")]
+
+
+def test_last_nights_nightly_is_no_history_of_the_stable_toolchain_beside_it(store):
+    for night, stable in enumerate([0, 0, 9]):
+        store.run(kernel_case(), hits(10), toolchain(23, "nightly", digest=str(night) * 64))
+        store.run(kernel_case(), hits(stable), toolchain(22, "stable"))
+    assert kinds(store, runs=2) == [("new_failure", "stable")]
+
+
+def test_a_quarantined_test_with_no_hit_on_record_can_still_get_worse(store):
+    case = replace(command_case(), xfail=(KnownFailure("a race", ticket="BUG-7"),))
+    for count in 0, 20:
+        store.run(case, hits(count))
+    assert kinds(store) == [("rate_rose", "none")]
+
+
+def test_a_merge_reports_its_shards_errors_and_gives_the_same_answer_twice(regress, store, tmp_path):
+    store.run(command_case("gone"), "eee")
+    assert [regress("import", "history.db", "--only-new", "--db", "all.db").code for _ in range(2)] == [3, 3]
+
+
+def test_a_failure_that_returns_in_an_identical_file_is_not_known(regress, tmp_path):
+    for name, content in ("bad", "<failure/>"), ("good", ""), ("later", " "):
+        (tmp_path / f"{name}.xml").write_text(f'<testsuite><testcase name="a">{content}</testcase></testsuite>')
+    nights = ["bad.xml"], ["good.xml"], ["bad.xml", "later.xml"]
+    assert [regress("import", *files, "--name", "n", "--only-new").code for files in nights] == [1, 0, 1]

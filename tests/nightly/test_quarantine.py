@@ -104,3 +104,9 @@ def test_entries_of_a_suite_and_of_the_project_reach_the_cases_that_they_name(tm
     first, second = with_config_entries(load_cases(["s.toml"]))
     assert first.xfail == (KnownFailure("r", test="A.1", until=date(2030, 1, 2), tolerance=0.3),)
     assert second.xfail[1] == KnownFailure("12", ticket="12")
+
+
+def test_a_quarantined_crash_does_not_pass_the_tests_that_it_keeps_from_running(night, tmp_path):
+    (tmp_path / "regress.toml").write_text(ENTRY.format("2999-01-01"))
+    done = night("crash neighbour", count=2)
+    assert (done.code, "no later test ran" in done.out) == (3, True)

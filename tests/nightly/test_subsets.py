@@ -85,3 +85,10 @@ def test_expect_fixed_on_counts(regress, counts, code):
 def test_expect_fixed_waits_for_a_rare_baseline_and_stops_at_the_candidates_first_hit(before, after, fix):
     summary, _ = gate([(before, after)], options=GateOptions(expect_fixed=True))
     assert (summary.fix, summary.results[0].candidate.hits) == (fix, fix == "not_fixed")
+
+
+def test_a_misspelt_pattern_is_no_pass_beside_one_that_matches(night, regress, program):
+    patterns = "--test", "Conv.Clean", "--test", "Gemm.Neighbor"
+    assert night("neighbour", *patterns, count=1).code == 3
+    done = regress("compare", "--baseline", program, "--candidate", f"MODE=neighbour {program}", *patterns)
+    assert (done.code, "no test matches this --test" in done.out.lower()) == (3, True)

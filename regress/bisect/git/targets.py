@@ -8,15 +8,11 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from regress.bisect.git.repository import Repository, git_or_none
-from regress.errors import ExitCode, RegressError
+from regress.errors import NothingSelectedError
 from regress.model import Case, Command, Kernel
 from regress.suite.adhoc import is_program_file
 from regress.suite.loading import load_cases
 from regress.suite.source_flags import NO_FLAGS, SourceFlags
-
-
-class NothingSelectedError(RegressError):
-    exit_code = ExitCode.NO_ANSWER
 
 
 def selected_cases(suite: Path, select: str | None, flags: SourceFlags = NO_FLAGS) -> list[Case]:
