@@ -73,6 +73,7 @@ def _run(request: Request, seed: int) -> tuple[int, "Report"]:
     argv = [*request.toolchain.launcher, *line_of(request)]
     env = os.environ | request.env
     env |= simulation_variables(request.toolchain, request.case.races, env)
+    env.pop("PYTEST_CURRENT_TEST", None)  # As in a stored attempt: the name of an outer test would change the seeds.
     with tempfile.TemporaryDirectory(prefix="regress-hip-") as folder:
         # Ctrl-C is the command's own to handle, as it may be a debugger.
         signal.signal(signal.SIGINT, lambda *_: None)

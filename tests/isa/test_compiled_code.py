@@ -60,7 +60,7 @@ def test_a_kernel_with_preloaded_arguments_starts_after_its_header(compile_kerne
           data[1] = value;
         }"""
     data = compile_kernel(source, "-mllvm", "-amdgpu-kernarg-preload-count=2", arch="gfx942", version=version)
-    [report] = reports_of(data, llvm(22).objdump)
+    [report] = reports_of(data, llvm(22).objdump, MEMORY_RULES)
     assert ([finding.rule for finding in report.findings], report.unknowns) == (["register-use-before-wait"], [])
 
 

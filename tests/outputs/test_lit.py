@@ -65,6 +65,9 @@ def test_failures_alone_among_several_tests_get_no_rate_of_their_own(lit):
 
 def test_a_run_that_stops_at_its_first_failure_still_names_it(lit):
     outcomes = lit("--max-failures 1 --order lexical gpu/fail.mir pass.mir").outcomes()
+    assert (
+        outcomes.pop("Toy :: pass.mir", "pass") == "pass"
+    )  # lit's worker may finish the next test before it is stopped.
     assert outcomes == {"Toy :: gpu/fail.mir": "fail"}
 
 

@@ -44,7 +44,7 @@ def outcomes(results):
         (["fault"], "crash", "global_store"),
         (["fault", "fail"], "crash", "global_store"),
         (["spin"], "timeout", ""),
-        (["unmodelled", "fail"], "error", "s_get_shader_cycles_u64"),
+        (["unmodelled", "fail"], "error", "s_getreg_b32"),
         (["refused"], "error", "no kernel was launched"),
         ([], "error", "never called HIP"),
         (["fail"], "fail", "no kernel was launched"),

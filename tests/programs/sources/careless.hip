@@ -17,7 +17,7 @@ __global__ void guarded(int* out, int synchronises) {
   if (synchronises) __syncthreads();
 }
 
-__global__ void unmodelled(int* out) { *out = __builtin_readcyclecounter(); }
+__global__ void unmodelled(int* out) { *out = __builtin_amdgcn_s_getreg(23 | 31 << 11); }  // HW_ID1
 
 __global__ void count(int* out, int rounds) {
   for (int i = 0; i < rounds; ++i) asm volatile("v_nop");
