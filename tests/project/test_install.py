@@ -7,8 +7,6 @@ import sys
 import sysconfig
 import venv
 
-import pytest
-
 from tests.conftest import ROOT
 
 SOURCES = ("regress", "native", "suites", "kernels", "dashboards", "examples")
@@ -17,9 +15,10 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 
-def wheel(source):
-    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", source / "dist", source], check=True)
-    return next(source.glob("dist/*.whl"))
+def wheel_from(url, folder):
+    """pip installs a git URL by building this wheel, so one build of the C++ tests both ways to install."""
+    subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", folder, url], check=True)
+    return next(folder.glob("*.whl"))
 
 
 def git_url(source):
@@ -30,8 +29,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_init_and_run_work_from_an_install(package, tmp_path, llvm, monkeypatch):
+def test_init_and_run_work_from_an_install(tmp_path, llvm, monkeypatch):
     monkeypatch.setenv("SKBUILD_CMAKE_BUILD_TYPE", "None")  # This tests the packaging, and optimising doubles the time.
     source, home, work = (tmp_path / name for name in ("source", "venv", "my prójects"))
     work.mkdir()
@@ -51,7 +49,7 @@ def test_init_and_run_work_from_an_install(package, tmp_path, llvm, monkeypatch)
             "--ignore-installed",
             "--no-compile",
             *OFFLINE,
-            package(source),
+            wheel_from(git_url(source), tmp_path / "dist"),
         ],
         check=True,
     )
