@@ -103,6 +103,7 @@ def test_back_keeps_the_place_and_the_column_heads_stay_in_view(visit, site, wid
     row.scroll_into_view_if_needed()
     expect(page.locator(".matrix thead")).to_be_in_viewport()
     row.click()
+    page.wait_for_url("**/cases/*")  # Going back sooner would abort the requests of that page.
     page.go_back()
     expect(row).to_be_in_viewport()
 
