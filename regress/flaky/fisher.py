@@ -1,6 +1,7 @@
 """Fisher's exact test of two counts. It holds only where the numbers of runs did not depend on the hits."""
 
 import math
+from collections.abc import Sequence
 
 Count = tuple[int, int]  # Hits and runs.
 
@@ -32,3 +33,7 @@ def chance_of_difference(first: Count, second: Count) -> float:
 
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def total(counts: Sequence[Count]) -> Count:
+    return sum(hits for hits, _ in counts), sum(runs for _, runs in counts)

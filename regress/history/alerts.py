@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from regress.flaky.fisher import Count, chance_of_excess
+from regress.flaky.fisher import Count, chance_of_excess, total
 from regress.flaky.signatures import without_assertions
 from regress.history.catalog import Catalog, StoredJob, commit_range
-from regress.history.changes import change_points, total
+from regress.history.changes import change_points
 from regress.history.counts import JobCounts, counts_of, jobs_before, tests_that_hit
 from regress.history.samples import stored_hit
 from regress.model import JobKey, KnownFailure

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 
-from regress.flaky.fisher import Count
+from regress.flaky.fisher import Count, total
 from regress.gate.summary import CANDIDATE
-from regress.history.changes import change_points, total
+from regress.history.changes import change_points
 from regress.history.samples import Sample
 from regress.history.toolchains import ToolchainColumn
 from regress.model import Verdict

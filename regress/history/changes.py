@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate
 
-from regress.flaky.fisher import Count
+from regress.flaky.fisher import Count, total
 from regress.flaky.intervals import log_beta
 from regress.model import Record
 
@@ -57,10 +57,6 @@ def change_to_report(counts: Sequence[Count], *, deterministic: bool = False) ->
         if point.worse and since and since[0].worse:
             return point
     return points[-1]
-
-
-def total(counts: Sequence[Count]) -> Count:
-    return sum(hits for hits, _ in counts), sum(runs for _, runs in counts)
 
 
 def _rate(counts: Sequence[Count]) -> float:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Literal
 
-from regress.flaky.fisher import chance_of_excess
+from regress.flaky.fisher import chance_of_excess, total
 from regress.history.catalog import StoredRun
 from regress.history.cells import Cell
-from regress.history.changes import ChangePoint, change_to_report, total
+from regress.history.changes import ChangePoint, change_to_report
 from regress.history.samples import Sample
 from regress.history.toolchains import ToolchainColumn
 from regress.model import Record

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from regress.db.database import Database
 from regress.errors import ExitCode
-from regress.flaky.fisher import chance_of_excess
+from regress.flaky.fisher import chance_of_excess, total
 from regress.flaky.intervals import ALPHA
 from regress.history.alerts import find_alerts, unanswered
 from regress.history.catalog import Catalog, StoredJob
-from regress.history.changes import total
 from regress.history.counts import Experiment, JobCounts, counts_of, jobs_before
 from regress.model import JobKey, KnownFailure, Verdict
 from regress.rates.expectations import is_shown_fixed

@@ -5,7 +5,7 @@ from datetime import date
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from regress.flaky.fisher import Count
+from regress.flaky.fisher import Count, total
 from regress.flaky.signatures import is_literal, without_assertions
 from regress.model import Case, KnownFailure, Result, Toolchain
 from regress.patterns import UserPattern
@@ -48,7 +48,7 @@ def is_shown_fixed(counts: Sequence[Count]) -> bool | None:
     with_hits = [index for index, (hits, _) in enumerate(counts) if hits]
     if not with_hits:
         return None
-    hits, runs = map(sum, zip(*counts[with_hits[0] : with_hits[-1] + 1], strict=True))
+    hits, runs = total(counts[with_hits[0] : with_hits[-1] + 1])
     clean_runs = sum(runs for _, runs in counts[with_hits[-1] + 1 :])
     return bool(clean_runs > 0 and (1 - hits / runs) ** clean_runs <= FIXED_ALPHA)
 
