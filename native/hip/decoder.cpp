@@ -95,6 +95,7 @@ std::string Decoder::key_of(std::string_view image) { return hash_of(image) + "-
 
 std::string Decoder::record(std::string_view image, const std::string& key, const std::string& kernel) {
     const Report::Busy busy(report_);
+    const Report::OwnWrites own_writes(report_);
     const std::string prefix = variable("REGRESS_HIP_CACHE"), name = "-" + key + "-" + hash_of(kernel);
     if (prefix.empty()) return decode(image, kernel);
     const std::string path = prefix + name;

@@ -30,7 +30,7 @@ std::string hex_digits(std::string_view bytes) {
 
 } // namespace
 
-void LaunchDumper::dump(const sim_launch& launch, u64 number, const Memory& memory) {
+void LaunchDumper::dump(const sim_launch& launch, Report& report, const Memory& memory) {
     const std::string folder = variable("REGRESS_HIP_DUMP");
     if (folder.empty() || launches_ >= MOST_DUMPED_LAUNCHES) return;
     if (const std::string only = variable("REGRESS_HIP_DUMP_KERNEL"); !only.empty() && only != launch.kernel) return;
@@ -53,7 +53,9 @@ void LaunchDumper::dump(const sim_launch& launch, u64 number, const Memory& memo
                field("shared_bytes", launch.shared_bytes) + field("seed", launch.seed) +
                field("kernarg", hex_digits({static_cast<const char*>(launch.arguments), launch.argument_bytes})) +
                raw_field("allocations", "[" + allocations + "]"));
-    const std::string stem = folder + "/" + std::to_string(getpid()) + "-" + std::to_string(number);
+    const std::string stem =
+        folder + "/" + std::to_string(getpid()) + "-" + std::to_string(report.counters().launches - 1);
+    const Report::OwnWrites own_writes(report);
     if (write_file(stem + ".bin", contents)) write_file(stem + ".json", {description});
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory.h"
+#include "report.h"
 
 namespace hip {
 
@@ -9,7 +10,7 @@ namespace hip {
 // PID-NUMBER.json. $REGRESS_HIP_DUMP_KERNEL limits that to one kernel.
 class LaunchDumper {
 public:
-    void dump(const sim_launch& launch, u64 number, const Memory& memory);
+    void dump(const sim_launch& launch, Report& report, const Memory& memory);
 
 private:
     u64 launches_ = 0, bytes_ = 0;

@@ -124,7 +124,7 @@ sim_status simulate(Runtime& runtime, const QueuedLaunch& queued, sim_report& re
         .services = &services,
     };
     const Report::Busy busy(runtime.report);
-    runtime.dumper.dump(request, runtime.report.counters().launches - 1, runtime.memory);
+    runtime.dumper.dump(request, runtime.report, runtime.memory);
     return sim_run(queued.function->module->loaded, &request, &result);
 }
 

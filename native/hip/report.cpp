@@ -71,6 +71,11 @@ Report::Busy::~Busy() {
     counters_.busy_since = 0;
 }
 
+Report::OwnWrites::OwnWrites(Report& report)
+    : report_(report), program_writes_(writes_of_process() - report.own_writes_) {}
+
+Report::OwnWrites::~OwnWrites() { report_.own_writes_ = writes_of_process() - program_writes_; }
+
 void Report::open() {
     if (is_open_) return;
     is_open_ = true;

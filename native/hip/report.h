@@ -37,6 +37,19 @@ public:
         Counters& counters_;
     };
 
+    // Marks the process's writes as the runtime's own, so that they are not taken for output of the program.
+    class OwnWrites {
+    public:
+        explicit OwnWrites(Report& report);
+        OwnWrites(const OwnWrites&) = delete;
+        OwnWrites& operator=(const OwnWrites&) = delete;
+        ~OwnWrites();
+
+    private:
+        Report& report_;
+        u64 program_writes_;
+    };
+
     void open(); // Does nothing if it is open.
     void forget_parents_file();
     void forget_repeats() { seen_.clear(); }

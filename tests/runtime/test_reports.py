@@ -67,15 +67,16 @@ def test_a_call_that_is_not_modelled_is_named_once(run):
     assert (ran.status, ran.report.processes, ran.report.launches) == (0, 1, 0)
 
 
-def test_a_race_is_announced_once_in_the_output_of_each_test(run):
-    ran = run("race_in_two_tests")
+@pytest.mark.parametrize("own_files", ["REGRESS_HIP_CACHE", "REGRESS_HIP_DUMP"])
+@pytest.mark.parametrize("blocking", ["0", "1"])
+def test_a_race_is_announced_once_in_the_output_of_each_test(run, tmp_path, own_files, blocking):
+    """The runtime fills an empty cache or dumps its launches here, and neither is output of the program."""
+    (folder := tmp_path / "own").mkdir()
+    ran = run("race_in_two_tests", HIP_LAUNCH_BLOCKING=blocking, **{own_files: f"{folder}/"})
+    assert any(folder.iterdir())
     lines = [found["id"] if (found := ANNOUNCEMENT.match(line)) else line for line in ran.output.splitlines()]
-    events, middle = {event.id: event for event in ran.report.events}, lines.index("start second")
-    assert lines == ["start first", *list(events)[: middle - 1], "start second", *list(events)[middle - 1 :]]
-    for ids in lines[1:middle], lines[middle + 1 :]:  # Five launches announce each pair of instructions once.
-        pairs = [frozenset({events[id].race.first.instruction, events[id].race.second.instruction}) for id in ids]
-        assert len(pairs) == len(set(pairs)) > 0
-    first = ran.report.events[0]
+    first, second = ran.report.events
+    assert lines == ["start first", first.id, "start second", second.id]
     assert {first.race.first.action, first.race.second.action} == {"reads", "writes"}
     assert first.race.lds_address is not None
     (use,) = ran.report.kernels
