@@ -162,6 +162,7 @@ _OVERWRITES_UNREAD = "overwrites {register}, which {source} may not have read ye
 
 
 def _mode_change(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
+    """LLVM switches the mode off around each call, and takes nothing to be pending after that."""
     return [] if hardware_register_id(step) == HW_REG_SCHED_MODE else busy
 
 
@@ -203,7 +204,7 @@ def _memory_queue(pattern: str) -> Source:
             "s_setreg": _mode_change,
         },
         is_counter=True,
-        slow=_ANY_WORK,
+        slow=f"{_ANY_WORK}|s_wait_xcnt",  # A translated access may have read its sources. LLVM does not count on it.
     )
     use = Use("(?!s_)", writes, _OVERWRITES_UNREAD)
     # With `ALWAYS`, an access that reads no VGPR still has its place in the queue.

@@ -261,22 +261,43 @@ def _clause_sources(step: Step) -> int:
     return reads(step) | ALWAYS if step.effects.writes else 0
 
 
+def _own_sources_overwritten(step: Step) -> int:
+    return ALWAYS if step.effects.reads & step.effects.writes else 0
+
+
 def _clause_results(step: Step) -> int:
-    return writes(step) | (ALWAYS if step.effects.reads & step.effects.writes else 0)
+    return writes(step) | _own_sources_overwritten(step)
 
 
-def _soft_clause(pattern: str) -> Source:
+def _clause(pattern: str) -> Clock:
+    return Clock("", {}, 0, "s_nop 0", releases={f"(?!{pattern})": release_all}, is_counter=True)
+
+
+_OVERWRITES_CLAUSE = "overwrites a register that a replay of its clause, from {source}, would read"
+
+
+def _soft_clause(pattern: str) -> tuple[Source, ...]:
     """With XNACK, a run of memory instructions is replayed as a whole, so none may overwrite a source of the run."""
-    clock = Clock("", {}, 0, "s_nop 0", releases={f"(?!{pattern})": release_all}, is_counter=True)
-    overwrite = "overwrites a register that a replay of its clause, from {source}, would read"
     store = "may change what a replay of its clause, from {source}, would load"
+    joins = "shares a clause with {source}, which overwrites a register that its own replay would read"
     uses = (
-        Use(pattern, _clause_results, overwrite),
+        Use(pattern, _clause_results, _OVERWRITES_CLAUSE),
         Use(
             rf"(?={pattern})\w+_(store|atomic)", always, store, doubt="the addresses may differ", subject="clause-store"
         ),
     )
-    return Source("clause", pattern, _clause_sources, clock, uses)
+    return (
+        Source("clause", pattern, _clause_sources, _clause(pattern), uses),
+        Source("clause", pattern, _own_sources_overwritten, _clause(pattern), (Use(pattern, always, joins),)),
+    )
 
 
-SOFT_CLAUSES = (_soft_clause(_VECTOR_MEMORY), _soft_clause(_SCALAR_MEMORY))
+SOFT_CLAUSES = (*_soft_clause(_VECTOR_MEMORY), *_soft_clause(_SCALAR_MEMORY))
+
+STORE_IN_CLAUSE = Source(
+    "store-source",
+    f"{_VECTOR_MEMORY}(store|atomic)",
+    reads,
+    _clause(_VECTOR_MEMORY),
+    (Use(_VECTOR_MEMORY, writes, _OVERWRITES_CLAUSE, doubt="LLVM states this rule, and does not keep it for stores"),),
+)

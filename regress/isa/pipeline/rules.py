@@ -57,9 +57,10 @@ class XnackReplay(Rule):
             mode = ModeField(code, HW_REG_MODE, _REPLAY_MODE_BITS)
             doubt = "the kernel may not have set MODE's replay bit, without which the hardware may wait by itself"
             yield from hazards(code, gfx1250.XCNT, lambda conflict: "" if mode.at(conflict.at) == {1} else doubt)
+        elif "xnack+" in analysis.features:
+            yield from hazards(code, (*gfx9.SOFT_CLAUSES, gfx9.STORE_IN_CLAUSE))
         elif "xnack-" not in analysis.features:
-            doubt = "" if "xnack+" in analysis.features else "the kernel may only ever run with XNACK off"
-            yield from hazards(code, gfx9.SOFT_CLAUSES, lambda conflict: doubt)
+            yield from hazards(code, gfx9.SOFT_CLAUSES, lambda conflict: "the kernel may only ever run with XNACK off")
 
 
 class ExpertScheduling(_Gfx1250Rule):

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from regress.isa.effects import Effects
+from regress.isa.flow.graph import Step
 from regress.isa.pipeline.rules import pipeline_rules
 from regress.isa.rules.base import Hazard
 
@@ -33,7 +35,7 @@ def pipeline_hazards(analysis):
 def mutations(graph):
     for point, (instruction, _) in graph.steps():
         name, word = instruction.opcode, instruction.words[0]
-        if name in ("s_nop", "v_nop", "s_wait_xcnt") and not _in_entry_prologue(name, point):
+        if name in ("s_nop", "v_nop", "s_wait_xcnt") and not _in_entry_prologue(graph, point):
             yield Mutation(f"{name} removed", point, None)
         if name == "s_nop" and word & 15:
             yield Mutation("s_nop shortened", point, word - 1)
@@ -46,8 +48,11 @@ def mutations(graph):
                     yield Mutation(f"{field} weakened", point, word + (1 << shift))
 
 
-def _in_entry_prologue(name, point):
-    return name == "v_nop" and point <= (0, 1)  # Its absence gives a note, and no finding.
+def _in_entry_prologue(graph, point):
+    """Without that v_nop a kernel gets a note, and no finding."""
+    earlier = (step.instruction.opcode for step in graph.blocks[0].steps[: point[1]])
+    is_first = point[0] == 0 and all(name.startswith(("s_mov", "s_setreg", "global_")) for name in earlier)
+    return is_first and graph[point].instruction.opcode == "v_nop"
 
 
 def mutated(analysis, mutation):
@@ -56,18 +61,28 @@ def mutated(analysis, mutation):
     new = []
     if mutation.word is not None:
         new = [old._replace(instruction=replace(old.instruction, encoding=f"{mutation.word:08X}"))]
-    mutant = copy.copy(analysis)
-    mutant.graph = copy.copy(analysis.graph)
-    mutant.graph.blocks = []
-    for block in analysis.graph.blocks:
-        steps = [each for step in block.steps for each in (new if step.instruction is old.instruction else [step])]
-        mutant.graph.blocks.append(block._replace(steps=steps or [_stand_in(old)]))
-    return mutant
+    return _with_steps(analysis, lambda step: new if step.instruction is old.instruction else [step])
+
+
+def ignoring(analysis, pattern):
+    """The kernel in which instructions with those mnemonics do nothing. Its branches are still followed."""
+    matches = re.compile(pattern).match
+    return _with_steps(analysis, lambda step: [_stand_in(step) if matches(step.instruction.mnemonic) else step])
+
+
+def _with_steps(analysis, replacements):
+    changed = copy.copy(analysis)
+    changed.graph = copy.copy(analysis.graph)
+    changed.graph.blocks = [
+        block._replace(steps=[new for step in block.steps for new in replacements(step)] or [_stand_in(block.last)])
+        for block in analysis.graph.blocks
+    ]
+    return changed
 
 
 def _stand_in(step):
     """A block cannot be empty. On gfx9 this counts as a wait state, so such a mutant is harder to flag."""
-    return step._replace(instruction=replace(step.instruction, mnemonic="s_setprio", opcode="s_setprio"))
+    return Step(replace(step.instruction, mnemonic="s_setprio", opcode="s_setprio"), Effects(0, 0, (), ()))
 
 
 def is_flagged(analysis, mutation, known=()):

@@ -41,6 +41,7 @@ GFX1250 = [
     (f"{EXPERT} v_mov_b32 v4, v2; {LOAD}", "valu-source", VA_VDST(0)),
     (f"{EXPERT} ds_store_b32 v0, v1; v_mov_b32 v1, 0", "memory-source", VM_VSRC(0)),
     (f"{EXPERT} ds_store_b32 v0, v1; {LOAD} {VM_VSRC(1)}; v_mov_b32 v1, 0", "memory-source:unproved", VM_VSRC(0)),
+    (f"{EXPERT}{STORE} s_wait_xcnt 0; v_mov_b32 v1, 0", "memory-source:unproved", VM_VSRC(0)),
     (f"{WMMA} v_add_f32 v1, v16, v2", "wmma-result", v_nops(4)),
     (f"{WMMA} s_nop 7; v_mov_b32 v1, 0; v_mov_b32 v23, 0", "wmma-result", v_nops(3)),
     (f"{WMMA} v_dual_mov_b32 v0, 0 :: v_dual_mov_b32 v9, 0", "wmma-source", v_nops(4)),
@@ -139,6 +140,8 @@ GFX9 = [
     ("gfx942", "s_load_dword s4, s[0:1], 0; s_load_dword s0, s[2:3], 0", "clause:unproved", "s_nop 0"),
     ("gfx942", "flat_load_dword v1, v[2:3]; flat_store_dword v[2:3], v0", "clause-store:unproved", "s_nop 0"),
     ("gfx942:xnack+", "global_load_dword v1, v0, s[0:1]; global_load_dword v2, v2, s[0:1]", "clause", "s_nop 0"),
+    ("gfx942:xnack+", "global_load_dword v2, v2, s[0:1]; global_load_dword v1, v0, s[0:1]", "clause", "s_nop 0"),
+    ("gfx942:xnack+", "flat_store_dword v[2:3], v0; flat_load_dword v2, v[4:5]", "store-source:unproved", "s_nop 0"),
 ]
 
 SOUND_GFX9 = [
