@@ -105,6 +105,7 @@ class StaticCheck(Record, tag="static"):
     counts: dict[str, str] = {}  # A measure's name, to the pattern of the instructions that it counts.
     limits: dict[str, Limit] = {}
     filecheck: str | None = None  # The patterns themselves.
+    block: tuple[int, int, int] | None = None  # The workgroup that it is launched with, where the user has said.
 
 
 class Metric(Record, forbid_unknown_fields=True):

@@ -71,10 +71,6 @@ class Descriptor(Record):
         """How many of x, y and z are packed into v0."""
         return ((self.rsrc2 >> 11) & 3) + 1
 
-    @property
-    def dynamic_stack(self) -> bool:
-        return bool(self.properties & (1 << 11))
-
 
 class KernelCode(Record):
     name: str  # As in the symbol table, so mangled for C++.
@@ -94,6 +90,7 @@ class KernelCode(Record):
     vgpr_spills: int
     sgpr_spills: int
     from_triton: bool = False
+    block_is_inferred: bool = False  # Then `max_block` is only what its LDS has room for.
 
     @property
     def plain_name(self) -> str:

@@ -43,6 +43,11 @@ class Finding(Record, omit_defaults=False):
         return 1 + len(self.repeats)
 
 
+def unknown_key(rule: str) -> str:
+    """A waiver of this key accepts what the rule cannot decide, and none of its findings."""
+    return f"{rule}:unknown"
+
+
 class StaticEvidence(Record, omit_defaults=False):
     """The `evidence` of a static case's result."""
 

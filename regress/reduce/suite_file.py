@@ -38,9 +38,10 @@ def _given(**keys: Any) -> dict[str, Any]:
 
 
 def _check_keys(check: StaticCheck) -> dict[str, Any]:
-    keys = msgspec.to_builtins(replace(check, entry=None))
+    keys = msgspec.to_builtins(replace(check, entry=None, block=None))
     table = {name: value for name, value in keys.items() if name not in ("type", "kernel")}
-    return {"check": table or {"waive": []}}  # The key itself is what makes the case a static one.
+    # The key itself is what makes the case a static one.
+    return {"block": check.block, "check": table or {"waive": []}}
 
 
 def _launch_keys(launch: Launch, folder: Path, expected: Outputs) -> dict[str, Any]:

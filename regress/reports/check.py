@@ -14,6 +14,7 @@ import msgspec
 
 from regress.errors import ExitCode, gravest
 from regress.isa.code_object import short_names
+from regress.isa.findings import unknown_key
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Report, Table, Text, Tone
 from regress.reports.text import counted
 
@@ -120,6 +121,9 @@ def _details(report: KernelReport) -> Iterator[Block]:
         yield Text(f"{rule}: {count} waived ({reason})", "quiet")
     for reason in report.unknowns:
         yield Text(f"Not fully checked: {reason}.", "warning")
+    if report.undecided_rules:
+        yield Text("If the code is right, accept that with:", "quiet")
+        yield Code("\n".join(f"--waive {unknown_key(rule)}=REASON" for rule in report.undecided_rules))
 
 
 def finding_blocks(finding: Finding) -> Iterator[Block]:

@@ -96,7 +96,7 @@ def body_of(
     if kernel is None:
         return command_of(table, files.folder, build, needs)
     if table.check is not None:
-        return _static_check(table.check, table.entry, _kernel(kernel, table, files), files)
+        return _static_check(table.check, table, _kernel(kernel, table, files), files)
     return _launch(table, _kernel(kernel, table, files), files)
 
 
@@ -137,14 +137,15 @@ def _program(table: ProgramTable, files: SuiteFiles, needs: Needs | None) -> Com
     return replace(command_of(replace(table, command=line), files.folder, needs=needs), program=source)
 
 
-def _static_check(check: CheckTable, entry: str | None, kernel: Kernel, files: SuiteFiles) -> StaticCheck:
+def _static_check(check: CheckTable, case: CaseTable, kernel: Kernel, files: SuiteFiles) -> StaticCheck:
     checked_patterns(tuple(check.counts.values()), "check.counts")
     checked_patterns(tuple(waiver.match for waiver in check.waive), "check.waive")
     filecheck = check.filecheck
     if filecheck is not None and not is_filecheck_text(filecheck):
         filecheck = read_text(Path(files.locate(filecheck, "check.filecheck")))
     limits = {name: limit if isinstance(limit, Limit) else Limit(max=limit) for name, limit in check.limits.items()}
-    return StaticCheck(kernel, entry, check.rules, check.waive, check.counts, limits, filecheck)
+    block = None if case.block is None else _three_axes(case.block)
+    return StaticCheck(kernel, case.entry, check.rules, check.waive, check.counts, limits, filecheck, block)
 
 
 def _launch(table: CaseTable, kernel: Kernel, files: SuiteFiles) -> Launch:

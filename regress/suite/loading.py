@@ -191,7 +191,7 @@ def _check_kind(table: dict[str, Any]) -> None:
     elif "kernel" not in table:
         raise InputError("it has neither a `kernel` nor a `command`; give one, or a `program`")
     elif "check" in table:
-        kind, other_keys = "check", COMMAND_KEYS | LAUNCH_KEYS | {"races", "simulate"}
+        kind, other_keys = "check", COMMAND_KEYS | (LAUNCH_KEYS - {"block"}) | {"races", "simulate"}
     else:
         kind, other_keys = "kernel", COMMAND_KEYS
     if misplaced := sorted(other_keys & table.keys()):

@@ -158,6 +158,8 @@ def test_waves_with_barriers_of_their_own_are_paired(found):
         (f"{COPY} s_wait_asynccnt 0; {BARRIER} {COPY} v_add_nc_u32 v3, s3, v1; ds_load_b32 v4, v3", "possible"),
         (f"{COPY} v_add_nc_u32 v3, s3, v1; ds_store_b32 v3, v0", "possible"),
         (f"ds_load_b32 v4, v1; {COPY}", "possible"),
+        (f"{COPY} {COPY}", "possible"),
+        (f"{COPY} s_wait_asynccnt 0; {COPY}", None),
         ("global_store_async_from_lds_b128 v1, v1, s[0:1]; ds_store_b32 v1, v0", "certain"),
     ],
 )

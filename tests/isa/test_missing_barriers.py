@@ -64,17 +64,35 @@ def test_waves_with_barriers_of_their_own_are_compared_round_by_round_until_they
 
     assert roles(f"{SYNC} {READ} {SYNC}", f"{SYNC} {STORE} {SYNC}").findings[0].rule == "lds-missing-barrier"
     right = roles(f"{SYNC} {READ} {SYNC}", f"{STORE} {SYNC} {SYNC}")
-    assert (right.findings, right.not_checked) == ([], [])
+    assert (right.status, right.not_checked) == ("clean", [])
     looping = roles(f".Ltop: {SYNC} {READ} {SYNC} {AGAIN} {SYNC}", f"{STORE} {SYNC} {SYNC}")
-    assert "loop or branch separately" in looping.not_checked[0]
+    assert (looping.status, "loop or branch separately" in looping.unknowns[0]) == ("unknown", True)
+    apart = roles(f".Ltop: {SYNC} {READ} {SYNC} {AGAIN} {SYNC}", f"ds_store_b32 v1, v0 offset:8192; {SYNC} {SYNC}")
+    assert apart.status == "clean"
 
 
-def test_an_address_that_depends_on_data_is_said_to_be_unchecked(check):
-    report = check(f"{START} global_load_b32 v2, v1, s[0:1]; s_wait_loadcnt 0; {STORE} {READ}")
-    assert report.status == "clean"
-    assert report.not_checked == [
-        "missing barriers between LDS accesses whose addresses depend on data or could not be worked out"
-    ]
+@pytest.mark.parametrize("second", [READ, "ds_store_b32 v2, v0", "ds_add_u32 v2, v0"])
+def test_an_address_that_depends_on_data_leaves_the_kernel_unknown_unless_a_barrier_is_between(check, second):
+    start = f"{START} global_load_b32 v2, v1, s[0:1]; s_wait_loadcnt 0; {STORE}"
+    report = check(f"{start} {second}")
+    assert report.status == "unknown"
+    assert "depends on what global_load_b32 at" in report.unknowns[0]
+    assert check(f"{start} {SYNC} {second}").status == "clean"
+
+
+def test_a_flat_access_counts_only_where_the_kernel_makes_a_flat_pointer_to_lds(check):
+    body = f"{START} {{}} {STORE} flat_load_b32 v4, v[6:7]".format
+    assert check(body("")).status == "clean"
+    to_lds = "s_mov_b64 s[4:5], src_shared_base;"
+    assert "is a flat pointer" in check(body(to_lds)).unknowns[0]
+    unoptimised = check(body(f"{to_lds} s_mov_b64 s[6:7], src_private_base;"))
+    assert (unoptimised.status, "-O0" in unoptimised.not_checked[0]) == ("clean", True)
+
+
+def test_one_store_that_several_waves_run_on_the_same_bytes_is_listed_as_not_checked(check):
+    assert (
+        "store the same value" in check(f"v_mov_b32 v1, 0; {STORE} {SYNC} ds_load_b32 v4, v1; {STORE}").not_checked[0]
+    )
 
 
 @pytest.mark.parametrize(("arch", "until", "hazards"), [("gfx1250", 32, 0), ("gfx1250", 64, 1), ("gfx942", 64, 0)])
@@ -84,7 +102,21 @@ def test_a_reduction_may_drop_its_barriers_only_within_one_wave(compile_kernel, 
     assert ([each.rule for each in report.findings], report.not_checked) == (["lds-missing-barrier"] * hazards, [])
 
 
-def test_a_kernel_without_bounds_whose_arrays_fit_one_wave_is_not_taken_to_have_two(compile_kernel, llvm):
+@pytest.mark.parametrize("arch", ["gfx1250", "gfx942"])
+@pytest.mark.parametrize("array", ["__shared__ float partial[256]", "extern __shared__ float partial[]"])
+def test_a_reduction_over_blockdim_is_told_from_its_racy_twin(compile_kernel, llvm, arch, array):
+    source = REDUCE.replace("__shared__ float partial[256]", array).replace("= 128", "= blockDim.x / 2")
+    right, racy = (
+        reports_of(compile_kernel(source, f"-DUNTIL={until}", "-DBOUNDS=", arch=arch), llvm(22).objdump, MEMORY_RULES)[
+            0
+        ]
+        for until in (0, 1024)
+    )
+    assert (right.status, any("blockDim.x" in note for note in right.notes)) == ("clean", True)
+    assert {finding.rule for finding in racy.findings} == {"lds-missing-barrier"}
+
+
+def test_a_kernel_without_bounds_has_no_more_waves_than_its_arrays_have_room_for(compile_kernel, llvm):
     source = """
         __global__ void k(volatile int* data) {
           __shared__ int a[64], b[64];
@@ -93,4 +125,26 @@ def test_a_kernel_without_bounds_whose_arrays_fit_one_wave_is_not_taken_to_have_
           data[threadIdx.x] = a[63 - threadIdx.x] + b[threadIdx.x ^ 1];
         }"""
     [report] = reports_of(compile_kernel(source, arch="gfx942"), llvm(22).objdump, MEMORY_RULES)
-    assert (report.status, "--block" in report.not_checked[0]) == ("clean", True)
+    assert (report.status, report.not_checked, "has room for" in report.notes[0]) == ("clean", [], True)
+
+
+def test_dynamic_lds_after_a_static_variable_does_not_limit_the_workgroup(compile_kernel, llvm):
+    source = """
+        __global__ void k(int* data) {
+          __shared__ int first;
+          extern __shared__ int staged[];
+          if (threadIdx.x == 0) first = data[0];
+          __syncthreads();
+          staged[threadIdx.x] = first;
+          asm volatile("" ::: "memory");
+          data[threadIdx.x] = staged[threadIdx.x ^ 32];
+        }"""
+    [report] = reports_of(compile_kernel(source), llvm(22).objdump, MEMORY_RULES)
+    assert [finding.rule for finding in report.findings] == ["lds-missing-barrier"]
+
+
+def test_an_address_may_come_from_the_reversed_bits_of_the_waves_number(found):
+    place = "s_bfe_u32 s4, ttmp8, 0x50019; s_brev_b32 s4, s4; s_lshr_b32 s4, s4, 20; v_and_b32 v1, 31, v0;"
+    own = f"{place} v_lshl_add_u32 v1, v1, 2, s4; {STORE}"
+    assert found(f"{own} ds_load_b32 v4, v1 offset:512") == []
+    assert found(f"{own} ds_load_b32 v4, v1 offset:1024") == [("lds-missing-barrier", "certain")]

@@ -214,3 +214,37 @@ def test_only_kernels_that_share_a_plain_name_go_by_their_mangled_ones(run):
 
 def test_more_spills_are_worse_and_more_instructions_only_different():
     assert (trend_of("gemm.vgpr_spills").better, trend_of("instructions").better) == ("lower", None)
+
+
+TRANSPOSE = """
+    #include <hip/hip_runtime.h>
+    extern "C" __global__ void k(int* data) {
+      __shared__ int tile[16][16];
+      tile[threadIdx.y][threadIdx.x] = data[threadIdx.x];
+      asm volatile("" ::: "memory");
+      data[threadIdx.x] = tile[ROW][COLUMN];
+    }"""
+
+
+@pytest.mark.parametrize(
+    ("row", "column", "keys", "outcome"),
+    [
+        ("y", "x", "check = {}", "error"),
+        ("y", "x", "block = [16, 16]\ncheck = {}", "pass"),
+        ("x", "y", "block = [16, 16]\ncheck = {}", "fail"),
+        ("y", "x", "check.waive = [{WAIVER}]", "pass"),
+        ("x", "y", "block = [16, 16]\ncheck.waive = [{WAIVER}]", "fail"),
+    ],
+)
+def test_a_block_or_a_waiver_decides_a_case_that_is_unknown(regress, tmp_path, row, column, keys, outcome):
+    waiver = 'rule = "lds-missing-barrier", match = "lds-missing-barrier:unknown", reason = "..."'
+    (tmp_path / "k.hip").write_text(
+        TRANSPOSE.replace("ROW", f"threadIdx.{row}").replace("COLUMN", f"threadIdx.{column}")
+    )
+    suite = tmp_path / "suite.toml"
+    suite.write_text(
+        f'[kernels.k]\nsource = "k.hip"\n[[cases]]\nname = "k"\nkernel = "k"\n{keys.replace("WAIVER", waiver)}'
+    )
+    ran = regress("run", suite, "--toolchain", "llvm@22", "--json")
+    assert [each["verdict"] for each in ran.json["results"]] == [outcome]
+    assert (waiver in str(ran.json)) == (outcome == "error")

@@ -40,7 +40,9 @@ class Accesses:
         self.code = code
         self.all: list[Access] = []
         self.at: dict[Point, int] = {}  # The number in `all` of the access at each point.
+        self.examples: list[Point] = []  # A point for each of `all`.
         self.has_barrier_object = False
+        self.tensor_multicasts: dict[Point, bool] = {}  # The loads that may have a mask, and whether they surely do.
         self.inexact: set[Point] = set()
         self.unsized: set[Point] = set()
         self._numbers: dict[Access, int] = {}
@@ -62,7 +64,7 @@ class Accesses:
         self.copies = self._where(lambda access: Lds.COPY in access.use)
         self.flat = self._where(lambda access: access.flat)
         self.multicasts = self._where(lambda access: access.multicast)
-        self._atomics = self._where(lambda access: access.use == Lds.READ | Lds.WRITE)
+        self.atomics = self._where(lambda access: access.use == Lds.READ | Lds.WRITE)
 
     def _where(self, test: Callable[[Access], bool]) -> int:
         return sum(1 << number for number, access in enumerate(self.all) if test(access))
@@ -75,9 +77,10 @@ class Accesses:
         name = step.instruction.opcode
         multicast = name.startswith("cluster_")
         if name.startswith("tensor_"):
-            multicast = (
-                Lds.WRITE in step.effects.lds and descriptor_field(moment.descriptor[1], *_MULTICAST_MASK).number != 0
-            )
+            mask = descriptor_field(moment.descriptor[1], *_MULTICAST_MASK)
+            if multicast := Lds.WRITE in step.effects.lds and mask.number != 0:
+                place = self.original(point)
+                self.tensor_multicasts[place] = self.tensor_multicasts.get(place) or bool(mask.low.any())
             self.has_barrier_object |= bool(descriptor_field(moment.descriptor[1], *_SIGNALS_BARRIER).low.any())
             if not has_known_tile(step, moment, workgroup_of(self.code.kernel)):
                 self.unsized.add(self.original(point))
@@ -87,6 +90,7 @@ class Accesses:
         self.at[point] = self._numbers.setdefault(access, len(self.all))
         if self.at[point] == len(self.all):
             self.all.append(access)
+            self.examples.append(point)
 
     def original(self, point: Point) -> Point:
         """The same instruction in the kernel's own graph."""
@@ -107,14 +111,6 @@ class Accesses:
         for (number, _), access in self.at.items():
             found[number] |= 1 << access
         return found
-
-    @property
-    def highest_byte(self) -> int:
-        """That a wave surely touches."""
-        known = [each.footprint for each in self.all if not each.footprint.terms]
-        return max(
-            (at + bits.bit_length() - 1 for each, at, *_ in known if (bits := each.levels[-1].of_any)), default=0
-        )
 
     def point_of(self, chosen: int, blocks: Iterable[int]) -> Point:
         """The first point in those blocks that has one of the accesses."""
@@ -141,7 +137,7 @@ class Accesses:
         """Those that need an order with it, if they overlap. Two atomics need none."""
         if not (self.writes >> access) & 1:
             return self.writes
-        return ~self._atomics if (self._atomics >> access) & 1 else -1
+        return ~self.atomics if (self.atomics >> access) & 1 else -1
 
     def worst_overlap(self, access: int, among: int, same_wave: bool) -> tuple[Overlap, int]:
         """The surest overlap of the access with any of those, and the ones that have it."""

@@ -75,7 +75,8 @@ def workgroup_of(kernel: KernelCode) -> Workgroup:
 
 
 def has_launch_bounds(kernel: KernelCode) -> bool:
-    return kernel.max_block < _UNBOUNDED_BLOCK or kernel.required_block is not None or kernel.from_triton
+    is_bounded = kernel.max_block < _UNBOUNDED_BLOCK and not kernel.block_is_inferred
+    return is_bounded or kernel.required_block is not None or kernel.from_triton
 
 
 def proves_partial_wave(moment: StateBeforeAccess, kernel: KernelCode) -> bool:
@@ -119,7 +120,7 @@ def footprint(step: Step, moment: StateBeforeAccess, group: Workgroup) -> Footpr
         touched, active = tiles.by_wave, r.minimum(moment.waves, tiles.moved)
         group = group if tiles.exact else group._replace(certain_items=0)
     else:
-        offset, chunks, stride = _layout(instruction)
+        offset, chunks, stride = layout_of(instruction)
         touched, active = (chunks,) * group.waves, r.minimum(moment.active, moment.waves)
         if stride:  # The address is the wave's, and each lane has a place after it.
             lanes = Range(r.lanes(range(group.wave_size)) * stride)
@@ -143,7 +144,7 @@ def footprint(step: Step, moment: StateBeforeAccess, group: Workgroup) -> Footpr
 
 def lane_bytes(step: Step, moment: StateBeforeAccess, group: Workgroup) -> tuple[bytes, int] | None:
     """Each lane's address and its bytes from there, provided that they are known and no two lanes share any."""
-    offset, chunks, stride = _layout(step.instruction)
+    offset, chunks, stride = layout_of(step.instruction)
     where, grid = moment.anywhere, (group.waves, group.wave_size)
     if moment.descriptor or (where.low != where.high).any():
         return None
@@ -166,7 +167,7 @@ def _is_compact(lanes: Range) -> bool:
     return lanes.exact and int(np.abs(lanes.low.astype(np.uint32).view(np.int32).astype(np.int64)).max()) < LDS_BYTES
 
 
-def _layout(instruction: Instruction) -> tuple[int, int, int]:
+def layout_of(instruction: Instruction) -> tuple[int, int, int]:
     """The first byte's offset, the bytes of one lane from there, and the stride where lanes have no address."""
     name = instruction.opcode
     size, unit, stride = _sizes(name, "lds" in instruction.modifiers)

@@ -58,9 +58,9 @@ class InFlight:
         accesses = self._accesses
         for point, effects, queues in self._pending.walk() if accesses.copies else ():
             for slot, queue in _of_lds(queues) if point in accesses.at else ():
-                if slot in effects.slots or (slot.counter in _DS_COUNTERS and Lds.COPY not in effects.lds):
-                    continue
-                self._after_own(point, slot, queue)
+                in_order = slot in effects.slots and slot.counter is not Counter.ASYNC
+                if not in_order and (slot.counter not in _DS_COUNTERS or Lds.COPY in effects.lds):
+                    self._after_own(point, slot, queue)
 
     def _after_own(self, point: Point, slot: Slot, queue: Queue) -> None:
         accesses = self._accesses
@@ -76,7 +76,9 @@ class InFlight:
         if level:
             operation = next(each for each in reversed(operations) if (theirs >> accesses.at[each.point]) & 1)
             key = Kind.OWN_COPY, accesses.original(point), slot
-            doubt = _UNDOCUMENTED_ORDER if slot.counter in _DS_COUNTERS else ""
+            doubt = (
+                _UNDOCUMENTED_ORDER if slot.counter in _DS_COUNTERS or slot in self._graph[point].effects.slots else ""
+            )
             if self._table.wants(key, level, bool(doubt), operation.younger):
                 in_flight = operations[0].younger + 1
                 self._table.add(key, self._race(Kind.OWN_COPY, point, operation, point, level, doubt, in_flight))

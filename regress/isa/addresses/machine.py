@@ -259,8 +259,8 @@ class Machine:
             table = instruction.modifiers.get("bitop3", 0)
             of_table = arithmetic.bit_operation if sources[2:] else arithmetic.two_input_bit_operation
             return self._evaluate(of_table(table), *sources, number(0)) if isinstance(table, int) else UNKNOWN
-        if name.endswith("rev_b32"):  # A short way to write some constants.
-            return UNKNOWN if sources[0].number is None else number(int(f"{sources[0].offset & r.MASK:032b}"[::-1], 2))
+        if name.endswith("rev_b32"):
+            return v.from_range(r.reverse_bits(self.range_of(sources[0])))
         if "_bfe_" in name:
             if any(source.number is None for source in sources[1:]):
                 return UNKNOWN

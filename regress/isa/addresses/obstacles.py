@@ -6,21 +6,27 @@ from regress.isa.addresses.pairs import Kind, Overlap, Race
 from regress.isa.addresses.paths import AddressContext
 from regress.isa.addresses.races import Races
 from regress.isa.addresses.slicing import address_registers
-from regress.isa.flow.graph import Graph, Point, Step
+from regress.isa.flow.graph import Point, Step
 
 _MAX_STEPS = 3_000  # For one search, which only words a message.
-_NO_BOUNDS = "the size of the workgroup is not known; give the kernel launch bounds, or check it with --block"
+_NO_BOUNDS = "the size of the workgroup is not known; give launch bounds, --block, or a case's `block`"
 
 
-def doubt_about(code: AddressContext, race: Race, found: Races) -> str:
+def doubt_about(race: Race, found: Races) -> str:
     """Empty for a race that is certain."""
-    if race.kind is Kind.NO_BARRIER and not has_launch_bounds(code.kernel):
+    if race.kind is Kind.NO_BARRIER and not has_launch_bounds(found.accesses.code.kernel):
         return _NO_BOUNDS
     if race.overlap is Overlap.IF_ACTIVE:
         return race.doubt or "it is not known which lanes and waves execute the two accesses"
-    if race.overlap is not Overlap.UNKNOWN:
-        return race.doubt
-    for point in dict.fromkeys((race.first, race.second)):
+    return obstacle_between(race.first, race.second, found) if race.overlap is Overlap.UNKNOWN else race.doubt
+
+
+def obstacle_between(first: Point, second: Point, found: Races) -> str:
+    """Why it is not known whether the two accesses overlap."""
+    code = found.accesses.code
+    if code.needs_block_shape and {first, second} & found.accesses.inexact:
+        return "the shape of the workgroup is not known; give --block, or a case's `block`"
+    for point in dict.fromkeys((first, second)):
         instruction = code.graph[point].instruction
         if point in found.accesses.unsized:
             return f"the size of the tile of {instruction.opcode} at {instruction.address:#x} is not known"
@@ -33,42 +39,36 @@ def doubt_about(code: AddressContext, race: Race, found: Races) -> str:
     return "an address changes from one turn of a loop to the next, or between paths, in a way that is not followed"
 
 
-def obstacle_in_general(code: AddressContext, point: Point | None) -> str:
-    """Completes "accesses ...". It names no address, so that kernels with one obstacle share one line."""
-    if point is None or code.needs_block_shape or not has_launch_bounds(code.kernel):
-        return "that need the size of the workgroup, which launch bounds or --block would give"
-    return "whose addresses depend on data or could not be worked out"
-
-
 def _obstacle(code: AddressContext, point: Point) -> str:
     step = code.graph[point]
     if not (registers := address_registers(step)):
         return "is a flat pointer, which is not followed" if step.instruction.opcode.startswith("flat_") else ""
-    found = _first_unknown(code.graph, point, 1 << registers[0])
-    if isinstance(found, Step):
-        place = f"{found.instruction.opcode} at {found.instruction.address:#x}"
-        return f"depends on what {place} loads" if found.effects.slots else f"depends on {place}, which is not followed"
-    if found & 1 and code.needs_block_shape:
-        return "depends on the shape of the workgroup, which --block would give"
-    return ""
+    if (found := _first_unknown(code, point, 1 << registers[0])) is None:
+        return ""
+    if "IB_STS2" in found.instruction.text:
+        return "depends on the workgroup's id"
+    place = f"{found.instruction.opcode} at {found.instruction.address:#x}"
+    return f"depends on what {place} loads" if found.effects.slots else f"depends on {place}, which is not followed"
 
 
-def _first_unknown(graph: Graph, point: Point, wanted: int) -> Step | int:
-    """The nearest instruction behind those registers that is not followed, or else the registers needed at entry."""
+def _first_unknown(code: AddressContext, point: Point, wanted: int) -> Step | None:
+    """The nearest instruction behind those registers that is not followed."""
+    graph, budget = code.graph, _MAX_STEPS
     work = [(point[0], point[1], wanted)]
     searched: dict[int, int] = {}
-    at_entry, budget = 0, _MAX_STEPS
     for number, stop, wanted in work:
-        for step in reversed(graph.blocks[number].steps[max(stop - budget, 0) : stop]):
+        for position in reversed(range(max(stop - budget, 0), stop)):
+            step = graph[number, position]
+            if step.effects.writes & wanted and (number, position) in code.known_loads:
+                wanted &= ~sum(1 << register for register in code.known_loads[number, position])
             if results := step.effects.writes & wanted:
                 if not is_modelled(step.instruction) and not step.effects.dual:
                     return step
                 wanted = (wanted & ~results) | inputs_of(step, results)
         if (budget := budget - stop) < 0:
             break
-        at_entry |= wanted if number == 0 else 0
         for before in graph.predecessors[number]:
             if fresh := wanted & ~searched.get(before, 0):
                 searched[before] = searched.get(before, 0) | fresh
                 work.append((before, len(graph.blocks[before].steps), fresh))
-    return at_entry
+    return None

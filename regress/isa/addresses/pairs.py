@@ -23,6 +23,14 @@ class Kind(Enum):
     NO_BARRIER = auto()
 
 
+class Skipped(Enum):
+    """The kinds of missing barrier that are not looked for, as the report names them."""
+
+    ONE_STORE = "whether waves that run one store on the same bytes of LDS store the same value"
+    TWO_STORES = "missing barriers between two stores to LDS, which need launch bounds or --block"
+    FLAT = "missing barriers between flat accesses, where the stack is reached by flat pointers too, as at -O0"
+
+
 class Race(NamedTuple):
     """Its points are in the kernel's own graph."""
 
@@ -50,8 +58,15 @@ class RaceTable:
 
     def __init__(self) -> None:
         self.races: dict[Key, Race] = {}
-        self.undecided: set[Point] = set()  # Accesses with no barrier after another, where an address is not known.
-        self.unpaired = False  # Whether waves on different branches could not all be compared.
+        # Accesses with no barrier after another, where an address is not known. Each has that other access.
+        self.undecided: dict[Point, Point] = {}
+        self.unpaired: tuple[Point, Point] | None = None  # Two that may overlap, on branches that were not compared.
+        self.skipped: set[Skipped] = set()
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a closer pass may find a missing barrier at an access that is not among the undecided."""
+        return self.unpaired is not None or Skipped.TWO_STORES in self.skipped
 
     def wants(self, key: Key, overlap: Overlap, doubtful: bool, younger: int = 0) -> bool:
         """Whether such a race could be surer than the one that it has."""

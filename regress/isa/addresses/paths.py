@@ -9,15 +9,19 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from copy import copy as shallow_copy
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from regress.isa.addresses import ranges as r
 from regress.isa.addresses import values as v
 from regress.isa.addresses.algebra import Algebra, Purpose
 from regress.isa.addresses.facts import Facts
+from regress.isa.addresses.hidden_arguments import block_size_loads
 from regress.isa.addresses.loops import Loops, Plan, State
 from regress.isa.addresses.machine import Machine, Mask, Registers, entry_values
 from regress.isa.addresses.ranges import Range
@@ -79,8 +83,21 @@ class AddressContext:
             for at, detour in divergence.detours.items()
             if detour.end not in self.loops and at not in detour.blocks
         }
+        self.known_loads = block_size_loads(graph, kernel, kernel.required_block) if kernel.required_block else {}
         self.in_detours = {block for detour in detours.values() for block in detour.blocks}
         self.detour_starts = detours.keys() - self.in_detours
+
+    def resized(self, block: int, fills_block: bool) -> "AddressContext":
+        """For workgroups of up to that many work-items, or with `fills_block`, for those of just that many."""
+        other = shallow_copy(self)
+        if block < self.kernel.max_block:
+            other.kernel = replace(self.kernel, max_block=block, block_is_inferred=True)
+        if fills_block:
+            other.known_loads = block_size_loads(self.graph, self.kernel, (block, 1, 1))
+        return other
+
+    def mentions(self, *names: str) -> bool:
+        return any(name in step.instruction.text for _, step in self.graph.steps() for name in names)
 
 
 class Paths:
@@ -156,6 +173,8 @@ class Paths:
                 algebra.start((number, position), purpose)
                 make_input = partial(algebra.input, (number, position) in code.divergence.varying, in_loop)
                 machine.execute(steps[position], results, None if purpose is Purpose.DESCRIPTOR else make_input)
+                if loaded := code.known_loads.get((number, position)):
+                    machine.values |= {register: v.number(value) for register, value in loaded.items()}
         machine.set_narrowed(code.masks.narrowed((number, len(steps))))
         algebra.start(None, Purpose.BRANCH)
         return moments

@@ -223,6 +223,12 @@ def bit_xor(a: Range, b: Range) -> Range:
     return _from_bits((a_sure ^ b_sure) & ~unknown, (a_sure ^ b_sure) | unknown)
 
 
+@lru_cache(_CACHED)
+def reverse_bits(value: Range) -> Range:
+    sure, maybe = (sum(((bits >> n) & 1) << (31 - n) for n in range(32)) for bits in _bits(plain(value)))
+    return _from_bits(lanes(sure), lanes(maybe))
+
+
 @_binary
 def less(a: Range, b: Range) -> Range:
     return Range(lanes(a.high < b.low), lanes(a.low < b.high))

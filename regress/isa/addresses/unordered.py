@@ -6,10 +6,13 @@ from operator import or_
 from typing import NamedTuple
 
 from regress.isa.addresses.accesses import Accesses
-from regress.isa.addresses.pairs import Kind, Overlap, Race, RaceTable
+from regress.isa.addresses.footprints import has_launch_bounds
+from regress.isa.addresses.pairs import Kind, Overlap, Race, RaceTable, Skipped
 from regress.isa.disassembly import Instruction
 from regress.isa.flow.barriers import Barriers
 from regress.isa.flow.graph import Graph, Point, solve
+from regress.isa.flow.spills import PRIVATE_APERTURES
+from regress.isa.registers import bits_in
 
 
 class _Standing(NamedTuple):
@@ -21,10 +24,15 @@ class _Standing(NamedTuple):
 
 
 class Unordered:
-    """A flat pointer may lead anywhere, so flat accesses are left out."""
-
     def __init__(self, accesses: Accesses, table: RaceTable) -> None:
         self._accesses, self._graph, self._table = accesses, accesses.graph, table
+        self._left_out = 0
+        # A flat pointer to LDS is made from the base of its aperture. The host cannot pass one.
+        if accesses.flat and not accesses.code.mentions("src_shared_base", "SH_MEM_BASES"):
+            self._left_out = accesses.flat
+        elif accesses.flat and accesses.code.mentions(*PRIVATE_APERTURES):
+            self._left_out = accesses.flat
+            table.skipped.add(Skipped.FLAT)
 
     def along_paths(self) -> None:
         for number, (unordered, _, ordered) in sorted(solve(_Standing(), self._leave, _join).items()):
@@ -32,6 +40,12 @@ class Unordered:
                 if (ours := self._accesses.at.get(point)) is not None:
                     self._compare(point, unordered, ordered, None)
                     unordered, ordered = unordered | (1 << ours), ordered & ~(1 << ours)
+
+    def within_one_store(self) -> None:
+        accesses = self._accesses
+        stores = (each for each in bits_in(accesses.writes & ~self._left_out) if (accesses.rivals(each) >> each) & 1)
+        if any(accesses.worst_overlap(each, 1 << each, same_wave=False)[0] for each in stores):
+            self._table.skipped.add(Skipped.ONE_STORE)
 
     def on_different_branches(self, barriers: Barriers) -> None:
         accesses = self._accesses
@@ -44,7 +58,38 @@ class Unordered:
                 for point, _ in chain(*(self._graph.memory_steps[number] for number in sorted(other))):
                     if point in self._accesses.at:
                         self._compare(point, theirs, 0, one)
-        self._table.unpaired = barriers.unpaired or others != outermost
+        if barriers.unpaired or others != outermost:
+            self._table.unpaired = self._overlap_on_branches()
+
+    def _overlap_on_branches(self) -> tuple[Point, Point] | None:
+        """Any two accesses that would race if waves on different branches ran them at once."""
+        accesses, code = self._accesses, self._accesses.code
+        on_branches = {accesses.at[at] for at in accesses.at if accesses.original(at)[0] in code.divergence.controlled}
+        others = sum(1 << each for each in on_branches)
+        if any(code.graph.blocks[number].last.effects.awaits for number in code.divergence.controlled):
+            others = (1 << len(accesses.all)) - 1  # That barrier may meet one that all waves run.
+        for ours in sorted(on_branches):
+            level, theirs = accesses.worst_overlap(ours, self._rivals(ours, others), same_wave=False)
+            if level and (theirs := self._needing_proof(ours, theirs)):
+                return self._example(theirs), self._example(1 << ours)
+        return None
+
+    def _rivals(self, access: int, among: int) -> int:
+        """A store is no rival of its own. Whether two waves store one value there is not followed."""
+        if (self._left_out >> access) & 1:
+            return 0
+        return among & self._accesses.rivals(access) & ~(self._left_out | (1 << access))
+
+    def _needing_proof(self, access: int, others: int) -> int:
+        """Two stores need none if the workgroup's size is not known: any two arrays overlap if it is too large."""
+        stores = self._accesses.writes & ~self._accesses.atomics
+        if has_launch_bounds(self._accesses.code.kernel) or not ((stores >> access) & 1 and others & stores):
+            return others
+        self._table.skipped.add(Skipped.TWO_STORES)
+        return others & ~stores
+
+    def _example(self, chosen: int) -> Point:
+        return self._accesses.original(self._accesses.examples[chosen.bit_length() - 1])
 
     def _leave(self, number: int, state: _Standing) -> dict[int, _Standing]:
         here, block = self._accesses.in_blocks[number], self._graph.blocks[number]
@@ -59,15 +104,13 @@ class Unordered:
         """`beside` has the blocks of `earlier`, where they are on another branch and not before the point."""
         accesses = self._accesses
         ours = accesses.at[point]
-        # Waves that run one store on the same bytes nearly always store the same value.
-        if (accesses.flat >> ours) & 1 or not (
-            rivals := earlier & accesses.rivals(ours) & ~(accesses.flat | (1 << ours))
-        ):
+        if not (rivals := self._rivals(ours, earlier)):
             return
         level, theirs = accesses.worst_overlap(ours, rivals, same_wave=False)
         doubt = "" if theirs & ~ordered else "some paths between the two have a barrier"
         if level is Overlap.UNKNOWN:
-            self._table.undecided.add(accesses.original(point))
+            if theirs := self._needing_proof(ours, theirs):
+                self._table.undecided[accesses.original(point)] = self._example(theirs)
         elif level and self._table.wants(
             key := (Kind.NO_BARRIER, accesses.original(point), None), level, bool(doubt or beside)
         ):

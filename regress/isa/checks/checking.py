@@ -13,7 +13,7 @@ from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.checks.reporting import findings_of
 from regress.isa.code_object import KernelCode
 from regress.isa.counters import has_counter_table
-from regress.isa.findings import Finding
+from regress.isa.findings import Finding, unknown_key
 from regress.isa.flow.control_flow import Program
 from regress.isa.measures import Placement, measures_of, placements
 from regress.isa.rules.base import Hazard, NotChecked, Note, Rule, Unknown
@@ -30,6 +30,8 @@ class KernelReport(Record):
     checked: list[str]  # The names of the rules that were applied.
     not_checked: list[str]
     notes: list[str]
+    undecided_rules: list[str]  # Those that gave one of `unknowns`. A waiver can accept that.
+    is_partial: bool  # Whether some of the code could not be followed at all.
 
     @property
     def status(self) -> Literal["clean", "hazard", "unknown"]:
@@ -71,33 +73,49 @@ def check_kernel(
     block: tuple[int, int, int] | None = None,
 ) -> KernelReport:
     """`block` is the workgroup that the kernel is launched with, where the user has said."""
-    analysis = KernelAnalysis(program, _launched_with(kernel, block) if block else kernel)
+    analysis = KernelAnalysis(program, launched_with(kernel, block))
     rules = [rule for rule in rules if has_counter_table(analysis.arch) and rule.applies_to(analysis.instruction_set)]
     findings: list[Finding] = []
+    undecided: list[str] = []
     texts: dict[type, list[str]] = {Unknown: list(analysis.unknowns), NotChecked: [], Note: []}
     for rule in rules:
         hazards = []
+        accepted = _waiver_of_unknowns(rule, waivers)
         for found in rule.check(analysis):
             if isinstance(found, Hazard):
                 hazards.append(found)
-            elif found[0] not in texts[type(found)]:
+            elif isinstance(found, Unknown) and accepted:
+                texts[NotChecked].append(f"what {rule.name} could not decide (waived: {accepted.reason})")
+            else:
                 texts[type(found)].append(found[0])
+                undecided += [rule.name] if isinstance(found, Unknown) else []
         findings += findings_of(program, kernel.name, rule, hazards, waivers)
     barriers = placements(analysis.graph)
     return KernelReport(
         name=kernel.name,
         plain_name=kernel.plain_name,
         findings=sorted(findings, key=lambda finding: (finding.certainty, finding.address)),
-        unknowns=texts[Unknown],
+        unknowns=list(dict.fromkeys(texts[Unknown])),
         measures=measures_of(analysis, counts or {}, barriers),
         barriers=barriers,
         checked=[rule.name for rule in rules],
-        not_checked=texts[NotChecked],
-        notes=texts[Note],
+        not_checked=list(dict.fromkeys(texts[NotChecked])),
+        notes=list(dict.fromkeys(texts[Note])),
+        undecided_rules=list(dict.fromkeys(undecided)),
+        is_partial=bool(analysis.unknowns),
     )
 
 
-def _launched_with(kernel: KernelCode, block: tuple[int, int, int]) -> KernelCode:
+def _waiver_of_unknowns(rule: Rule, waivers: Iterable[Waiver]) -> Waiver | None:
+    return next(
+        (each for each in waivers if each.rule == rule.name and each.match in ("", unknown_key(rule.name))), None
+    )
+
+
+def launched_with(kernel: KernelCode, block: tuple[int, int, int] | None) -> KernelCode:
+    """Refuses a workgroup that the kernel cannot have."""
+    if block is None:
+        return kernel
     if prod(block) > kernel.max_block:
         raise InputError(f"block: {kernel.plain_name} takes at most {kernel.max_block} work-items; give fewer")
     if kernel.required_block and kernel.required_block != block:

@@ -35,7 +35,7 @@ def check_names(counts: Mapping[str, str], limits: Mapping[str, Limit]) -> None:
 def broken_limits(report: KernelReport, limits: Mapping[str, Limit]) -> Iterator[Finding]:
     for name, limit in limits.items():
         value = report.measures.get(name)
-        partial = report.unknowns and name not in RESOURCES
+        partial = report.is_partial and name not in RESOURCES
         if partial and (value is None or limit.max is None or value <= limit.max):
             continue  # The missing instructions may be in the code that could not be followed.
         if value is None:

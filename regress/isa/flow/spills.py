@@ -19,7 +19,7 @@ REGISTER_COUNT = _VECTOR_SLOTS.stop
 PER_LANE = VECTOR_REGISTERS | register_set(_VECTOR_SLOTS)
 
 _WHOLE_DWORDS = re.compile(r"scratch_(load|store)_(b32|b64|b96|b128|dword(x\d)?)")
-_PRIVATE_APERTURES = ("src_private_base", "src_flat_scratch_base")
+PRIVATE_APERTURES = ("src_private_base", "src_flat_scratch_base")
 _SPILLS = {"scratch_store_b32", "scratch_store_dword"}
 _RELOADS = {"scratch_load_b32", "scratch_load_dword"}
 _WHOLE_MOVES = {"v_mov_b32_e32", "v_accvgpr_write_b32", "v_accvgpr_read_b32", "v_accvgpr_mov_b32"}
@@ -108,7 +108,7 @@ def _scratch_spills(graph: Graph) -> list[tuple[Point, range, range]]:
                 spills.append((point, data, slots) if loads else (point, slots, data))
             elif not loads:
                 return []
-    escapes = spills and any(name in step[0].text for _, step in graph.steps() for name in _PRIVATE_APERTURES)
+    escapes = spills and any(name in step[0].text for _, step in graph.steps() for name in PRIVATE_APERTURES)
     return [] if escapes else spills
 
 

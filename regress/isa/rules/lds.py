@@ -1,16 +1,23 @@
 """Races on LDS: accesses that are still in flight when another can begin, and accesses with no barrier between."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
+from os.path import basename
+from typing import TYPE_CHECKING
 
-from regress.isa.addresses.pairs import Kind, Race
+from regress.isa.addresses.pairs import Kind, Race, Skipped
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.counters import Counter
 from regress.isa.effects import Lds
 from regress.isa.findings import Fix
-from regress.isa.flow.graph import Point
-from regress.isa.rules.base import Hazard, NotChecked, Rule, Unknown, mention
+from regress.isa.flow.graph import Graph, Point
+from regress.isa.rules.base import Hazard, NotChecked, Note, Rule, Unknown, mention
 from regress.isa.rules.waits import wait_before
+
+if TYPE_CHECKING:
+    from regress.isa.addresses.races import Races
 
 _BARRIER_OBJECT = "its tensor copies signal a barrier object in LDS"
 
@@ -40,7 +47,7 @@ class LdsUseBeforeWait(Rule):
     summary = "a wave's copy and its own LDS access are not ordered"
     cure = "Only a wait orders a copy with the wave's other LDS accesses."
 
-    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown | NotChecked]:
+    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown]:
         graph = analysis.graph
         # The wait that a barrier lacks fixes this too, and one bug should have one name.
         at_barriers = {race.first: race for race in _races(analysis, Kind.READ_AT_BARRIER, Kind.WRITE_AT_BARRIER)}
@@ -59,8 +66,6 @@ class LdsUseBeforeWait(Rule):
             fix = wait_before(graph, race.at, race.slot.counter, race.younger)
             yield _hazard(analysis, race, message, fix, (race.first,))
         yield from _unknowns(analysis)
-        if any(effects.lds == Lds.WRITE | Lds.COPY for steps in graph.memory_steps for _, effects in steps):
-            yield NotChecked("two copies of one wave into the same bytes of LDS")
 
 
 class LdsMissingBarrier(Rule):
@@ -68,30 +73,41 @@ class LdsMissingBarrier(Rule):
     summary = "two waves use the same bytes of LDS with no barrier between"
     cure = "In HIP, put __syncthreads() between the two, where every work-item reaches it."
 
-    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown | NotChecked]:
-        graph, kernel, found = analysis.graph, analysis.kernel, analysis.lds_races
+    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | Unknown | NotChecked | Note]:
+        graph, found = analysis.graph, analysis.lds_races
         yield from _unknowns(analysis)
         if found is None or analysis.has_barrier_object:
             return
-        from regress.isa.addresses.footprints import has_launch_bounds
-
-        # Without launch bounds two waves are assumed. If those would overrun the kernel's LDS, it has only one.
-        one_wave = not has_launch_bounds(kernel) and 0 < kernel.lds_bytes <= found.accesses.highest_byte
-        races = [] if one_wave else _races(analysis, Kind.NO_BARRIER)
-        for race in _first_in_each_block(races):
+        for race in _first_in_each_block(_races(analysis, Kind.NO_BARRIER)):
             first, second = graph[race.first], graph[race.at]
             message = (
                 f"{second.instruction.opcode} {_verb(second.effects.lds)}s bytes that another wave "
                 f"{_verb(first.effects.lds)}s ({mention(first.instruction)}), with no barrier between"
             )
             yield _hazard(analysis, race, message, _barrier_before(analysis, race), (race.first,))
-        if found.undecided or one_wave:
-            from regress.isa.addresses.obstacles import obstacle_in_general
+        yield from _undecided_barriers(graph, found)
+        yield from (NotChecked(kind.value) for kind in Skipped if kind in found.skipped)
+        if found.accesses.code.kernel.block_is_inferred:
+            yield Note("A kernel without launch bounds is taken to have no more waves than its LDS has room for.")
+        if found.fills_block:
+            yield Note("Barriers that depend on blockDim.x were checked for its largest value. --block gives another.")
 
-            reason = obstacle_in_general(analysis.addresses, found.undecided[0] if found.undecided else None)
-            yield NotChecked(f"missing barriers between LDS accesses {reason}")
-        if found.unpaired:
-            yield NotChecked("missing barriers between waves that loop or branch separately")
+
+def _undecided_barriers(graph: Graph, found: Races) -> Iterator[Unknown]:
+    from regress.isa.addresses.obstacles import obstacle_between
+
+    def pair(one: Point, other: Point) -> str:
+        instructions = graph[one].instruction, graph[other].instruction
+        return " and ".join(mention(each) + (each.source and f" ({basename(each.source)})") for each in instructions)
+
+    reported = {(race.second, graph[race.first].instruction.text) for race in found.races}
+    if undecided := [each for each in found.undecided.items() if (each[0], graph[each[1]][0].text) not in reported]:
+        second, first = min(undecided)
+        more = f", and at {len(undecided) - 1:,} more" if len(undecided) > 1 else ""
+        reason = obstacle_between(first, second, found)
+        yield Unknown(f"a barrier may be missing between {pair(first, second)}{more}: {reason}")
+    if found.unpaired:
+        yield Unknown(f"waves that loop or branch separately may run {pair(*found.unpaired)} with no barrier between")
 
 
 def _races(analysis: KernelAnalysis, *kinds: Kind) -> list[Race]:
@@ -182,7 +198,7 @@ def _hazard(analysis: KernelAnalysis, race: Race, message: str, fix: Fix | None,
     graph = analysis.graph
     first, second = graph[race.first], graph[race.second]
     assert analysis.lds_races is not None
-    doubt = doubt_about(analysis.addresses, race, analysis.lds_races)
+    doubt = doubt_about(race, analysis.lds_races)
     subject = str(race.slot.counter) if race.slot else f"{_verb(first.effects.lds)}-{_verb(second.effects.lds)}"
     if doubt:
         # The number of copies in flight comes from the source, and tells a right pipeline from one that is too deep.

@@ -1,13 +1,14 @@
 """How a kernel uses gfx12's split barriers, barrier objects in LDS, and multicast."""
 
 from collections.abc import Iterator
+from math import prod
 
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.isa.findings import Fix
 from regress.isa.flow.graph import Graph, Point
 from regress.isa.pipeline.rules import code_of
 from regress.isa.registers import M0
-from regress.isa.rules.base import Hazard, NotChecked, Rule, mention
+from regress.isa.rules.base import Hazard, Rule, mention
 from regress.isa.synchronization.reaching import Reach, reached, reaching
 
 _WORKGROUP_BARRIER = "s_barrier_signal -1; s_barrier_wait -1"
@@ -44,6 +45,7 @@ class BarrierMisuse(Rule):
         if barriers.has_many_waves:  # With one wave, the workgroup's barrier does nothing.
             yield from _workgroup_faults(barriers)
             yield from _cluster_overtaken(barriers)
+            yield from _cluster_signalled_by_all(barriers, analysis)
         yield from _signalled_twice(barriers, "cluster")
         yield from _never_signalled(barriers, "cluster")
         yield from _never_signalled(barriers, "named")
@@ -99,11 +101,26 @@ def _cluster_overtaken(barriers: _Barriers) -> Iterator[Hazard]:
     early = list(reaching(graph, waits, signals, stops=arrivals + signals))
     after_a_wait = reached(graph, waits, arrivals, stops=arrivals)
     early += reaching(graph, after_a_wait, signals, stops=barriers.waits("workgroup") + signals)
+    outside_rounds = set(waits) - reached(graph, arrivals, waits, stops=barriers.waits("workgroup"))
     for reach in early:
         message = "starts the cluster barrier's next round after {first}, before the other waves are known to be past "
         doubt = "this wave may be the only one of its workgroup that waits for the cluster"
         advice = "Put a workgroup barrier between each wait for the cluster and its next signal, for every wave."
-        yield _hazard(graph, reach, f"{message}their wait for the last", "cluster-overtaken", doubt, "", advice)
+        hazard = _hazard(graph, reach, f"{message}their wait for the last", "cluster-overtaken", doubt, "", advice)
+        if reach.start in outside_rounds:
+            wait = graph[reach.start].instruction
+            hazard = hazard._replace(fix=Fix(_WORKGROUP_BARRIER, wait.address + wait.size))
+        yield hazard
+
+
+def _cluster_signalled_by_all(barriers: _Barriers, analysis: KernelAnalysis) -> Iterator[Hazard]:
+    graph = barriers.graph
+    signals = [point for point in barriers.signals("cluster") if point[0] not in analysis.divergence.controlled]
+    for reach in reaching(graph, (), signals, from_entry=True):
+        message = "is run by every wave, and the cluster barrier takes one signal from each workgroup"
+        doubt = "" if analysis.kernel.required_block else "the workgroup may have only one wave"
+        advice = "Have one wave signal, such as the one for which s_barrier_signal_isfirst sets SCC."
+        yield _hazard(graph, reach, message, "cluster-signalled-by-all", doubt, "", advice)
 
 
 def _never_signalled(barriers: _Barriers, kind: str) -> Iterator[Hazard]:
@@ -123,12 +140,22 @@ def _named_faults(barriers: _Barriers) -> Iterator[Hazard]:
         message = "waits for a named barrier, and the wave has joined none since {first}"
         doubt = _SOME_PATHS if reach.end in joined else ""
         advice = "The wait is for the barrier of the last s_barrier_join, and without one it does nothing."
-        yield _hazard(graph, reach, message, "named-not-joined", doubt, "", advice)
+        hazard = _hazard(graph, reach, message, "named-not-joined", doubt, "", advice)
+        yield hazard._replace(fix=_join_before_signal(barriers, reach.end))
     if not any(code.matching("s_barrier_init")) and not barriers.signals_by_m0:  # M0 can carry a member count.
         signals = barriers.signals("named")
         for reach in reaching(graph, (), signals, stops=signals, from_entry=True):
             message = "signals a named barrier whose member count the kernel never sets"
             yield _hazard(graph, reach, message, "named-not-initialised", "", "", "Set it with s_barrier_init.")
+
+
+def _join_before_signal(barriers: _Barriers, wait: Point) -> Fix | None:
+    """A wave that joins after its signal can miss the end of the round."""
+    graph, signals = barriers.graph, barriers.signals("named")
+    before = (graph.end_of(number) for number in graph.predecessors[wait[0]])
+    place = graph[next((point for point in before if point in signals), wait)].instruction
+    barrier = place.operands[0]
+    return Fix(f"s_barrier_join {barrier.text}", place.address) if place.opcode != "s_barrier_wait" else None
 
 
 def _barrier_object_faults(barriers: _Barriers) -> Iterator[Hazard]:
@@ -160,12 +187,11 @@ class MulticastWithoutClusterBarrier(Rule):
     def applies_to(self, instruction_set: str) -> bool:
         return instruction_set == "gfx1250"
 
-    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard | NotChecked]:
+    def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:
         barriers = _Barriers(analysis)
         graph, code, cluster_waits = barriers.graph, barriers.code, barriers.waits("cluster")
-        if any(code.matching("tensor_load")) and (cluster_waits or analysis.kernel.cluster_dims):
-            yield NotChecked("multicast by tensor loads")
-        if not (multicasts := [point for point in code.matching("cluster_load_async") if _may_multicast(graph, point)]):
+        multicasts = [point for point in code.matching("cluster_load_async") if _may_multicast(graph, point)]
+        if not (multicasts := multicasts + _tensor_multicasts(analysis, barriers)):
             return
         reads = list(code.matching(r"ds_load|\w+_from_lds"))
         if barriers.has_many_waves:  # The barrier marks where the kernel takes the reads to be over.
@@ -175,6 +201,14 @@ class MulticastWithoutClusterBarrier(Rule):
             message = "may write the LDS of other workgroups, whose reads up to {first} no cluster barrier has followed"
             doubt = "the multicast may go to another buffer than the one that they read"
             yield _hazard(graph, reach, message, "refill", doubt, "", "")
+
+
+def _tensor_multicasts(analysis: KernelAnalysis, barriers: _Barriers) -> list[Point]:
+    """A mask that is not known is taken to be 0 only in a kernel that shows no other sign of clusters."""
+    if not any(barriers.code.matching("tensor_load")) or not (found := analysis.lds_races):
+        return []
+    in_cluster = barriers.waits("cluster") or prod(analysis.kernel.cluster_dims or ()) > 1
+    return sorted(point for point, is_sure in found.accesses.tensor_multicasts.items() if is_sure or in_cluster)
 
 
 def _may_multicast(graph: Graph, point: Point) -> bool:

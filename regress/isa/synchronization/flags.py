@@ -1,6 +1,7 @@
 """A flag in global memory, by which one workgroup tells another that data is ready.
 
-Machine code does not say which word is a flag. These rules look at kernels that poll one, as `polls.py` finds them.
+Machine code does not say which word is a flag. These rules look at kernels that poll one, as `polls.py` finds them, and
+at those that count their workgroups, as `last_workgroup.py` finds them.
 """
 
 import re
@@ -18,12 +19,13 @@ from regress.isa.pipeline.rules import code_of
 from regress.isa.registers import VECTOR_REGISTERS, register_set
 from regress.isa.rules.base import Hazard, Rule, mention
 from regress.isa.rules.waits import wait_before
+from regress.isa.synchronization.last_workgroup import counters_in
 from regress.isa.synchronization.memory import GLOBAL_MEMORY, data_operand, is_coherent
 from regress.isa.synchronization.polls import polls_in
 from regress.isa.synchronization.reaching import Reach, reaching
 
 _INVALIDATE, _WRITE_BACK = r"(global|buffer)_(wb)?inv", r"global_wb|buffer_wbl2"
-_NOT_A_FLAG = "the access may have nothing to do with the flag that the kernel polls"
+_NOT_A_FLAG = "the access may have nothing to do with the flag"
 
 _polls: WeakKeyDictionary[KernelAnalysis, dict[Point, range]] = WeakKeyDictionary()
 
@@ -59,18 +61,19 @@ class PollOfCachedFlag(_FlagRule):
 
 class FlagWithoutAcquire(_FlagRule):
     name = "flag-without-acquire"
-    summary = "data is read after a poll, with no acquire between"
-    cure = "In the source, that is an acquire fence at agent scope after the loop."
+    summary = "data is read after a flag, with no acquire between"
+    cure = "In the source, that is an acquire fence at agent scope after the flag is read."
 
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:
         graph, polls = analysis.graph, _polls_of(analysis)
-        if not (starts := [point for point, loop in polls.items() if _sees_other_workgroups(analysis, point, loop)]):
+        starts = [point for point, loop in polls.items() if _sees_other_workgroups(analysis, point, loop)]
+        if not (starts := [*starts, *_counters_of(analysis)]):
             return
         loads = set(code_of(analysis).matching(f"{GLOBAL_MEMORY}load")) - polls.keys()
         cached = [point for point in loads if not is_coherent(graph[point].instruction)]
         acquire = "buffer_inv sc1" if _is_gfx9(analysis) else "global_inv scope:SCOPE_DEV; s_wait_loadcnt 0"
         for reach in reaching(graph, starts, cached, stops=[*_coherent(analysis, _INVALIDATE), *cached]):
-            message = "may read stale data from the cache, as nothing invalidates it after the poll by"
+            message = "may read stale data from the cache, as nothing invalidates it after the flag is read by"
             yield _hazard(graph, reach, message, "acquire", Fix(acquire, graph[reach.end].instruction.address))
 
 
@@ -80,10 +83,11 @@ class FlagBeforeData(_FlagRule):
     cure = "In the source, that is a release fence at agent scope, in every wave that stores data."
 
     def check(self, analysis: KernelAnalysis) -> Iterator[Hazard]:
-        if not (polls := _polls_of(analysis)):
+        polls, counters = _polls_of(analysis), _counters_of(analysis)
+        if not polls and not counters:
             return
         graph, code = analysis.graph, code_of(analysis)
-        words = _one_word_writes(analysis)
+        words = _one_word_writes(analysis) if polls else dict.fromkeys(counters, False)
         is_lock = any("_atomic" in graph[point].instruction.opcode for point in polls)
         flags = {point for point, is_zero in words.items() if (is_lock or not is_zero) and point not in polls}
         stores = set(code.matching(f"{GLOBAL_MEMORY}(store|atomic)")) - words.keys() - polls.keys()
@@ -143,6 +147,11 @@ def _polls_of(analysis: KernelAnalysis) -> dict[Point, range]:
     if analysis not in _polls:
         _polls[analysis] = dict(polls_in(analysis.graph))
     return _polls[analysis]
+
+
+def _counters_of(analysis: KernelAnalysis) -> set[Point]:
+    counters = counters_in(code_of(analysis))
+    return counters and counters & _one_word_writes(analysis).keys()
 
 
 def _coherent(analysis: KernelAnalysis, pattern: str) -> set[Point]:

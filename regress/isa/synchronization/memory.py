@@ -8,7 +8,9 @@ from regress.isa.registers import register_set
 
 GLOBAL_MEMORY = r"(global|flat|t?buffer|cluster)_"
 SCALAR_LOAD = r"s_(buffer_)?load"
-ADDRESSED = rf"({GLOBAL_MEMORY}|scratch_)(load|store|atomic|prefetch)|{SCALAR_LOAD}|ds_(?!swizzle|nop)"
+ADDRESSED = (
+    rf"({GLOBAL_MEMORY}|scratch_)(load|store|atomic|prefetch)|{SCALAR_LOAD}|ds_(?!swizzle|nop)|tensor_(load|store)"
+)
 
 
 def is_coherent(instruction: Instruction) -> bool:
@@ -29,7 +31,7 @@ def data_operand(step: Step) -> int | None:
 def address_registers(step: Step) -> int:
     instruction, effects = step
     sources = range(len(effects.results), len(effects.operands))
-    if instruction.opcode.startswith("ds_"):
+    if instruction.opcode.startswith(("ds_", "tensor_")):  # A descriptor's first group has its two addresses.
         positions = [] if "_addtid" in instruction.opcode else list(sources[:1])
     else:
         positions = [position for position in sources if position != data_operand(step)]

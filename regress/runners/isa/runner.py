@@ -8,7 +8,7 @@ import msgspec
 
 from regress.cache import read_blob, store_blob
 from regress.errors import InputError, MachineError
-from regress.isa.findings import Finding, StaticEvidence
+from regress.isa.findings import Finding, StaticEvidence, unknown_key
 from regress.model import Case, Outcome, Request, Result, StaticCheck, Toolchain, Turn
 from regress.runners.base import Runner
 
@@ -30,11 +30,14 @@ class IsaRunner(Runner):
         return True
 
     def prepare(self, request: Request) -> Request | Result:
+        from regress.isa.checks.checking import launched_with
         from regress.isa.checks.expectations import check_names, filecheck_mismatch
         from regress.isa.disassembly import disassemble
 
         check, toolchain = _check_of(request), request.toolchain
-        code, _ = _kernels_of(request)
+        code, kernels = _kernels_of(request)
+        for kernel in kernels:
+            launched_with(kernel, check.block)
         check_names(check.counts, check.limits)
         if not _rules_of(check) and not check.limits and check.filecheck is None and not check.counts:
             raise InputError("check: with no rules, limits, counts or filecheck it checks nothing; add one")
@@ -57,7 +60,7 @@ class IsaRunner(Runner):
         code, kernels = _kernels_of(request)
         listing = read_blob(request.blobs["listing"]).decode()
         program, rules = Program(code, parse_listing(listing)), _rules_of(check)
-        reports = [check_kernel(program, kernel, rules, check.waive, check.counts) for kernel in kernels]
+        reports = [check_kernel(program, kernel, rules, check.waive, check.counts, check.block) for kernel in kernels]
         findings = [finding for report in reports for finding in report.findings]
         findings += [finding for report in reports for finding in broken_limits(report, check.limits)]
         undecoded = any("instructions" not in report.measures for report in reports)
@@ -108,6 +111,9 @@ def _result(check: StaticCheck, reports: list[KernelReport], findings: list[Find
     needs_code = check.rules != () or check.counts or check.filecheck or check.limits.keys() - set(RESOURCES)
     unknowns = [f"{names[report.name]}: {reason}" for report in reports for reason in report.unknowns if needs_code]
     lines = [f"unknown: {reason}" for reason in unknowns]
+    for rule in dict.fromkeys(rule for report in reports for rule in report.undecided_rules):
+        waiver = f'{{ rule = "{rule}", match = "{unknown_key(rule)}", reason = "..." }}'
+        lines.append(f"If the code is right, add this to the case's `waive`: {waiver}")
     if unwaived:
         details = [_described(finding, names.get(finding.kernel, "")) for finding in unwaived[:MAX_DETAILED_FINDINGS]]
         more = [f"and {len(unwaived) - len(details)} more"] if len(unwaived) > len(details) else []

@@ -61,3 +61,40 @@ extern "C" __global__ void sound_reloaded_bound(const int* count, int* out) {
   }
   out[threadIdx.x] = sum;
 }
+
+// The workgroup that finds itself last adds up the results of all.
+template <Fault fault> __device__ void sum_in_last(unsigned* done, int* partial, int* out) {
+  __shared__ bool is_last;
+  if (threadIdx.x == 0) {
+    partial[blockIdx.x] = out[blockIdx.x];
+    if (fault != no_release) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+    is_last = __hip_atomic_fetch_add(done, 1, __ATOMIC_RELAXED, agent) == gridDim.x - 1;
+  }
+  __syncthreads();
+  if (!is_last) return;
+  if (fault != no_acquire) __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "agent");
+  atomicAdd(out, partial[threadIdx.x]);
+}
+
+extern "C" __global__ void sound_last(unsigned* done, int* partial, int* out) { sum_in_last<none>(done, partial, out); }
+extern "C" __global__ void last_does_not_acquire(unsigned* done, int* partial, int* out) {
+  sum_in_last<no_acquire>(done, partial, out);
+}
+extern "C" __global__ void last_does_not_release(unsigned* done, int* partial, int* out) {
+  sum_in_last<no_release>(done, partial, out);
+}
+
+extern "C" __global__ void sound_work_queue(int* next, const int* in, int* out, int tiles) {
+  for (int tile; (tile = atomicAdd(next, 1)) < tiles;) out[tile] = in[tile];
+}
+
+extern "C" __global__ void sound_append(int* count, int* list, const int* in) {
+  list[threadIdx.x] = 0;
+  const int slot = atomicAdd(count, 1);
+  list[1024 + slot] = in[slot];
+}
+
+extern "C" __global__ void sound_reset_by_last(unsigned* done, int* out) {
+  out[blockIdx.x] = 1;
+  if (threadIdx.x == 0 && atomicAdd(done, 1) == gridDim.x - 1) *done = 0;
+}
