@@ -1,17 +1,21 @@
 """How long the static analysis takes, from a code object's bytes to its findings, and how that grows.
 
-    python -m benchmarks.isa_speed
+    python -m benchmarks.isa_speed [--release CHECKOUT] [CODE_OBJECT...]
 
 Each kernel is assembled from numbered copies of one stage, with registers and offsets that vary, so that no two are
 the same text. The times are CPU seconds, llvm-objdump's included: the median of three fresh processes with
-their imports done.
+their imports done. Any code objects given are timed together. CHECKOUT is one of version 0.1 with its .venv, and its
+runs take turns with ours.
 """
 
-import multiprocessing
+import argparse
 import os
 import random
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from regress.cache import read_blob
 from regress.isa.addresses import obstacles  # noqa: F401 (importing it, and NumPy, is no part of the analysis)
@@ -22,7 +26,13 @@ from tests.isa.assembly import kernel_source, reports_of
 
 SIZES = (12_500, 50_000, 200_000)
 ROUNDS = 3
-TARGET_SECONDS = 2.0
+TARGET_RATIO = 2.0
+TIMING = """
+import sys
+from pathlib import Path
+from benchmarks.isa_speed import analyse
+print(sum(analyse(Path(name).read_bytes(), sys.argv[1])[0] for name in sys.argv[2:]))
+"""
 
 
 def compute(chance):
@@ -100,21 +110,39 @@ def assemble(stage, size, toolchain):
 
 def analyse(data, objdump):
     started = sum(os.times()[:4])
-    [report] = reports_of(data, objdump)
-    return sum(os.times()[:4]) - started, report.status, report.measures["instructions"]
+    reports = reports_of(data, objdump)
+    return sum(os.times()[:4]) - started, reports
+
+
+def seconds_in(checkout, python, objdump, files):
+    command = [python, "-c", TIMING, objdump, *(file.resolve() for file in files)]
+    return float(subprocess.run(command, cwd=checkout, capture_output=True, check=True).stdout)
+
+
+def print_row(title, files, objdump, release):
+    count = sum(each.measures["instructions"] for file in files for each in analyse(file.read_bytes(), objdump)[1])
+    sides = [(Path(__file__).parent.parent, sys.executable)]
+    sides += [(release, release.resolve() / ".venv/bin/python")] if release else []
+    rounds = [[seconds_in(*side, objdump, files) for side in sides] for _ in range(ROUNDS)]
+    ours, *theirs = map(median, zip(*rounds, strict=True))
+    ratio = f"; {ours / theirs[0]:.2f} times the release's (target: at most {TARGET_RATIO:g})" if theirs else ""
+    print(f"{title:12} {count:7,} instructions: {ours:5.2f} s, {ours / count * 1e6:3.0f} us each{ratio}", flush=True)
 
 
 def main():
-    toolchain = resolve_toolchain("llvm@22")
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--release", type=Path)
+    parser.add_argument("files", nargs="*", type=Path)
+    options, toolchain = parser.parse_args(), resolve_toolchain("llvm@22")
     for stage, expected in ((synchronised, "clean"), (pipelined, "clean"), (racy, "hazard"), (unwaited, "hazard")):
+        [report] = reports_of(assemble(stage, min(SIZES), toolchain), toolchain.objdump)
+        assert report.status == expected, f"{stage.__name__} is {report.status}"
         for size in SIZES:
-            work = [(assemble(stage, size, toolchain), toolchain.objdump)] * ROUNDS
-            with multiprocessing.Pool(1, maxtasksperchild=1) as fresh:
-                seconds, status, count = sorted(fresh.starmap(analyse, work, chunksize=1))[ROUNDS // 2]
-            assert status == expected, f"{stage.__name__} is {status}"
-            target = f" (target: under {TARGET_SECONDS:g})" if size == 50_000 else ""
-            each = f"{seconds / count * 1e6:3.0f} us each"
-            print(f"{stage.__name__:12} {count:7,} instructions: {seconds:5.2f} s, {each}{target}")
+            with tempfile.TemporaryDirectory() as folder:
+                (file := Path(folder, "kernel.co")).write_bytes(assemble(stage, size, toolchain))
+                print_row(stage.__name__, [file], toolchain.objdump, options.release)
+    if options.files:
+        print_row("given", options.files, toolchain.objdump, options.release)
 
 
 if __name__ == "__main__":

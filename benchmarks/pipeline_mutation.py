@@ -15,6 +15,7 @@ from collections import Counter
 from itertools import product
 from pathlib import Path
 
+from benchmarks.pipeline_survivors import reason
 from regress.cache import read_blob
 from regress.isa.checks.analysis import KernelAnalysis
 from regress.model import Kernel
@@ -57,6 +58,7 @@ def main():
     parser.add_argument("files", nargs="*", type=Path)
     options = parser.parse_args()
     chance, kernels, instructions, bugs, results = random.Random(0), 0, 0, Counter(), []
+    reasons = Counter()
     for label, version, program in corpus(options.random, options.files):
         for kernel in program.code.kernels:
             analysis = KernelAnalysis(program, kernel)
@@ -69,7 +71,10 @@ def main():
                     print(f"not explained: {label}: {kernel.name} {hazard.at.address:#x}: {hazard.message}")
             possible = list(mutation.mutations(analysis.graph))
             for each in chance.sample(possible, min(len(possible), options.mutants)):
-                results.append((label, each.kind, mutation.is_flagged(analysis, each, hazards)))
+                is_flagged = mutation.is_flagged(analysis, each, hazards)
+                results.append((label, each.kind, is_flagged))
+                if not is_flagged:
+                    reasons[reason(analysis, each, hazards)] += 1
 
     print(f"{kernels:,} kernels, {instructions:,} instructions; {bugs.pop(None, 0)} hazards not explained (target: 0)")
     for bug, count in bugs.most_common():
@@ -77,6 +82,9 @@ def main():
     for column, title in enumerate(("By compiler and target:", "By kind of mutant:")):
         print(title)
         print_shares(Counter(row[column] for row in results), Counter(row[column] for row in results if row[2]))
+    print("Why the others are not flagged:")
+    for text, count in reasons.most_common():
+        print(f"  {count:5,} {text}")
     flagged = sum(row[2] for row in results)
     print(f"{flagged:,} of {len(results):,} mutants flagged: {flagged / len(results):.1%} (target: {TARGET_SHARE:.0%})")
     return int(flagged < TARGET_SHARE * len(results))
