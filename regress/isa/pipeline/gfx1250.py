@@ -29,6 +29,8 @@ _XDL = rf"(?!{_PLAIN_WMMA}){_MATRIX}"
 _TRANSCENDENTAL = r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_"
 _DOUBLE = rf"(?!{_TRANSCENDENTAL}|{_MATRIX}|v_dual)v_\w*_f64"
 _CORE = rf"(?!{_TRANSCENDENTAL}|{_XDL}|{_DOUBLE})v_"
+# LLVM 22 and 23 rely on these not to overtake the core pipeline.
+_COUNTED_AS_CORE = r"v_(cmp\w+|add|mul|fmac|min_num|max_num|cvt)_f64"
 _LDS_COPY = r"\w+_async_(to|from)_lds|tensor_"
 _VECTOR_MEMORY = r"(global|flat|scratch|t?buffer|cluster)_"
 _TRANSLATED = rf"(?!{_LDS_COPY}){_VECTOR_MEMORY}(load|store|atomic)"
@@ -176,11 +178,14 @@ def _overtaking(step: Step, now: int, busy: list[Busy]) -> list[Busy]:
     return _marked(step, now, busy[: last + 1]) + overtaken
 
 
-def _valu_pipeline(pattern: str, ordered_behind: str = "") -> Source:
-    """Other pipelines overtake this one until an instruction of `ordered_behind` follows. With none, they never do."""
+def _valu_pipeline(pattern: str, ordered_behind: str = "", in_order: str = "") -> Source:
+    """Other pipelines overtake this one until an instruction of `ordered_behind` follows. With none, they never do.
+
+    Instructions that match `in_order` never overtake it either.
+    """
     releases = {"s_wait_alu": _alu_wait("va_vdst"), "s_wait_idle": release_all, "s_setreg": _mode_change}
     if ordered_behind:
-        releases |= {ordered_behind: _marked, f"(?!{pattern})v_": _overtaking}
+        releases |= {ordered_behind: _marked, f"(?!{pattern}|{in_order or pattern})v_": _overtaking}
     ticks = {"v_wmma_scale": 2, "v_": 1}  # The hardware issues a WMMA's scales as an instruction of their own.
     clock = Clock("va_vdst", ticks, 14, "s_wait_alu depctr_va_vdst({count})", releases, is_counter=True, slow=_ANY_WORK)
     memory = f"{_VECTOR_MEMORY}|ds_"
@@ -215,11 +220,12 @@ def _memory_queue(pattern: str) -> Source:
 def expert_scheduling(cautious: bool) -> tuple[Source, ...]:
     """LLVM 24 counts on a WMMA to complete before the VALU instructions after it. The `cautious` table does not."""
     return (
-        _valu_pipeline(_CORE),
+        _valu_pipeline(_CORE, ordered_behind=_XDL, in_order=_COUNTED_AS_CORE),
         _valu_pipeline(_DOUBLE, ordered_behind=_XDL),
         _valu_pipeline(_TRANSCENDENTAL, ordered_behind=_XDL),
         _valu_pipeline(_XDL, ordered_behind=f"{_XDL}|{_TRANSCENDENTAL}" if cautious else ""),
-        _memory_queue(_VECTOR_MEMORY),
+        _memory_queue("(global|flat|scratch|cluster)_"),
+        _memory_queue("t?buffer_"),
         _memory_queue("ds_"),
     )
 
@@ -246,7 +252,12 @@ def _matrix_inputs(step: Step) -> int:
 
 
 _VALU_SLOTS = Clock(
-    "VALU instructions", {f"v_|{_LDS_COPY}": 1}, 9, "v_nop", {"s_wait_alu": _alu_drain("va_vdst")}, slow=_XDL
+    "VALU instructions",
+    {f"v_|{_LDS_COPY}": 1},
+    9,
+    "v_nop",
+    {"s_wait_alu": _alu_drain("va_vdst")},
+    slow=f"{_XDL}|s_(set|swap)_pc",
 )
 _ONE_VALU_SLOT = _VALU_SLOTS._replace(limit=1)
 _READS_RESULT = "reads {register}, the result of {source}"

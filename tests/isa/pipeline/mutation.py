@@ -19,6 +19,7 @@ MATRIX_KERNELS = Path(__file__).with_name("matrix_kernels.hip")
 EXPERT_MODE = ("-mllvm", "-amdgpu-expert-scheduling-mode")
 RULES = pipeline_rules()
 ALU_FIELDS = {"va_vdst": (12, 15), "vm_vsrc": (2, 7)}  # Shift and mask.
+LLVM_CLAUSE_WINDOW = 5  # How far its hazard recogniser looks back in a function that uses no AGPR.
 
 
 class Mutation(NamedTuple):
@@ -99,15 +100,25 @@ def compiler_bug(analysis, hazard, version):
         return "no wait before a load overwrites a VALU instruction's source (llvm#201619)"
     if version == 22 and subject.startswith("wmma") and hazard.at.dual:
         return "no v_nop between a WMMA and a VOPD instruction (llvm#183573)"
-    if version == 22 and subject == "memory-source":
-        return "a wait for loads is taken to cover the sources of stores"
-    if version == 22 and subject == "transcendental-source" and (hazard.at.dual or "overwrites s" in hazard.message):
+    if subject == "valu-result" and hazard.path[0].opcode.startswith("v_cvt_f64"):
+        return "a conversion to f64 is counted as an instruction of the core pipeline (llvm#229900)"
+    if subject == "memory-source" and "_store" in hazard.path[0].opcode and _has_between(analysis, hazard, "loadcnt"):
+        return "a wait for loads is taken to cover the sources of stores (llvm#178711)"
+    if subject == "transcendental-source" and (hazard.at.dual or "overwrites s" in hazard.message):
         return "only a VALU instruction's first VGPR result is compared with a transcendental one's sources"
-    if version == 23 and subject in ("vector-access", "scalar-load") and _passes_exec_change(analysis, hazard):
+    if subject == "transcendental-result" and any(each.opcode.startswith("s_set_pc") for each in hazard.path):
+        return "a hazard is not followed from a function into its caller"
+    if subject == "clause" and len(_between(analysis, hazard)) > LLVM_CLAUSE_WINDOW + 1:
+        return "only the last five instructions of a clause are compared"
+    if version == 23 and subject in ("vector-access", "scalar-load") and _has_between(analysis, hazard, "exec|cmpx"):
         return "a branch that stood for an s_wait_xcnt is removed later (llvm#213394)"
     return None
 
 
-def _passes_exec_change(analysis, hazard):
-    span = range(hazard.path[0].address, hazard.at.address + 1)
-    return any(each.address in span and re.search("exec|cmpx", each.text) for each in analysis.instructions)
+def _between(analysis, hazard):
+    """In the listing, with both ends."""
+    return [each for each in analysis.instructions if hazard.path[0].address <= each.address <= hazard.at.address]
+
+
+def _has_between(analysis, hazard, pattern):
+    return any(re.search(pattern, each.text) for each in _between(analysis, hazard))

@@ -11,6 +11,7 @@ from tests.isa.pipeline.snippets import checked
 REPLAY = "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1;"
 EXPERT = "s_setreg_imm32_b32 hwreg(26, 0, 2), 2;"
 STORE, LOAD = "global_store_b32 v0, v1, s[0:1];", "global_load_b32 v2, v3, s[0:1];"
+OVERWRITE = "s_wait_xcnt 0; v_mov_b32 v1, 0"
 WMMA = "v_wmma_f32_16x16x32_bf16 v[16:23], v[8:15], v[24:31], v[32:39];"
 FP8_WMMA = "v_wmma_f32_16x16x64_fp8_fp8 v[16:23], v[8:15], v[24:31], 0;"
 SPARSE = "v_swmmac_f32_16x16x64_f16 v[16:23], v[8:15], v[24:39], v7;"
@@ -33,7 +34,8 @@ GFX1250 = [
     (f"{REPLAY}{LOAD} global_atomic_add_u32 v0, v1, s[0:1]", "atomic", "s_wait_xcnt 0"),
     (f"{REPLAY} s_load_b32 s4, s[0:1], 0; s_load_b64 s[0:1], s[2:3], 0", "scalar-load", "s_wait_xcnt 0"),
     (f"{EXPERT} v_mov_b32 v1, 0; {STORE}", "valu-result", VA_VDST(0)),
-    (f"{EXPERT} v_mov_b32 v1, 0; v_mov_b32 v4, 0; v_exp_f32 v5, v6; {STORE}", "valu-result:unproved", VA_VDST(2)),
+    (f"{EXPERT} v_mov_b32 v1, 0; v_mov_b32 v4, 0; v_exp_f32 v5, v6; {STORE}", "valu-result:unproved", VA_VDST(1)),
+    (f"{EXPERT} v_mov_b32 v1, 0; v_cvt_f64_i32 v[4:5], v6; {STORE}", "valu-result:unproved", VA_VDST(1)),
     (f"{EXPERT} v_exp_f32 v1, v6; v_mov_b32 v4, 0; {VA_VDST(1)}; {STORE}", "valu-result:unproved", VA_VDST(0)),
     (f"{EXPERT} v_cvt_f32_f64 v1, v[6:7]; v_mov_b32 v4, 0; {STORE}", "valu-result:unproved", VA_VDST(0)),
     (f"{EXPERT} v_exp_f32 v1, v6; {WMMA} v_mov_b32 v4, 0; {STORE}", "valu-result:unproved", VA_VDST(2)),
@@ -41,7 +43,9 @@ GFX1250 = [
     (f"{EXPERT} v_mov_b32 v4, v2; {LOAD}", "valu-source", VA_VDST(0)),
     (f"{EXPERT} ds_store_b32 v0, v1; v_mov_b32 v1, 0", "memory-source", VM_VSRC(0)),
     (f"{EXPERT} ds_store_b32 v0, v1; {LOAD} {VM_VSRC(1)}; v_mov_b32 v1, 0", "memory-source:unproved", VM_VSRC(0)),
-    (f"{EXPERT}{STORE} s_wait_xcnt 0; v_mov_b32 v1, 0", "memory-source:unproved", VM_VSRC(0)),
+    (f"{EXPERT}{STORE}{LOAD}{OVERWRITE}", "memory-source:unproved", VM_VSRC(1)),
+    (f"{EXPERT}{STORE} buffer_load_b32 v2, off, s[4:7], s8; {OVERWRITE}", "memory-source:unproved", VM_VSRC(0)),
+    (f"{EXPERT}{STORE}{OVERWRITE}", "memory-source:unproved", VM_VSRC(0)),
     (f"{WMMA} v_add_f32 v1, v16, v2", "wmma-result", v_nops(4)),
     (f"{WMMA} s_nop 7; v_mov_b32 v1, 0; v_mov_b32 v23, 0", "wmma-result", v_nops(3)),
     (f"{WMMA} v_dual_mov_b32 v0, 0 :: v_dual_mov_b32 v9, 0", "wmma-source", v_nops(4)),
