@@ -8,7 +8,7 @@ from regress.flaky.fisher import Count, chance_of_excess, total
 from regress.flaky.signatures import without_assertions
 from regress.history.catalog import Catalog, StoredJob, commit_range
 from regress.history.changes import change_points
-from regress.history.counts import JobCounts, counts_of, jobs_before, tests_that_hit
+from regress.history.counts import JobCounts, counts_of, jobs_before, jobs_of_runs, tests_that_hit
 from regress.history.samples import stored_hit
 from regress.model import JobKey, KnownFailure
 from regress.rates.expectations import excuses, has_expired, known_failures
@@ -37,7 +37,7 @@ class _Comparison(NamedTuple):
 
 def find_alerts(catalog: Catalog, runs: Collection[int], shards: int = 1) -> dict[tuple[JobKey, str], Alert | None]:
     """An alert, or None for hits that are known, by job and test. `shards` share the chance of a false alarm."""
-    tonight = _jobs_of(catalog, runs)
+    tonight = jobs_of_runs(catalog, runs)
     comparisons = [each for case, job in tonight for each in _comparisons(catalog, case, job, runs)]
     tested = sum(bool(each.before[0] or _entries(catalog, each)) for each in comparisons)
     alpha = FALSE_ALARMS / shards / max(1, tested)
@@ -53,18 +53,13 @@ def find_alerts(catalog: Catalog, runs: Collection[int], shards: int = 1) -> dic
 
 def unanswered(catalog: Catalog, runs: Collection[int]) -> Iterator[Alert]:
     """The jobs that gave no whole answer. A run's own report says so, but that of a merge would not."""
-    for case, job in _jobs_of(catalog, runs):
+    for case, job in jobs_of_runs(catalog, runs):
         named = case, "", job.toolchain.name, job.simulated, (0, 0), (0, 0)
         if errors := catalog.cursor.execute(_GRAVEST_ERROR, (job.id,)).fetchall():
             [(attempt, message, is_machine_fault)] = errors
             yield Alert("machine_fault" if is_machine_fault else "error", *named, message.partition("\n")[0], attempt)
         elif job.run.status != "finished" or not catalog.cursor.execute(_ANY_ATTEMPT, (job.id,)).fetchall():
             yield Alert("unfinished", *named, f"Run {job.run.id} stopped early", None)
-
-
-def _jobs_of(catalog: Catalog, runs: Collection[int]) -> list[tuple[str, StoredJob]]:
-    jobs = ((case, job) for case, jobs in catalog.jobs.items() for job in jobs)
-    return [(case, job) for case, job in jobs if job.run.id in runs and not job.is_step]
 
 
 def _entries(catalog: Catalog, comparison: _Comparison) -> list[KnownFailure]:

@@ -76,6 +76,11 @@ def tests_that_hit(catalog: Catalog, jobs: Iterable[StoredJob]) -> set[str]:
     return {test for job in jobs for (test,) in catalog.cursor.execute(_TESTS_THAT_HIT, (job.id,)).fetchall()}
 
 
+def jobs_of_runs(catalog: Catalog, runs: Collection[int]) -> list[tuple[str, StoredJob]]:
+    jobs = ((case, job) for case, jobs in catalog.jobs.items() for job in jobs)
+    return [(case, job) for case, job in jobs if job.run.id in runs and not job.is_step]
+
+
 def jobs_before(catalog: Catalog, case: str, job: StoredJob, runs: Collection[int]) -> list[StoredJob]:
     """The jobs that `job` is compared with, oldest first. `runs` are those of the same night.
 
@@ -89,7 +94,7 @@ def jobs_before(catalog: Catalog, case: str, job: StoredJob, runs: Collection[in
         if each.run.id not in runs
         and each.run.started <= job.run.started
         and each.races == job.races
-        and each.simulator_model in (None, job.simulator_model)
+        and (job.simulator_model is None or each.simulator_model in (None, job.simulator_model))
         and not (each.is_step or each.run.kind == "bisect" or each.side == CANDIDATE)
     ]
     together = {*runs, *(each.run.id for each in earlier if each.column is job.column)}

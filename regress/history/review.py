@@ -13,9 +13,10 @@ from regress.flaky.intervals import ALPHA
 from regress.history.alerts import find_alerts, unanswered
 from regress.history.catalog import Catalog, StoredJob
 from regress.history.counts import Experiment, JobCounts, counts_of, jobs_before
+from regress.history.stopped import stopped_tests
 from regress.model import JobKey, KnownFailure, Verdict
 from regress.rates.expectations import is_shown_fixed
-from regress.rates.summary import Alert, Row, RunSummary
+from regress.rates.summary import Alert, Row, RunSummary, StoppedTest
 
 _RECENT_RUNS = 10  # A test that ran alone is compared with this many runs of its whole program.
 
@@ -25,7 +26,9 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
         return summary
     with Database(Path(summary.database)) as database, database.reading() as connection:
         catalog = Catalog(connection)
-        alerts = find_alerts(catalog, {summary.run, *summary.earlier_runs}, shards) if only_new else {}
+        tonight = {summary.run, *summary.earlier_runs}
+        alerts = find_alerts(catalog, tonight, shards) if only_new else {}
+        stopped = stopped_tests(catalog, tonight) if only_new else []
         stored = {
             (case, job.side): job for case, jobs in catalog.jobs.items() for job in jobs if job.run.id == summary.run
         }
@@ -39,13 +42,18 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
             rows += [_with_alert(row, alerts) for row in of_job]
     if only_new:
         rows.sort(key=lambda row: (row.alert is None, row.exit_code is ExitCode.OK))
-    return replace(summary, rows=rows, only_new=only_new)
+    return replace(summary, rows=rows, only_new=only_new, stopped=tuple(stopped))
 
 
 def alerts_of_runs(db: Path, runs: Collection[int]) -> list[Alert]:
     with Database(db) as database, database.reading() as connection:
         catalog = Catalog(connection)
         return [*filter(None, find_alerts(catalog, runs).values()), *unanswered(catalog, runs)]
+
+
+def stopped_in_runs(db: Path, runs: Collection[int]) -> list[StoppedTest]:
+    with Database(db) as database, database.reading() as connection:
+        return stopped_tests(Catalog(connection), runs)
 
 
 def _needs_history(row: Row) -> bool:

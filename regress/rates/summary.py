@@ -53,6 +53,16 @@ class Alert(Record, omit_defaults=False):
         return ExitCode.BROKEN if self.kind == "machine_fault" else ExitCode.FINDING
 
 
+class StoppedTest(Record, omit_defaults=False):
+    """A case, or a test inside it, that ran in the run before and not in this one."""
+
+    case: str
+    test: str
+    toolchain: str
+    skipped: bool  # Otherwise the program's output does not name it.
+    reason: str
+
+
 class Row(Record):
     job: Job
     test: str
@@ -106,6 +116,7 @@ class RunSummary(Record):
     origin: Origin = Origin()
     only_new: bool = False  # The hits that history knows do not count towards the exit code.
     earlier_runs: tuple[int, ...] = ()  # For an import: the runs that hold those of its files that were stored before.
+    stopped: tuple[StoppedTest, ...] = ()  # Known only under `only_new`.
 
     @property
     def exit_code(self) -> ExitCode:

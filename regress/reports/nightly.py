@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 from regress.errors import ExitCode
 from regress.model import NO_TOOLCHAIN, KnownFailure, Verdict
-from regress.rates.summary import Alert, Row, RunSummary
+from regress.rates.summary import Alert, Row, RunSummary, StoppedTest
 from regress.reports.document import Block, Bullets, Check, Code, Heading, Text
 from regress.reports.text import one_line, short_name
 from regress.suite.adhoc import case_arguments, is_program_file
@@ -26,10 +26,25 @@ _TITLES = {
 }
 
 
-def alert_blocks(alerts: Sequence[Alert], ci_url: str | None) -> Iterator[Block]:
-    if not alerts:
+def alert_blocks(alerts: Sequence[Alert], stopped: Sequence[StoppedTest], ci_url: str | None) -> Iterator[Block]:
+    if alerts:
+        yield from _new_or_worse(alerts, ci_url)
+    elif not stopped:
         yield Heading("Nothing new", "good")
-        return
+    if stopped:
+        yield Heading(f"{len(stopped):,} stopped running", "warning")
+        yield Bullets([_stopped_text(each) for each in stopped[:_ALERTS_LISTED]])
+        if len(stopped) > _ALERTS_LISTED:
+            yield Text(f"{len(stopped) - _ALERTS_LISTED:,} more are in --json.", "quiet")
+
+
+def _stopped_text(stopped: StoppedTest) -> str:
+    if not stopped.skipped:
+        return one_line(f"{_name(stopped)} is missing from the output")
+    return one_line(f"{_name(stopped)} is now skipped: {stopped.reason or 'no reason given'}")
+
+
+def _new_or_worse(alerts: Sequence[Alert], ci_url: str | None) -> Iterator[Block]:
     yield Heading(f"{len(alerts):,} new or worse", "bad")
     yield Bullets([_alert_text(alert) for alert in alerts[:_ALERTS_LISTED]])
     if len(alerts) > _ALERTS_LISTED:
@@ -45,9 +60,9 @@ def alert_check(alert: Alert) -> Check:
     return Check(alert.case.partition("::")[0], _name(alert), "failed" if is_finding else "error", _alert_text(alert))
 
 
-def _name(alert: Alert) -> str:
-    name = f"{alert.case} {alert.test}".rstrip()
-    return name if alert.toolchain == NO_TOOLCHAIN.name else f"{name} on {alert.toolchain}"
+def _name(subject: Alert | StoppedTest) -> str:
+    name = f"{subject.case} {subject.test}".rstrip()
+    return name if subject.toolchain == NO_TOOLCHAIN.name else f"{name} on {subject.toolchain}"
 
 
 def _alert_text(alert: Alert) -> str:

@@ -44,9 +44,9 @@ def run_report(summary: RunSummary) -> Report:
         return Report(data, [Text(NOTHING_SELECTED, "warning")], summary.exit_code)
     blocks: list[Block]
     if summary.only_new:
-        data = {"new": summary.alerts} | data
+        data = {"new": summary.alerts, "stopped": list(summary.stopped)} | data
         rows = [row for row in summary.rows if row.exit_code is not ExitCode.OK]
-        blocks = [*alert_blocks(summary.alerts, summary.origin.ci_url), *_known(summary.rows)]
+        blocks = [*alert_blocks(summary.alerts, summary.stopped, summary.origin.ci_url), *_known(summary.rows)]
         blocks += [Text(f"{row.name}: {warning}", "warning") for row in rows for warning in row.warnings]
         blocks += [*quarantine_notes(summary.rows), *_details(rows)]
     else:

@@ -22,5 +22,7 @@ TEST(Gemm, Flaky) {
 }
 TEST(Gemm, Polluter) { is_dirty = has("pollute"); }
 TEST(Gemm, Neighbour) { EXPECT_FALSE(has("neighbour")); }
-TEST(Conv, Clean) {}
+TEST(Conv, Clean) {
+    if (has("skip")) GTEST_SKIP() << "no such device";
+}
 TEST(Conv, Victim) { EXPECT_FALSE(is_dirty && one_in(2)); }

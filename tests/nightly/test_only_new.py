@@ -100,3 +100,29 @@ def test_a_failure_that_returns_in_an_identical_file_is_not_known(regress, tmp_p
         (tmp_path / f"{name}.xml").write_text(f'<testsuite><testcase name="a">{content}</testcase></testsuite>')
     nights = ["bad.xml"], ["good.xml"], ["bad.xml", "later.xml"]
     assert [regress("import", *files, "--name", "n", "--only-new").code for files in nights] == [1, 0, 1]
+
+
+def test_a_test_that_begins_to_skip_is_named_once(night):
+    night("", "--only-new", count=1)
+    done = night("skip", "--only-new", count=1)
+    title, first = done.out.splitlines()[:2]
+    assert (done.code, title) == (0, "1 stopped running")
+    assert first.endswith("repeat::lib Conv.Clean is now skipped: no such device")
+    assert night("skip", "--only-new", "--json", count=1).json["stopped"] == []
+
+
+def test_a_merge_names_what_stopped_running_but_not_what_another_shard_ran(regress, store):
+    store.run(command_case(), [[result(".", test) for test in "ABCD"]])
+    store.run(kernel_case(), "..", toolchain(22))
+    store.run(command_case("log"), [[result("x", "Fixed")]])
+    regress("import", "history.db", "--db", "all.db")
+    store.run(command_case(), [[result(".", "A"), result("s", "B", message="too big")]])
+    store.run(command_case(), [[result(".", "C")]])
+    store.run(kernel_case(), "s", toolchain(22))
+    store.run(command_case("log"), ".")
+    done = regress("import", "history.db", "--only-new", "--json", "--db", "all.db")
+    assert [(each["case"], each["test"], each["skipped"], each["reason"]) for each in done.json["stopped"]] == [
+        ("repeat::c", "B", True, "too big"),
+        ("repeat::c", "D", False, ""),
+        ("s::k", "", True, ""),
+    ]
