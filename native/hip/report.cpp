@@ -126,6 +126,10 @@ void Report::add_race(const sim_race& race, const Origin& origin) {
     add_event(EventKind::race, race.text, origin, raw_field("race", object(fields)));
 }
 
+void Report::set_unread_refusal(const std::string& kernel, const std::string& status) {
+    append(field("type", "Refusal") + field("thread", gettid()) + field("kernel", kernel) + field("status", status));
+}
+
 void Report::add_test(const std::string& test) { append(field("type", "TestLaunched") + field("test", test)); }
 
 void Report::add_kernel(u64 id, const std::string& name, u64 launches, const sim_coverage& coverage,

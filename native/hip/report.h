@@ -58,6 +58,7 @@ public:
     Origin origin_of_call(const std::string& test, const std::string& kernel = {});
     void add_failure(const Failure& failure, const Origin& origin);
     void add_race(const sim_race& race, const Origin& origin);
+    void set_unread_refusal(const std::string& kernel, const std::string& status); // Empty once the thread has read it.
     void add_test(const std::string& test);
     void add_kernel(u64 id, const std::string& name, u64 launches, const sim_coverage& coverage,
                     const std::string& stale_load);

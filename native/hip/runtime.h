@@ -74,6 +74,7 @@ void registration(Body body) noexcept;
 
 struct ThreadErrors {
     hipError_t last_failure = hipSuccess, last_status = hipSuccess;
+    bool has_unread_refusal = false; // A <<<>>> was refused, which the program can learn only from the last error.
 };
 
 ThreadErrors& thread_errors();

@@ -86,10 +86,13 @@ def _run(request: Request, seed: int) -> tuple[int, "Report"]:
 
 def _print_report(report: "Report", seed: int) -> None:
     from regress.reports.text import printable
+    from regress.runners.command.simulated_results import refusal_text
 
     # The runtime has announced each event by its first line.
     for message in dict.fromkeys(event.message for event in report.events if "\n" in event.message):
         click.echo(printable(f"regress: {message}"), err=True)
+    for text in dict.fromkeys(map(refusal_text, report.unread_refusals)):
+        click.echo(printable(f"regress: {text}"), err=True)
     launches = "1 launch" if report.launches == 1 else f"{report.launches:,} launches"
     click.echo(f"regress: simulated {launches} on a gfx1250, with --seed {seed}", err=True)
 

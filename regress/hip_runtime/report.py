@@ -50,6 +50,14 @@ class KernelUse(Record, tag=True):
     stale_load: str = ""  # The last load that saw an old value in a cache.
 
 
+class Refusal(Record, tag=True):
+    """A launch with <<<>>> that HIP refused. A later record with no status says that the thread read the error."""
+
+    thread: int
+    kernel: str  # Its symbol, or empty if the runtime does not know the kernel.
+    status: str
+
+
 class _TestLaunched(Record, tag="TestLaunched"):
     test: str
 
@@ -61,6 +69,7 @@ class Report(NamedTuple):
     events: list[Event]  # In order of time.
     kernels: list[KernelUse]
     tests: set[str]  # The pytest tests that launched something.
+    unread_refusals: list[Refusal]
 
 
 class _Counters(NamedTuple):
@@ -71,11 +80,12 @@ class _Counters(NamedTuple):
     busy_since: int  # 0 unless the process is simulating or decoding.
 
 
-_RECORD = msgspec.json.Decoder(Event | KernelUse | _TestLaunched)
+_Record = Event | KernelUse | Refusal | _TestLaunched
+_RECORD = msgspec.json.Decoder(_Record)
 
 
 def read_report(folder: Path) -> Report:
-    counters, events, kernels, tests = [], [], {}, set()
+    counters, events, kernels, refusals, tests = [], [], {}, {}, set()
     for path, header in _files(folder):
         counters.append(header)
         for record in _records(path, _HEADER.size)[0]:
@@ -84,11 +94,14 @@ def read_report(folder: Path) -> Report:
                     events.append(record)
                 case KernelUse():
                     kernels[path, record.id] = record
+                case Refusal():
+                    refusals[path, record.thread] = record
                 case _TestLaunched():
                     tests.add(record.test)
     launches, executed = sum(each.launches for each in counters), sum(each.executed for each in counters)
     events.sort(key=lambda event: event.time)
-    return Report(len(counters), launches, executed, events, list(kernels.values()), tests)
+    unread = [refusal for refusal in refusals.values() if refusal.status]
+    return Report(len(counters), launches, executed, events, list(kernels.values()), tests, unread)
 
 
 class EventStream:
@@ -125,7 +138,7 @@ def _files(folder: Path) -> Iterator[tuple[Path, _Counters]]:
             yield path, _Counters(*_HEADER.unpack(header))
 
 
-def _records(path: Path, offset: int) -> tuple[list[Event | KernelUse | _TestLaunched], int]:
+def _records(path: Path, offset: int) -> tuple[list[_Record], int]:
     """The records from that offset on, and the offset after them. The last line may be unfinished, and is left."""
     with path.open("rb") as file:
         file.seek(offset)

@@ -19,7 +19,7 @@ from regress.hip_runtime.report import Event, EventStream, read_report
 from regress.model import NO_TOOLCHAIN, Outcome, Result
 from regress.pytest_plugin import SIMULATION
 from regress.reports.text import printable
-from regress.runners.command.simulated_results import NO_LAUNCH, OUTCOME_OF_EVENT
+from regress.runners.command.simulated_results import NO_LAUNCH, OUTCOME_OF_EVENT, refusal_text
 from regress.runners.command.simulation import simulation_variables
 from regress.runners.sim.races import with_races
 
@@ -117,13 +117,15 @@ class SessionSummary:
         races = {event.test: event for event in reversed(report.events) if event.race and event.test in self._tests}
         self._lines = [f"outside any test: {_described(event)}" for event in outside]
         self._lines += [f"{printable(test)}: {_described(event)}" for test, event in sorted(races.items())]
+        self._lines += [f"{printable(refusal_text(each))}, so this is no pass" for each in report.unread_refusals[:1]]
         # A suite's cases are launched in other processes, which judge them.
         is_empty = not report.launches and not session.config.option.regress
         if is_empty:
             self._lines.append(f"{NO_LAUNCH}, so this is no pass")
         elif report.launches:
             self._lines.append(f"Launches: {report.launches:,}")
-        if session.exitstatus == pytest.ExitCode.OK and (is_empty or _cause_of_failure(outside, self._races_are_hits)):
+        is_no_pass = is_empty or report.unread_refusals or _cause_of_failure(outside, self._races_are_hits)
+        if session.exitstatus == pytest.ExitCode.OK and is_no_pass:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

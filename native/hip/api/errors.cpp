@@ -70,11 +70,17 @@ hipError_t give_text(hipError_t status, const char* StatusText::* which, const c
     return hipSuccess;
 }
 
+void note_error_read() {
+    if (!std::exchange(thread_errors().has_unread_refusal, false)) return;
+    registration([](Runtime& runtime) { runtime.report.set_unread_refusal("", ""); });
+}
+
 } // namespace
 
 // As in HIP 7, a failure is kept until it is read, whatever succeeds in between.
 hipError_t hipPeekAtLastError() {
     api([](Runtime& runtime) { runtime.scheduler.run_some(); });
+    note_error_read();
     return thread_errors().last_failure;
 }
 
@@ -83,7 +89,10 @@ hipError_t hipGetLastError() {
     return std::exchange(thread_errors().last_failure, hipSuccess);
 }
 
-HIP_ENTRY hipError_t hipExtGetLastError() { return std::exchange(thread_errors().last_status, hipSuccess); }
+HIP_ENTRY hipError_t hipExtGetLastError() {
+    if (thread_errors().last_status != hipSuccess) note_error_read();
+    return std::exchange(thread_errors().last_status, hipSuccess);
+}
 
 const char* hipGetErrorName(hipError_t status) { return text_of(status).name; }
 const char* hipGetErrorString(hipError_t status) { return text_of(status).description; }

@@ -1,6 +1,8 @@
 // The many ways to ask for a launch.
 #include "launch.h"
 
+#include <utility>
+
 using namespace hip;
 
 namespace {
@@ -11,9 +13,27 @@ std::vector<Launch>& call_configurations() {
     return stack;
 }
 
+// The compiler's code for <<<>>> pops a configuration, launches, and throws the status away.
+thread_local bool is_status_discarded = false;
+
+void note_refusal(Runtime& runtime, const std::string& kernel, const Launch& launch, const Failure& failure) {
+    const bool has_work = launch.grid.x && launch.grid.y && launch.grid.z; // An empty input gives an empty grid.
+    const bool is_reported = failure.kind != EventKind::none || runtime.fault != hipSuccess;
+    if (!has_work || is_reported || std::exchange(thread_errors().has_unread_refusal, true)) return;
+    runtime.report.set_unread_refusal(kernel, hipGetErrorName(failure.status));
+}
+
 hipError_t launch_kernel(const void* kernel, const Launch& launch) {
+    const bool is_unchecked = std::exchange(is_status_discarded, false);
     return api([&](Runtime& runtime) {
-        submit_launch(runtime, runtime.modules.kernel(kernel), launch, hipErrorInvalidConfiguration);
+        Function* function = nullptr;
+        try {
+            function = &runtime.modules.kernel(kernel);
+            submit_launch(runtime, *function, launch, hipErrorInvalidConfiguration);
+        } catch (const Failure& failure) {
+            if (is_unchecked) note_refusal(runtime, function ? function->name : "", launch, failure);
+            throw;
+        }
     });
 }
 
@@ -62,6 +82,7 @@ hipError_t __hipPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, hi
     *block = launch.block;
     *shared = launch.shared_bytes;
     *stream = launch.stream;
+    is_status_discarded = true;
     return hipSuccess;
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import msgspec
 from msgspec.structs import replace
 
-from regress.hip_runtime.report import Event, KernelUse, Report
+from regress.hip_runtime.report import Event, KernelUse, Refusal, Report
 from regress.model import HITS, Case, Command, Outcome, Result
 from regress.outputs.runtime import NO_GPU_ADVICE
 from regress.runners.command.simulation import SimulatedRun
@@ -44,6 +44,8 @@ def simulated_results(results: list[Result], run: SimulatedRun, case: Case) -> l
     ]
     if cast(Command, case.body).gpu and not run.report.launches:
         results = _without_passes(results, run)
+    elif run.report.unread_refusals:
+        results = _with_refusal(results, run)
     model = {"model": model_version()}
     return _with_coverage([replace(result, evidence=result.evidence | model) for result in results], run.report)
 
@@ -132,7 +134,27 @@ def _without_passes(results: list[Result], run: SimulatedRun) -> list[Result]:
     if len(kept) == len(results) or any(not result.test for result in kept):
         return kept
     why = "a launch may have been refused" if run.report.processes else "the command never called HIP"
+    if run.report.unread_refusals:
+        why = refusal_text(run.report.unread_refusals[0])
     return [*kept, Result(Outcome.ERROR, message=f"{NO_LAUNCH}, so this is no pass\n{why}", log=run.ending.output)]
+
+
+def _with_refusal(results: list[Result], run: SimulatedRun) -> list[Result]:
+    """A kernel that did not run has not passed. A failure stands, because a GPU would refuse the launch too."""
+    text = refusal_text(run.report.unread_refusals[0])
+    kept = [
+        replace(result, message=f"{result.message}\n{text}") if result.hits else result
+        for result in results
+        if result.test or result.outcome is not Outcome.PASS
+    ]
+    if any(not result.test or result.hits for result in kept):
+        return kept
+    return [*kept, Result(Outcome.ERROR, message=f"{text}, so this is no pass", log=run.ending.output)]
+
+
+def refusal_text(refusal: Refusal) -> str:
+    kernel = _plain_name(refusal.kernel) if refusal.kernel else "a kernel"
+    return f"HIP refused to launch {kernel} ({refusal.status}), and the program did not call hipGetLastError"
 
 
 def _with_coverage(results: list[Result], report: Report) -> list[Result]:

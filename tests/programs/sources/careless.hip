@@ -1,4 +1,4 @@
-// Does what each argument names, and checks nothing. Any other argument is printed as a line.
+// Does what each argument names, and acts on no error. Any other argument is printed as a line.
 #include <hip/hip_runtime.h>
 #include <time.h>
 #include <unistd.h>
@@ -43,6 +43,8 @@ int main(int argc, char** argv) {
     else if (is("guarded")) guarded<<<1, 64>>>(out, 0);
     else if (is("unmodelled")) unmodelled<<<1, 1>>>(out);
     else if (is("refused")) store<<<1, 4096>>>(out, 0);
+    else if (is("empty")) store<<<0, 1>>>(out, 0);
+    else if (is("ask")) (void)hipGetLastError();
     else if (is("spin")) spin<<<1, 1>>>(out);
     else if (is("slow")) {
       for (const time_t start = time(nullptr); time(nullptr) < start + 2; (void)hipDeviceSynchronize()) count<<<1, 32>>>(out, 500000);
