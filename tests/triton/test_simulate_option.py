@@ -44,7 +44,10 @@ def test_each_fault_is_charged_to_its_test_and_a_loose_wait_always_races(regress
 
 
 def test_two_triton_installs_are_the_sides_of_a_gate_on_a_plain_script(regress, python, packages, project):
-    """The candidate lowers `async_wait` one too loosely. One pair shows that, and each costs seconds."""
+    """The candidate lowers `async_wait` one too loosely. One pair shows that, and each costs seconds.
+
+    Triton gives both sides' kernels one key, so they must not share its cache.
+    """
     broken = shutil.copytree(packages / "triton", project / "broken/triton", copy_function=os.symlink)
     shutil.copytree(next(packages.glob("triton-*.dist-info")), project / "broken/triton.dist-info")
     lowering = broken / "experimental/gluon/language/amd/cdna5/tdm.py"
@@ -53,9 +56,9 @@ def test_two_triton_installs_are_the_sides_of_a_gate_on_a_plain_script(regress, 
     lowering.write_text(
         text.replace("create_async_tdm_wait(num_outstanding", "create_async_tdm_wait(1 + num_outstanding")
     )
-    sides = {"old": {}, "new": {"PYTHONPATH": str(broken.parent), "TRITON_CACHE_DIR": str(project / "cache")}}
+    sides = {"old": {}, "new": {"PYTHONPATH": str(broken.parent)}}
     (project / "regress.toml").write_text(tomli_w.dumps({"toolchains": {name: {"env": sides[name]} for name in sides}}))
     options = "--simulate", "--races", "--baseline", "old", "--candidate", "new", "--max-runs", 1, "--json"
-    gate = regress("gate", *options, "--", python, "-c", SCRIPT)
+    gate = regress("gate", *options, "--", python, "-c", SCRIPT, env={"TRITON_CACHE_DIR": str(project / "cache")})
     [row] = gate.json["results"]
     assert [(row[side]["hits"], row[side]["runs"]) for side in ("baseline", "candidate")] == [(0, 1), (1, 1)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from regress.frameworks.environment import python_variables
+from regress.frameworks.environment import python_variables, triton_cache_variables
 from regress.hip_runtime.environment import REPORT_FOLDER, loader_variables, runtime_variables
 from regress.hip_runtime.report import Report, read_report, seconds_simulating
 from regress.model import Toolchain
@@ -34,7 +34,7 @@ def simulation_variables(toolchain: Toolchain, races: bool, env: Mapping[str, st
     """What to add to a command's environment `env`, besides the seed and the report folder."""
     settings = checked_settings(toolchain.runner_settings.get("sim", {}), f"toolchain {toolchain.name}")
     runtime = runtime_variables(objdump_for_simulator(toolchain), settings, races)
-    return runtime | loader_variables(env) | python_variables(env)
+    return runtime | loader_variables(env) | python_variables(env) | triton_cache_variables(toolchain, env)
 
 
 def run_simulated(
