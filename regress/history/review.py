@@ -16,7 +16,7 @@ from regress.history.counts import Experiment, JobCounts, counts_of, jobs_before
 from regress.history.stopped import stopped_tests
 from regress.model import JobKey, KnownFailure, Verdict
 from regress.rates.expectations import is_shown_fixed
-from regress.rates.summary import Alert, Row, RunSummary, StoppedTest
+from regress.rates.summary import ENDS_THE_PROGRAM, Alert, Row, RunSummary, StoppedTest
 
 _RECENT_RUNS = 10  # A test that ran alone is compared with this many runs of its whole program.
 
@@ -64,6 +64,8 @@ def _with_alert(row: Row, alerts: Mapping[tuple[JobKey, str], Alert | None]) -> 
     if (row.job.key, row.test) not in alerts:
         return row  # A hit is known only if it was compared with the earlier runs.
     alert = alerts[row.job.key, row.test]
+    if row.ends_the_program and ENDS_THE_PROGRAM not in row.warnings:
+        row = replace(row, warnings=[*row.warnings, ENDS_THE_PROGRAM])
     return replace(row, alert=alert, exit_code=ExitCode.FINDING if alert else row.exit_code_if_known)
 
 

@@ -18,6 +18,10 @@ from regress.suite.subsets import unmatched_patterns
 
 _AttemptId = Callable[[JobKey, int, str], int | None]
 
+ENDS_THE_PROGRAM = "it ends its program in every run, so no later test ran; leave it out with the program's filter"
+# ctest and lit give each test a process of its own, and JUnit XML is written after the last test.
+_OUTLIVE_A_CRASH = frozenset({"ctest", "lit", "junit"})
+
 AlertKind = Literal[
     "new_failure", "new_signature", "rate_rose", "expired", "no_build", "error", "machine_fault", "unfinished"
 ]
@@ -80,6 +84,7 @@ class Row(Record):
     warnings: list[str]
     metrics: dict[str, tuple[float, float, float]]  # The mean, the lowest and the highest.
     seconds: float
+    ends_the_program: bool = False  # In every run, so the tests after it never ran.
     alert: Alert | None = None
     is_shown_fixed: bool = False  # The runs since its last hit exclude its old rate.
     hits_only_in_its_program: bool = False  # It passed under --test, and history shows that it hits without that.
@@ -173,11 +178,10 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
     if entry and not entry.test and not hits and of_job.hits:
         entry = None  # One passing test inside a binary that is known to fail is no surprise.
     warnings = [*evidence.counter.warnings(), *_reference_warnings(job, evidence), *_sim_warnings(of_job, evidence)]
-    if excused and entry and entry.test and _always_ends_the_program(of_job, test):
+    ends_the_program = bool(hits and test) and _always_ends_the_program(of_job, test)
+    if excused and entry and entry.test and ends_the_program:
         complete = False
-        warnings.append(
-            "it ends its program in every run, so no later test ran; leave it out with the program's filter"
-        )
+        warnings.append(ENDS_THE_PROGRAM)
     expects_a_hit = entry is not None and (case.deterministic or not is_quarantine(entry))
     return Row(
         job=job,
@@ -187,7 +191,8 @@ def _row(of_job: JobEvidence, test: str, evidence: TestEvidence, policy: RepeatP
         verdict=tally.verdict,
         outcomes=dict(+tally.outcomes),
         exit_code=_exit_code(evidence, excused and policy.rule.rule_out is None, complete),
-        exit_code_if_known=_exit_code(evidence, True, complete),
+        exit_code_if_known=_exit_code(evidence, True, complete and not ends_the_program),
+        ends_the_program=ends_the_program,
         entry=entry,
         unexpected_pass=expects_a_hit and tally.verdict is Verdict.PASS,
         excused=excused,
@@ -213,10 +218,15 @@ def _sim_warnings(of_job: JobEvidence, evidence: TestEvidence) -> list[str]:
 
 
 def _always_ends_the_program(of_job: JobEvidence, test: str) -> bool:
-    """ctest and lit give each test a process of its own, so they go on after a crash."""
-    outcomes = set(+of_job.tests[test].tally.outcomes)
+    evidence = of_job.tests[test]
+    outcomes = set(+evidence.tally.outcomes)
+    if of_job.job.simulated and "pytest" in of_job.readers and outcomes == {Outcome.CRASH}:
+        # A simulated kernel's fault is only an exception, after which pytest goes on and exits as usual.
+        statuses = {group.result.evidence.get("exit_status", 0) for group in evidence.groups.values()}
+        if statuses <= {0, 1}:
+            return False
     is_last = test == next(name for name in reversed(of_job.tests) if name)
-    return is_last and outcomes <= {Outcome.CRASH, Outcome.TIMEOUT} and not of_job.readers & {"ctest", "lit"}
+    return is_last and outcomes <= {Outcome.CRASH, Outcome.TIMEOUT} and not of_job.readers & _OUTLIVE_A_CRASH
 
 
 def _exit_code(evidence: TestEvidence, excused: bool, complete: bool) -> ExitCode:

@@ -126,3 +126,8 @@ def test_a_merge_names_what_stopped_running_but_not_what_another_shard_ran(regre
         ("repeat::c", "D", False, ""),
         ("s::k", "", True, ""),
     ]
+
+
+def test_a_known_crash_does_not_pass_the_tests_that_it_keeps_from_running(night):
+    first, second = (night("crash neighbour", "--only-new", count=1) for _ in range(2))
+    assert (first.code, second.code, "no later test ran" in second.out) == (1, 3, True)

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -125,3 +126,14 @@ def test_a_run_resumes_only_with_the_same_program_and_options(regress, tmp_path)
     assert "(races)" in regress(*words, "--resume", "--races").err
     source.write_text(source.read_text().replace("PASSED", "GOOD"))
     assert "(program)" in regress(*words, "--resume").err
+
+
+@pytest.mark.parametrize(("ending", "code"), [("pass", 0), ("os.abort()", 3)])
+def test_a_quarantined_fault_in_the_last_test_is_excused_if_pytest_goes_on(regress, careless, tmp_path, ending, code):
+    (tmp_path / "regress.toml").write_text('[[xfail]]\ncase = "*"\ntest = "*test_it"\nreason = "a bad index"\n')
+    (tmp_path / "test_a.py").write_text(
+        f"import os, subprocess\ndef test_it():\n    subprocess.run([{careless!r}, 'fault'])\n    {ending}\n"
+    )
+    command = sys.executable, "-m", "pytest"
+    done = regress("repeat", "--simulate", "-n", 1, "--", *command, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert (done.code, "fail (xfail)" in done.out) == (code, True), done.out
