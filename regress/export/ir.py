@@ -16,8 +16,17 @@ def has_ir(kernel: Kernel) -> bool:
 
 def emit_ir(kernel: Kernel, arch: str, toolchain: Toolchain, *, optimized: bool = True) -> str:
     """The IR as it reaches code generation, or as it leaves the front end. Raises `BuildError`."""
-    flags = ["-emit-llvm", "-g0", "-fno-discard-value-names"]
-    return compiler_text(kernel, arch, toolchain, *flags, *([] if optimized else ["-Xclang", "-disable-llvm-passes"]))
+    return compiler_text(kernel, arch, toolchain, *_ir_flags(optimized))
+
+
+def emit_bitcode(kernel: Kernel, arch: str, toolchain: Toolchain, *, optimized: bool = True) -> bytes:
+    flags = [*compile_flags(kernel, arch, toolchain), "-Qunused-arguments", *_ir_flags(optimized)]
+    return compile_object(kernel, flags, toolchain).code
+
+
+def _ir_flags(optimized: bool) -> list[str]:
+    passes = [] if optimized else ["-Xclang", "-disable-llvm-passes"]
+    return ["-emit-llvm", "-g0", "-fno-discard-value-names", *passes]
 
 
 def compiler_text(kernel: Kernel, arch: str, toolchain: Toolchain, *flags: str) -> str:

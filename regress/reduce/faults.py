@@ -14,6 +14,10 @@ Kind = Literal["compiler crash", "finding", "limit", "race", "crash", "wrong res
 
 _RUNNING_PASS = re.compile(r"Running pass ['\"](.+?)['\"] on ")
 _CRASH_CAUSE = re.compile(r"Assertion .* failed|UNREACHABLE executed at .*|(?:error in backend|LLVM ERROR): .*")
+_DRIVER_ADVICE = re.compile(r"^\S+: error: .*command failed .*", re.MULTILINE)
+_DUMP_NOISE = re.compile(r"^PLEASE submit|^\d+\.\tProgram arguments:|^Stack dump without symbol names")
+_FRAME = re.compile(r" *#?\d+ +(?:\S+ +)?0x[0-9a-f]+")
+_SHOWN_FRAMES = 20
 _ADDRESS = re.compile(r"` at (0x[0-9a-f]+)")
 
 
@@ -29,6 +33,11 @@ class Fault(Record):
         """Whether nearly any damaged kernel would show it, unless another compiler has to get that kernel right."""
         return self.kind in ("limit", "crash", "wrong result")
 
+    @property
+    def is_only_a_symptom(self) -> bool:
+        """Whether it says how a launch went wrong, but not which instruction is to blame."""
+        return self.kind in ("crash", "wrong result")
+
 
 def faults_in(result: Result) -> list[Fault]:
     """The most specific fault comes first: a race before the wrong values that it causes."""
@@ -42,7 +51,8 @@ def faults_in(result: Result) -> list[Fault]:
     faults += map(fault_of_race, races_in(result))
     if result.outcome in (Outcome.CRASH, Outcome.TIMEOUT):
         signature = signed(result).signature
-        faults.append(Fault("crash", signature, signature))
+        verb = "crashes" if result.outcome is Outcome.CRASH else "hangs"
+        faults.append(Fault("crash", signature, f"the kernel {verb}: {signature.removeprefix(f'{result.outcome}: ')}"))
     elif result.outcome is Outcome.FAIL and not findings:
         faults.append(Fault("wrong result", "wrong values", "the kernel computes wrong values"))
     return list(dict.fromkeys(faults))
@@ -71,6 +81,13 @@ def addresses_of(race: Race) -> list[int]:
 def crashing_pass(log: str) -> str | None:
     """The innermost pass of a crash's stack dump."""
     return next(reversed(_RUNNING_PASS.findall(log)), None)
+
+
+def stack_dump(log: str) -> str:
+    """A crash's log without the driver's advice and this machine's command line, and with only the innermost frames."""
+    lines = [line for line in _DRIVER_ADVICE.split(log)[0].splitlines() if not _DUMP_NOISE.search(line)]
+    frames = [at for at, line in enumerate(lines) if _FRAME.match(line)]
+    return "\n".join(lines[: frames[_SHOWN_FRAMES]] if len(frames) > _SHOWN_FRAMES else lines)
 
 
 def _compiler_crash(result: Result) -> Fault:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from regress.export.ir import back_end_flags, emit_ir
+from regress.export.ir import back_end_flags, emit_bitcode, emit_ir
 from regress.model import Command, Kernel, Launch, Toolchain
 from regress.reduce.interestingness import Candidate, InterestingnessTest
-from regress.reduce.ir_text import tidied
+from regress.reduce.ir_text import tidied, without_fast_math
 from regress.reduce.llvm_reduce import Reducer, UnreadableError
 from regress.reduce.observing import NotCleanError, Observer
 from regress.reduce.original import NothingToReduceError, Original, unoptimized
@@ -40,20 +40,23 @@ def first_candidate(
 ) -> Start:
     """The compiler's own IR is tried first. An older release may not read that, so the other front ends follow."""
     compilers = [toolchain, baseline] if baseline else [toolchain]
-    reasons = []
+    reasons, is_unreadable = [], False
     for optimized, install in product((True, False), installs):
+        if install is not installs[0] and not is_unreadable:
+            continue
         reducer = Reducer(install, scratch)
         for front_end in _front_ends(compilers, install):
             try:
-                candidate = _candidate(original, front_end, reducer, optimized)
-                test = _test(observer, original, candidate, toolchain, baseline, scratch)
-                if (reason := test.objection(candidate)) is None:
-                    return Start(candidate, _with_budget(observer, test, candidate), reducer, front_end)
+                for candidate in _candidates(original, front_end, reducer, optimized):
+                    test = _test(observer, original, candidate, toolchain, baseline, scratch)
+                    if (reason := test.objection(candidate)) is None:
+                        return Start(candidate, _with_budget(observer, test, candidate), reducer, front_end)
             except UnreadableError as error:
-                reason = f"llvm-reduce {install.version} cannot read it ({error})"
+                reason, is_unreadable = f"llvm-reduce {install.version} cannot read it ({error})", True
             except (BuildError, NotCleanError) as error:
                 reason = str(error)
-            reasons.append(f"{'optimised' if optimized else 'unoptimised'} IR from {front_end.name}: {reason}")
+            if install is installs[0]:  # The others are further from the compiler's version, and fail for that.
+                reasons.append(f"{'optimised' if optimized else 'unoptimised'} IR from {front_end.name}: {reason}")
     if max(version_key(each.version)[0] for each in installs) < version_key(toolchain.version)[0]:
         reasons.append(f"If the IR is too new, put an llvm-reduce {toolchain.version} beside {toolchain.compiler}")
     raise NothingToReduceError("\n  ".join([f"{original.case.id} cannot be reduced", *dict.fromkeys(reasons)]))
@@ -66,11 +69,25 @@ def _front_ends(compilers: list[Toolchain], beside_reducer: Install) -> Iterator
         yield replace(clang, flags=compilers[0].flags, rocm=compilers[0].rocm)
 
 
-def _candidate(original: Original, front_end: Toolchain, reducer: Reducer, optimized: bool) -> Candidate:
+def _candidates(original: Original, front_end: Toolchain, reducer: Reducer, optimized: bool) -> Iterator[Candidate]:
+    """A wrong result is first tried without fast-math flags, so that it cannot drift into a permitted rounding."""
     body = original.case.body
     assert not isinstance(body, Command)
-    ir = tidied(reducer.reprinted(tidied(emit_ir(body.kernel, original.case.arch, front_end, optimized=optimized))))
-    return Candidate(ir, replace(body, kernel=Kernel("", back_end_flags(body.kernel.flags), optimize=not optimized)))
+    ir = _readable_ir(body.kernel, original.case.arch, front_end, reducer, optimized)
+    body = replace(body, kernel=Kernel("", back_end_flags(body.kernel.flags), optimize=not optimized))
+    if original.target.fault.kind == "wrong result" and (strict := without_fast_math(ir)) != ir:
+        yield Candidate(strict, body)
+    yield Candidate(ir, body)
+
+
+def _readable_ir(kernel: Kernel, arch: str, front_end: Toolchain, reducer: Reducer, optimized: bool) -> str:
+    try:
+        return tidied(reducer.reprinted(tidied(emit_ir(kernel, arch, front_end, optimized=optimized))))
+    except UnreadableError:
+        text = reducer.text_of(emit_bitcode(kernel, arch, front_end, optimized=optimized))
+        if text is None:
+            raise
+        return tidied(reducer.reprinted(tidied(text)))
 
 
 def _test(

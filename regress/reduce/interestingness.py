@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from regress.errors import InputError
 from regress.isa.disassembly import NotDisassembled
-from regress.model import Case, Job, Launch, StaticCheck, Toolchain
+from regress.model import Case, Job, Launch, Outcome, StaticCheck, Toolchain
 from regress.reduce.faults import Fault, faults_in
-from regress.reduce.ir_text import barriers_in, null_pointers, undefined_values
+from regress.reduce.ir_text import barriers_in, null_pointers, undefined_values, with_checked_stores
 from regress.reduce.observing import NotCleanError, Observer, Outputs
 
 CONTROL_RUNS = 4  # For each candidate. The confirmation at the end makes many more.
@@ -55,6 +55,7 @@ class InterestingnessTest:
         self._barriers, self._undefined = set(barriers_in(first_ir)), undefined_values(first_ir)
         self._null_pointers = null_pointers(first_ir)
         self._first_rules: set[str] | None = None
+        self._first_overwrites: bool | None = None
         self._file = scratch / "candidate.ll"
 
     def objection(self, candidate: Candidate) -> str | None:
@@ -70,9 +71,9 @@ class InterestingnessTest:
                 return reason
             if not needs_outputs:
                 self.control_outputs(candidate)
+            return self._objection_to_stores(candidate) if self._target.fault.is_only_a_symptom else None
         except (NotCleanError, InputError, NotDisassembled) as error:
             return str(error)
-        return None
 
     def case_of(self, candidate: Candidate) -> Case:
         """It stands until the next call."""
@@ -109,6 +110,21 @@ class InterestingnessTest:
         if rules - self._first_rules or (self._first_rules and not rules):
             return "the static checks give the race another cause"
         return None
+
+    def _objection_to_stores(self, candidate: Candidate) -> str | None:
+        """Lanes that store different values to one address race, though the simulator always lets the same one win.
+
+        The first candidate that gets here is the unreduced one. If it does that too, the others may.
+        """
+        if self._first_overwrites or not self.controls:
+            return None
+        body = replace(candidate.body, kernel=replace(candidate.body.kernel, optimize=False))
+        job = self._observer.build(self.case_of(Candidate(with_checked_stores(candidate.ir), body)), self.controls[0])
+        overwrites = self._observer.run(job, next(self._observer.seeds("control"))).outcome is Outcome.CRASH
+        if self._first_overwrites is None:
+            self._first_overwrites = overwrites
+            return None
+        return "its lanes store different values to one address" if overwrites else None
 
     def _sequential_test(self, job: Job) -> str | None:
         """Wald's test, on the seeds that hit last and then on others."""

@@ -19,7 +19,24 @@ _ORDERING = re.compile(r"^  (fence [^,]*)|call .*@(llvm\.amdgcn\.s\.wait[\w.]*\(
 _MEMORY_OR_BLOCK = re.compile(r"^\S|^  (?:%\S+ = )?(?:load|store|atomicrmw|cmpxchg)\b|call .*\(.*\bptr\b")
 # The vector that `insertelement` starts from, and the operands and lanes that a shuffle ignores, are rightly poison.
 _HARMLESS_POISON = re.compile(r"(?:insertelement <[^>]*>|insertvalue .*?) (?:poison|undef)|shufflevector .*")
-_UNDEFINED = re.compile(r"\b(?:poison|undef|unreachable)\b")
+_UNDEFINED = re.compile(r"\b(?:poison|undef|unreachable)\b|= [su](?:div|rem) .*, (?:0|zeroinitializer)$", re.MULTILINE)
+_FAST_MATH = re.compile(r' (?:fast|reassoc|nnan|ninf|nsz|arcp|contract|afn)(?= )| "[\w-]+-fp-math"="true"')
+_STORE = re.compile(
+    r"^  store (?:volatile )?(?P<type>(?:<(?P<count>\d+) x )?(?P<element>i\d+|half|bfloat|float|double)>?) "
+    r"(?P<value>%[\w.]+), (?P<place>ptr .*, align \d+).*",
+    re.MULTILINE,
+)
+_FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
+_TRAP_IF = """
+define internal void @regress.trap_if(i1 %condition) {
+  br i1 %condition, label %trap, label %end
+trap:
+  call void @llvm.trap()
+  ret void
+end:
+  ret void
+}
+"""
 
 
 class Barrier(NamedTuple):
@@ -65,6 +82,30 @@ def undefined_values(ir: str) -> int:
 
 def null_pointers(ir: str) -> int:
     return len(re.findall(r"[ (]null\b", "".join(_BODY.findall(ir))))
+
+
+def without_fast_math(ir: str) -> str:
+    """Without the flags and intrinsics that leave the compiler a choice of how to round."""
+    lines = _FAST_MATH.sub("", ir).replace("@llvm.fmuladd.", "@llvm.fma.").splitlines(keepends=True)
+    return "".join(line for at, line in enumerate(lines) if not (line.startswith("declare") and line in lines[:at]))
+
+
+def with_checked_stores(ir: str) -> str:
+    """Each lane reads back what it stored, and traps if another lane has put a different value there."""
+
+    def checked(store: re.Match[str]) -> str:
+        bits = int(store["count"] or 1) * (_FLOAT_BITS.get(store["element"]) or int(store["element"][1:]))
+        name, type_ = f"%regress.{store.start()}", store["type"]
+        return (
+            f"{store[0]}\n"
+            f"  {name}.read = load volatile {type_}, {store['place']}\n"
+            f"  {name}.found = bitcast {type_} {name}.read to i{bits}\n"
+            f"  {name}.stored = bitcast {type_} {store['value']} to i{bits}\n"
+            f"  {name}.lost = icmp ne i{bits} {name}.found, {name}.stored\n"
+            f"  call void @regress.trap_if(i1 {name}.lost)"
+        )
+
+    return _STORE.sub(checked, ir) + _TRAP_IF + ("" if "@llvm.trap(" in ir else "declare void @llvm.trap()\n")
 
 
 def barriers_in(ir: str) -> list[Barrier]:

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from regress.model import Argument, Launch, digest_of
 from regress.suite.arrays import read_array
 from regress.suite.bodies import BUILT_IN_INITS, is_pointer
-from regress.suite.dtypes import is_float
+from regress.suite.dtypes import is_float, numpy_name
 from regress.suite.workload import Workload
 
 _WAVE = 32
+_MOST_PRINTED_VALUES = 256
 
 
 def with_arguments(launch: Launch, change: Callable[[Argument], Argument]) -> Launch:
@@ -46,6 +47,15 @@ def self_contained(launch: Launch, workload: Workload, folder: Path) -> Launch:
         return flat
 
     return replace(with_arguments(launch, frozen), entry=workload.entry, reference=None, vary_inputs=False)
+
+
+def small_inputs(workload: Workload) -> dict[str, list[str]]:
+    """The values of the buffers that are short enough to print, apart from those that hold only zeros."""
+    return {
+        buffer.name: [*map(str, np.frombuffer(buffer.initial, numpy_name(buffer.dtype)))]
+        for buffer in workload.buffers
+        if math.prod(buffer.shape) <= _MOST_PRINTED_VALUES and any(buffer.initial)
+    }
 
 
 def smaller_launches(launch: Launch, folder: Path, *, buffers: bool) -> Iterator[Launch]:

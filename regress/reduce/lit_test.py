@@ -41,7 +41,7 @@ def lit_test(
     if site is None:
         if bad_code is not None or (good and good_code is None):
             return None
-        text = f"{run} -filetype=null\n\n; This must compile, and not fail with: {fault.summary}"
+        text = f"{run} -filetype=null\n\n; This must compile. Guards against: {fault.summary}."
         return LitTest(text, toolchain.name, good.name if good else None)
     if bad_code is None or toolchain.filecheck is None:
         return None

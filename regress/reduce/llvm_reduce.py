@@ -17,6 +17,7 @@ from regress.toolchains.resolve import find_installs
 # These weaken the synchronisation or bring in undefined values, so that the fault would become the kernel's own.
 _UNSOUND_PASSES = ("operands-poison", "global-initializers", "volatile", "atomic-ordering", "syncscopes", "ir-passes")
 _SIGNATURE_PASSES = ("arguments", "operands-to-args", "arguments-to-return", "instructions-to-return")
+_NAN_PASSES = ("operands-nan",)  # Two correct compilers may give a NaN different bits.
 
 
 class UnreadableError(Exception):
@@ -45,17 +46,25 @@ class Reducer:
     def __init__(self, install: Install, scratch: Path) -> None:
         self.version = install.version
         self._program, self._scratch = str(install.tool("llvm-reduce")), scratch
+        self._disassembler = install.tool("llvm-dis")
 
     def delta_passes(self, keep_arguments: bool) -> list[str]:
         listed = subprocess.run([self._program, "--print-delta-passes"], capture_output=True, text=True)
         names = (listed.stdout + listed.stderr).partition("IR:")[2].partition("MIR:")[0].split()
-        skipped = _UNSOUND_PASSES + (_SIGNATURE_PASSES if keep_arguments else ())
+        skipped = _UNSOUND_PASSES + (_SIGNATURE_PASSES + _NAN_PASSES if keep_arguments else ())
         return [name for name in names if name not in skipped]
 
     def reprinted(self, ir: str) -> str:
         """The module as this release prints it, without debug information. Raises `UnreadableError`."""
         self.run_pass(ir, "strip-debug-info", lambda candidate: True)
         return (self._scratch / "output.ll").read_text(errors="replace")
+
+    def text_of(self, bitcode: bytes) -> str | None:
+        """A newer release's bitcode can often be read where its text cannot: LLVM 23 spells floats in a new way."""
+        if self._disassembler is None:
+            return None
+        done = subprocess.run([self._disassembler], input=bitcode, capture_output=True)
+        return None if done.returncode else done.stdout.decode(errors="replace")
 
     def run_pass(self, ir: str, name: str, is_interesting: Callable[[str], bool]) -> None:
         """Raises `UnreadableError`, also where the pass crashes."""

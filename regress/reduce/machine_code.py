@@ -1,9 +1,11 @@
 """Finds where the fault lies in the reduced kernel's machine code."""
 
 import re
+from itertools import groupby
 from typing import NamedTuple
 
 from regress.cache import read_blob
+from regress.isa.diff import listing_diff
 from regress.isa.disassembly import Instruction, disassemble, parse_listing
 from regress.isa.findings import Finding
 from regress.model import Case, Result, Toolchain
@@ -32,7 +34,10 @@ class FaultSite(NamedTuple):
         """The kernel's code. `>` marks the instructions that take part, and `+` a missing one."""
         fixes = {fix.address: fix for fix in self.finding.fixes} if self.finding else {}
         lines = []
-        for each in self.instructions:
+        has_several_functions = len({each.function for each in self.instructions}) > 1
+        for previous, each in zip([None, *self.instructions], self.instructions, strict=False):
+            if has_several_functions and (previous is None or previous.function != each.function):
+                lines.append(f"{each.function}:")
             if fix := fixes.get(each.address):
                 lines.append(f"+{'':9}{fix.instruction}  ; {'in place of the next' if fix.replaces else 'missing'}")
             text = each.text if each.target is None else f"{each.text.rpartition(' ')[0]} {each.target:#x}"
@@ -41,11 +46,7 @@ class FaultSite(NamedTuple):
 
 
 def fault_site(observer: Observer, case: Case, toolchain: Toolchain, fault: Fault, hit: Result) -> FaultSite:
-    job = observer.build(case, toolchain)
-    listing = disassemble(read_blob(job.request.blobs["artifact"]), case.arch, str(toolchain.objdump))
-    instructions = parse_listing(listing)
-    while instructions and instructions[-1].is_padding:
-        instructions.pop()
+    instructions = _without_padding(parse_listing(_listing(observer, case, toolchain)))
     findings = observer.findings(case, toolchain)
     if fault.kind == "race":
         race = next(each for each in races_in(hit) if fault_of_race(each) == fault)
@@ -62,6 +63,26 @@ def fault_site(observer: Observer, case: Case, toolchain: Toolchain, fault: Faul
     return FaultSite(
         instructions, [int(each, 16) for each in re.findall(r"` at (0x\w+)", hit.message)], None, hit.message
     )
+
+
+def code_difference(observer: Observer, case: Case, good: Toolchain, bad: Toolchain) -> str:
+    """A unified diff from the good compiler's machine code to the bad one's."""
+    before, after = (_listing(observer, case, each) for each in (good, bad))
+    return listing_diff(before, after, names=("good", "bad"))
+
+
+def _listing(observer: Observer, case: Case, toolchain: Toolchain) -> str:
+    code = read_blob(observer.build(case, toolchain).request.blobs["artifact"])
+    return disassemble(code, case.arch, str(toolchain.objdump))
+
+
+def _without_padding(instructions: list[Instruction]) -> list[Instruction]:
+    kept: list[Instruction] = []
+    for _, function in groupby(instructions, key=lambda each: each.function):
+        kept += function
+        while kept and kept[-1].is_padding:
+            kept.pop()
+    return kept
 
 
 def _addresses(finding: Finding) -> list[int]:

@@ -93,10 +93,11 @@ class Observer:
 
 @contextmanager
 def scratch_environment(folder: Path) -> Iterator[None]:
-    """Keeps the candidates out of the user's cache, and a crashing compiler from writing reports or symbolising."""
+    """Keeps the candidates out of the user's cache and a crashing compiler's files in `folder`. Skips symbolising."""
     changes = {
         "REGRESS_CACHE": str(folder / "cache"),
         "CLANG_CRASH_DIAGNOSTICS_DIR": str(folder / "crashes"),
+        "TMPDIR": str(folder),  # For an IR source, clang puts its crash reproducer here in any case.
         "LLVM_DISABLE_SYMBOLIZATION": "1",
     }
     before = {name: os.environ[name] for name in changes if name in os.environ}

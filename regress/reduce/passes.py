@@ -11,19 +11,22 @@ from regress.engine.policy import StopReason
 from regress.engine.session import Session
 from regress.engine.settings import Settings
 from regress.model import Case, Toolchain
+from regress.reduce.faults import Fault
 from regress.reduce.machine_code import FaultSite
 from regress.reduce.summary import BlamedPass
 from regress.toolchains.compiling import compile_flags, compile_object
 
 _SEARCH_RUNS, _SEARCH_SECONDS = 3000, 300
+_MOST_NAMED_PASSES = 3
 _DUMP = re.compile(r"^# \*\*\* IR Dump After .*\(([\w-]+)\) \*\*\*", re.MULTILINE)
 
 
-def searched_pass(case: Case, toolchain: Toolchain, seed: int, scratch: Path) -> BlamedPass:
-    """By `bisect passes`, in a database that is thrown away."""
+def searched_pass(case: Case, toolchain: Toolchain, fault: Fault, seed: int, scratch: Path) -> BlamedPass:
+    """By `bisect passes`, in a database that is thrown away. Half-optimised code may fail in other ways."""
+    options = BisectOptions(signature=fault.signature if fault.is_only_a_symptom else None)
     settings = Settings(db=scratch / "passes.db", slots=1, seed=seed, budget=_SEARCH_SECONDS, simulate=True)
     with Session("bisect", settings) as session:
-        summary = bisect_passes(session, [replace(case, source="")], toolchain, BisectOptions(), _SEARCH_RUNS)
+        summary = bisect_passes(session, [replace(case, source="")], toolchain, options, _SEARCH_RUNS)
     if session.stop_reason is StopReason.INTERRUPTED:
         raise KeyboardInterrupt
     if summary.status == "no_change":
@@ -31,7 +34,13 @@ def searched_pass(case: Case, toolchain: Toolchain, seed: int, scratch: Path) ->
     if not summary.has_culprit:
         return BlamedPass(None, "A search over -opt-bisect-limit gave no answer.")
     names = " or ".join(dict.fromkeys(summary.culprits))
-    suspect = summary.levels[summary.decisive].suspects[-1]
+    suspects = summary.levels[summary.decisive].suspects
+    suspect = suspects[-1]
+    if len(set(summary.culprits)) > _MOST_NAMED_PASSES:
+        span = f"between {summary.culprits[0]} ({suspects[0].subject}) and {summary.culprits[-1]} ({suspect.subject})"
+        return BlamedPass(
+            None, f"A search over -opt-bisect-limit finds that the fault appears {span}, where other failures hide it."
+        )
     return BlamedPass(
         names, f"A search over -opt-bisect-limit finds that the fault appears with {names} ({suspect.subject})."
     )

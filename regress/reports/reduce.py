@@ -91,11 +91,17 @@ def _bug_blocks(summary: ReduceSummary) -> Iterator[Block]:
     yield Code("\n# Or, with no llc:\n".join(summary.commands), "sh")
     if isinstance(summary.body, Launch):
         yield Text(_launch_sentence(summary.body))
+    if summary.inputs:
+        yield Code(_wrapped("\n".join(f"{name} = {', '.join(values)}" for name, values in summary.inputs.items())))
     yield Heading("What goes wrong")
     yield Code(excerpt(summary.explanation, 40) if is_crash else _wrapped(summary.explanation))
     if summary.listing:
-        yield Text("The machine code, with an arrow at each instruction that takes part:")
+        is_marked = any(line.startswith(">") for line in summary.listing.splitlines())
+        yield Text(f"The machine code{', with an arrow at each instruction that takes part' if is_marked else ''}:")
         yield Code(summary.listing)
+    if summary.difference:
+        yield Text("How it differs from the baseline's:")
+        yield Code(summary.difference, "diff")
     if summary.blamed:
         yield Heading("The pass")
         yield Text(summary.blamed.explanation)
@@ -121,18 +127,36 @@ def _opening(summary: ReduceSummary) -> str:
     compiler = f"LLVM {summary.toolchain.version}"
     if summary.fault.kind == "compiler crash":
         opening = f"{compiler} fails to compile the kernel below for {summary.arch}: {summary.fault.summary}."
+    elif summary.fault.is_only_a_symptom:
+        opening = f"Compiled by {compiler}, the kernel below {summary.fault.summary.removeprefix('the kernel ')}."
     else:
         opening = f"In the code that {compiler} generates for the kernel below, {summary.fault.summary}."
     if summary.missing:
         opening += f" The code lacks {summary.missing}."
-    if summary.baseline:
-        return f"{opening} The baseline, LLVM {summary.baseline.version}, gets it right."
+    if baseline := summary.baseline:
+        version = f"LLVM {baseline.version}"
+        if baseline.version == summary.toolchain.version:
+            has_same_flags = baseline.flags == summary.toolchain.flags
+            version = f"{baseline.name}, also {version}" if has_same_flags else f"{version} with other flags"
+        return f"{opening} The baseline, {version}, gets it right."
     return f"{opening} At -O0 the fault does not show." if summary.controls else opening
 
 
 def _whose_fault(summary: ReduceSummary) -> Iterator[Block]:
-    """A race at a barrier is the compiler's fault only if the IR asks for the order that is missing."""
-    if "s_barrier" in summary.missing and summary.barriers_release:
+    """Says where the fault may not be the compiler's. At a barrier, it is only if the IR asks for the missing order."""
+    if summary.same_code:
+        yield Text(
+            "The baseline gives the same machine code. So the compiler is not at fault: the two toolchains differ in "
+            "how the code is run.",
+            "warning",
+        )
+    elif summary.may_be_rounding:
+        yield Text(
+            "The wrong values need the IR's fast-math flags, such as contract, which let the compiler choose how to "
+            "round. Check that the difference is more than those flags allow before you file this.",
+            "warning",
+        )
+    elif "s_barrier" in summary.missing and summary.barriers_release:
         yield Text("Every barrier in the IR follows a release fence, so the IR asks for that wait.")
     elif "s_barrier" in summary.missing and summary.barriers_release is False:
         yield Text(
@@ -198,6 +222,8 @@ def _wrong(row: Measurement, summary: ReduceSummary) -> str:
 
 
 def _lit_sentence(summary: ReduceSummary) -> str:
+    if summary.lit is None and summary.body.kernel.optimize:
+        return "There is no test.ll, as the fault needs the optimiser, and llc does not run that."
     if summary.lit is None:
         return "There is no test.ll, as no FileCheck pattern was shown to tell the bad code from good code."
     passes = f", and passes on {summary.lit.passes_on}" if summary.lit.passes_on else ""

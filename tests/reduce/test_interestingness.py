@@ -95,8 +95,9 @@ entry:
   ]
 
 end:
+  %q = sdiv i32 %x, 0
   store i32 poison, ptr addrspace(3) @lds
   ret void
 }
 """
-    assert (instruction_count(ir), undefined_values(ir)) == (4, 1)
+    assert (instruction_count(ir), undefined_values(ir)) == (5, 2)

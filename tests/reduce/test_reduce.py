@@ -60,6 +60,27 @@ def test_a_compiler_crash_shrinks_to_its_cause(regress, tmp_path):
     assert not (tmp_path / "history.db").exists()
 
 
+def test_an_optimiser_crash_in_ir_too_new_for_llvm_reduce_leaves_a_stack_dump_and_no_litter(regress, tmp_path):
+    # LLVM 22 cannot read this spelling of a float.
+    kernel = "define amdgpu_kernel void @k(ptr %out) {\n  store float 1.000000e-01, ptr %out\n  ret void\n}\n"
+    (tmp_path / "k.ll").write_text(kernel)
+    suite = 'kernels.k = { source = "k.ll", optimize = true }\ncases = [{ name = "k", kernel = "k", check = {} }]'
+    (tmp_path / "crash.toml").write_text(suite)
+    crashing = 'toolchains.crashing = { path = "llvm@23", flags = ["-mllvm", "-opt-pipeline-trigger-crash"] }'
+    (tmp_path / "regress.toml").write_text(crashing)
+    (tmp_path / "temporary").mkdir()
+    arguments = "crash.toml", "--toolchain", "crashing", "--out", "bug", "--budget", "0.001s"
+    done = regress("reduce", *arguments, env={"TMPDIR": str(tmp_path / "temporary")})
+    assert done.code == 0, done.err
+    assert "the fault needs the optimiser" in done.out
+    report = (tmp_path / "bug/report.md").read_text()
+    assert "store float 0x3FB99999A0000000" in report
+    assert "llvm::ModuleToFunctionPassAdaptor::run" in report
+    assert 'on module "reduced.ll"' in report
+    assert "PLEASE" not in report
+    assert [*(tmp_path / "temporary").iterdir()] == []
+
+
 def test_the_sunk_mfma_gets_its_pass_and_a_lit_test_that_tells_22_from_23(llvm, tmp_path, only_passes):
     only_passes("special-globals")
     cases = shipped("mfma-convergence", "mfma_16x16x128")
