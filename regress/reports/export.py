@@ -31,6 +31,8 @@ def export_report(export: Export) -> Report:
             Text("To try it without a GPU:"),
             Code(shlex.join(["regress", "simulate", str(folder / PROGRAM), *races]), "sh"),
         ]
+    elif export.simulation:
+        blocks += [Text("To try it without a GPU:"), Code(export.simulation, "sh")]
     blocks.append(Text(f"{folder / README} says how to build and run it without regress."))
     return Report(data, blocks)
 
@@ -59,12 +61,18 @@ def _readme_blocks(export: Export) -> Iterator[Block]:
         yield Code(f"hipcc --offload-arch={case.arch} {PROGRAM} -o repro\n{run}", "sh")
     for origin, command in export.commands.items():
         if isinstance(case.body, Command) and origin == "source":
-            yield Text("To build and run the program:")
-            yield Code(f"{command}\n{' '.join([*variables, shlex.join(['./repro', *case.body.line[1:]])])}", "sh")
+            run = " ".join([*variables, shlex.join(["./repro", *case.body.line[1:]])])
+            yield Text("To build the program, and count the runs that exit with an error:")
+            yield Code(f"{command}\n{_counting_loop(run)}", "sh")
         else:
             yield Text(f"To compile the kernel from its {origin}:")
             yield Code(command, "sh")
     yield Text(f"{MARKER}, from attempt {export.stored.id}.")
+
+
+def _counting_loop(run: str) -> str:
+    loop = f"for number in $(seq {LAUNCHES}); do {run} || errors=$((errors + 1)); done"
+    return f'errors=0\n{loop}\necho "$errors of {LAUNCHES} runs exited with an error"'
 
 
 def _is_only_a_race(export: Export) -> bool:

@@ -1,3 +1,4 @@
+import shlex
 import sqlite3
 import subprocess
 
@@ -72,3 +73,40 @@ def test_a_plain_command_is_refused(regress, tmp_path):
     done = regress("export", 1, "--out", "out")
     assert (done.code, (tmp_path / "out").exists()) == (2, False)
     assert "whose kernels regress did not build" in done.err
+
+
+PROGRAM = """
+#ifndef __HIP_DEVICE_COMPILE__
+#include "host_only.h"
+#endif
+__global__ void store(int* out) { *out = VALUE; }
+int main(int argc, char** argv) {
+  int *out, value = 0;
+  (void)hipMalloc(&out, 4);
+  store<<<1, 1>>>(out);
+  (void)hipMemcpy(&value, out, 4, hipMemcpyDeviceToHost);
+#ifndef __HIP_DEVICE_COMPILE__
+  return value + argc + OFFSET;
+#endif
+}
+"""
+
+
+def test_a_whole_program_runs_from_its_copy_with_the_printed_command(regress, tmp_path):
+    project = tmp_path / "project"
+    (project / "include").mkdir(parents=True)
+    (project / "include/host_only.h").write_text("#define OFFSET 10")
+    (project / "main.hip").write_text(PROGRAM)
+    (project / "input.txt").touch()
+    case = 'name = "main", program = "main.hip", flags = ["-Iinclude", "-DVALUE=30"], args = ["input.txt"]'
+    (project / "suite.toml").write_text(f"cases = [{{ {case} }}]")
+    regress("run", "project/suite.toml", "-n", 1, "--toolchain", "llvm@22")
+    done = regress("export", 1, "--out", "out")
+    assert "which were not copied: input.txt" in done.out
+    assert "may have changed" not in done.out
+    assert "-include hip/hip_runtime.h" in (tmp_path / "out/README.md").read_text()
+
+    (project / "include/host_only.h").write_text("#define OFFSET 0")
+    command = next(line for line in done.out.splitlines() if "regress simulate" in line)
+    assert regress(*shlex.split(command)[1:]).code == 30 + 2 + 10
+    assert "its host code may have changed" in regress("export", 1, "--out", "out").out
