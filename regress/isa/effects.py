@@ -61,7 +61,13 @@ class Effects(msgspec.Struct, frozen=True, gc=False):
     matrix: bool = False
     signals: str = ""  # The barrier that it signals, if any: "workgroup", "cluster" or "named".
     awaits: str = ""
-    dual: "Effects | None" = None  # The second half by itself. `reads` and `writes` above cover both.
+    halves: "tuple[Effects, ...]" = ()  # Each half of a VOPD pair by itself. `reads` and `writes` above cover both.
+
+    def computed_from(self, sources: int) -> int:
+        """The registers that it writes from any of those."""
+        if self.halves:
+            return self.halves[0].computed_from(sources) | self.halves[1].computed_from(sources)
+        return self.writes if self.reads & sources else 0
 
 
 def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int = 0) -> Effects:
@@ -83,11 +89,13 @@ def effects_of(instruction: Instruction, arch: str, wave_size: int, banks: int =
         reads |= 1 << M0
     if name == "v_dual_cndmask_b32" and len(operands) == 3:
         reads |= 1 << VCC
-    if dual := effects_of(instruction.dual, arch, wave_size, banks) if instruction.dual else None:
-        reads, writes = reads | dual.reads, writes | dual.writes
     registers_used = reads, writes, tuple(operands[:count]), tuple(operands)
+    if instruction.dual:
+        first, second = Effects(*registers_used), effects_of(instruction.dual, arch, wave_size, banks)
+        both = reads | second.reads, writes | second.writes
+        return Effects(*both, first.results, first.operands, halves=(first, second))
     if is_valu:
-        return Effects(*registers_used, matrix=name.startswith(_MATRIX), dual=dual)
+        return Effects(*registers_used, matrix=name.startswith(_MATRIX))
     barrier = _barrier(instruction) if name.startswith("s_barrier") else ""
     return Effects(
         *registers_used,

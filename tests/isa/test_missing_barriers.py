@@ -6,6 +6,7 @@ from tests.isa.test_lds_rules import AGAIN, BARRIER, READ, START
 STORE = "ds_store_b32 v1, v0;"
 SYNC = f"s_wait_dscnt 0; {BARRIER}"
 FIRST_WAVE = "v_readfirstlane_b32 s4, v0; s_cmp_lt_u32 s4, 32;"
+BY_V9 = f"v_readfirstlane_b32 s4, v9; s_cmp_lt_u32 s4, 32; s_cbranch_scc1 .Lother; {READ} s_endpgm; .Lother: {STORE}"
 REDUCE = """
     __global__ BOUNDS void reduce(const float* in, float* out) {
       __shared__ float partial[256];
@@ -43,6 +44,10 @@ REDUCE = """
         (f"{FIRST_WAVE} s_cbranch_scc1 .Lother; {READ} s_endpgm; .Lother: {STORE}", "possible"),
         (f"{FIRST_WAVE} s_cbranch_scc1 .Lother; {READ} s_branch .Lon; .Lother: {STORE} .Lon: {SYNC}", "possible"),
         (f"s_cmp_eq_u32 s2, 0; s_cbranch_scc1 .Lother; {READ} s_endpgm; .Lother: {STORE}", None),
+        (f"v_dual_mov_b32 v8, v0 :: v_dual_mov_b32 v9, s2; {BY_V9}", None),
+        (f"v_dual_mov_b32 v9, s2 :: v_dual_mov_b32 v8, v0; {BY_V9}", None),
+        (f"v_dual_mov_b32 v8, s2 :: v_dual_mov_b32 v9, v0; {BY_V9}", "possible"),
+        (f"v_mov_b32 v9, v0; v_fma_mixhi_f16 v9, s2, s2, s2; {BY_V9}", "possible"),
     ],
 )
 def test_two_waves_need_a_barrier_between_a_write_and_another_access(found, body, expected):

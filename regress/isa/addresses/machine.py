@@ -304,11 +304,9 @@ def _from_lane(value: Value, lane: int | None) -> Value:
 def _halves(step: Step) -> list[tuple[Step, int]]:
     """The instruction, or both of a VOPD pair, with the registers that each writes."""
     instruction, effects = step
-    if instruction.dual and effects.dual:
-        return [
-            (step, effects.writes & ~effects.dual.writes),
-            (Step(instruction.dual, effects.dual), effects.dual.writes),
-        ]
+    if instruction.dual:
+        first, second = effects.halves
+        return [(Step(instruction, first), first.writes), (Step(instruction.dual, second), second.writes)]
     return [(step, effects.writes)]
 
 

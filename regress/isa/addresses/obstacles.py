@@ -62,7 +62,7 @@ def _first_unknown(code: AddressContext, point: Point, wanted: int) -> Step | No
             if step.effects.writes & wanted and (number, position) in code.known_loads:
                 wanted &= ~sum(1 << register for register in code.known_loads[number, position])
             if results := step.effects.writes & wanted:
-                if not is_modelled(step.instruction) and not step.effects.dual:
+                if not is_modelled(step.instruction) and not step.effects.halves:
                     return step
                 wanted = (wanted & ~results) | inputs_of(step, results)
         if (budget := budget - stop) < 0:

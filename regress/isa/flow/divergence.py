@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from regress.isa.disassembly import Instruction
 from regress.isa.flow.exec_mask import ExecMasks
 from regress.isa.flow.graph import Graph, Point, solve
 from regress.isa.flow.spills import PER_LANE, REGISTER_COUNT
@@ -14,6 +15,7 @@ _IDENTITY = 0b111 | (1 << (TTMP + 8))  # The work-item's ids in v0 to v2, and th
 # such code gets a new one, so that all of it is looked at again.
 _CONTROLLED = -1 << REGISTER_COUNT
 _OWN_STATE = ("v_mbcnt", "s_getreg", "s_barrier_", "s_get_", "s_mem", "s_sendmsg_rtn", "ds_", "scratch_", "flat_")
+_PARTIAL_WRITES = ("_dpp", "_sdwa", "_d16", "_mixlo", "_mixhi")
 _SAME_FOR_ALL = ("IB_STS2", "s_get_pc")  # Workgroup ids are computed from the cluster's shape in IB_STS2.
 
 
@@ -47,16 +49,19 @@ class Divergence:
                 varying &= ~EXEC_REGISTERS
             name = instruction.opcode
             if (
-                varying & (effects.reads | _CONTROLLED)
+                varying & _CONTROLLED
                 or (narrowed and (effects.writes & PER_LANE or name.startswith("v_")))
                 or (effects.slots and "_atomic" in name)
                 or (name.startswith(_OWN_STATE) and not any(each in instruction.text for each in _SAME_FOR_ALL))
             ):
-                varying |= effects.writes
-                if not effects.writes & PER_LANE:
-                    self.varying.add((number, position))
+                differing = effects.writes
             else:
+                differing = effects.computed_from(varying)
+            if differing and not effects.writes & PER_LANE:
+                self.varying.add((number, position))
+            if varying & effects.writes and not _keeps_part_of_result(instruction):
                 varying &= ~effects.writes
+            varying |= differing
         if not self._masks.narrowed(self._graph.end_of(number)):
             varying &= ~EXEC_REGISTERS
         conditional = block.last.instruction.opcode.startswith("s_cbranch")
@@ -106,6 +111,12 @@ class Divergence:
                 return
             number = -heapq.heappop(frontier)[1]
             yield number, not frontier
+
+
+def _keeps_part_of_result(instruction: Instruction) -> bool:
+    """Whether some bits or lanes of the register that it writes may stay as they were."""
+    operands, name = instruction.operands, instruction.mnemonic
+    return bool(operands and operands[0].half) or any(each in name for each in _PARTIAL_WRITES)
 
 
 def _relevant_blocks(graph: Graph) -> set[int]:

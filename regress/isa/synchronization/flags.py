@@ -6,7 +6,6 @@ at those that count their workgroups, as `last_workgroup.py` finds them.
 
 import re
 from collections.abc import Iterator
-from functools import reduce
 from operator import or_
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -203,11 +202,10 @@ class _Values(NamedTuple):
     def after(self, step: Step) -> "_Values":
         instruction, effects = step
         varying, nonzero = self
-        for half, own in ((instruction, effects), (instruction.dual, effects.dual)):
-            if half and own and own.results:
+        for half, own in zip((instruction, instruction.dual), effects.halves or (effects,), strict=False):
+            if half and own.results:
                 result = register_set(own.results[0])
-                sources = reduce(or_, map(register_set, own.operands[1:]), 0) if own.dual else own.reads
-                differs = sources & self.varying or own.slots or half.opcode.startswith("v_mbcnt")
+                differs = own.reads & self.varying or own.slots or half.opcode.startswith("v_mbcnt")
                 varying = varying | (result & VECTOR_REGISTERS) if differs else varying & ~result
                 is_zero = "_mov_b" in half.opcode and half.operands[1].text == "0"
                 nonzero = nonzero & ~result if is_zero else nonzero | result

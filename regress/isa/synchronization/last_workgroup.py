@@ -28,12 +28,9 @@ def _is_tested(graph: Graph, atomic: Point) -> bool:
     """A work queue's counter becomes an address instead, or is compared with a bound."""
     derived = graph[atomic].effects.writes
     for instruction, effects in islice(_following(graph, atomic), _MOST_STEPS):
-        if not effects.reads & derived:
-            derived &= ~effects.writes
-        elif effects.slots or "_cmp" in instruction.opcode:
+        if effects.reads & derived and (effects.slots or "_cmp" in instruction.opcode):
             return bool(_EQUALITY.match(instruction.opcode))
-        else:
-            derived |= effects.writes
+        derived = (derived & ~effects.writes) | effects.computed_from(derived)
     return False
 
 

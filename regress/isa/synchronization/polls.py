@@ -51,7 +51,7 @@ def _can_be_skipped(graph: Graph, loop: range, number: int) -> bool:
 def _after(changing: int, step: Step) -> int:
     """The registers that may differ from one round to the next."""
     effects = step.effects
-    return changing | effects.writes if effects.slots or effects.reads & changing else changing & ~effects.writes
+    return (changing & ~effects.writes) | (effects.writes if effects.slots else effects.computed_from(changing))
 
 
 def _changing_at_head(steps: Steps) -> int:
