@@ -57,6 +57,8 @@ def first_candidate(
                 reason = str(error)
             if install is installs[0]:  # The others are further from the compiler's version, and fail for that.
                 reasons.append(f"{'optimised' if optimized else 'unoptimised'} IR from {front_end.name}: {reason}")
+    if not is_unreadable:
+        reasons.append("If the fault lies in the source, the front end or its flags, reduce the source with C-Vise")
     if max(version_key(each.version)[0] for each in installs) < version_key(toolchain.version)[0]:
         reasons.append(f"If the IR is too new, put an llvm-reduce {toolchain.version} beside {toolchain.compiler}")
     raise NothingToReduceError("\n  ".join([f"{original.case.id} cannot be reduced", *dict.fromkeys(reasons)]))

@@ -165,7 +165,11 @@ def _whose_fault(summary: ReduceSummary) -> Iterator[Block]:
             "warning",
         )
     elif not summary.controls and summary.fault.kind != "compiler crash":
-        yield Text("No compiler was seen to get this kernel right, so the fault may be the kernel's own.", "warning")
+        yield Text(
+            "No compiler was seen to get this IR right, so the fault may be the kernel's own, or the optimiser's. "
+            "A reduction with --baseline tells these apart.",
+            "warning",
+        )
 
 
 def _versions(summary: ReduceSummary) -> list[str]:

@@ -128,6 +128,13 @@ def test_a_case_that_passes_or_a_baseline_that_fails_leaves_nothing(llvm, tmp_pa
     assert not out.exists()
 
 
+def test_a_crash_of_the_front_end_is_sent_to_a_source_reducer(llvm, tmp_path):
+    (tmp_path / "k.hip").write_text("#pragma clang __debug crash")
+    (tmp_path / "s.toml").write_text('kernels.k.source = "k.hip"\ncases = [{ name = "k", kernel = "k", check = {} }]')
+    with pytest.raises(NothingToReduceError, match="reduce the source with C-Vise"):
+        reduce(load_cases([tmp_path / "s.toml"]), ReduceOptions(llvm(22), None, tmp_path / "bug"), Listener())
+
+
 def test_a_suite_of_the_users_own_is_not_overwritten(llvm, tmp_path):
     (tmp_path / "suite.toml").write_text("# mine")
     with pytest.raises(InputError, match=r"it has a suite\.toml of yours"):
