@@ -8,6 +8,7 @@ from regress.flaky.counter import HitCounter
 from regress.gate.summary import Example, SideSummary
 from regress.isa.findings import Finding, static_evidence
 from regress.model import Attempt, Job, Outcome, Result, Tally
+from regress.rates.simulated import HarmlessRaces
 
 _NOT_RUN = frozenset({Outcome.SKIP, Outcome.BUILD_ERROR})
 
@@ -36,6 +37,7 @@ class SideCounts:
         self.last_error = ""
         self.last_uncounted: Result | None = None  # The last skip, build error or error.
         self._counter = HitCounter()
+        self._races = HarmlessRaces()
         self._seconds = 0.0
 
     def add(self, attempt: Attempt, results: Sequence[Result], *, ended_early: bool) -> Observation:
@@ -105,7 +107,7 @@ class SideCounts:
             seconds=self._seconds,
             outcomes={str(outcome): count for outcome, count in self.tally.outcomes.items()},
             signatures=dict(self.signatures.most_common()),
-            warnings=tuple(counter.warnings()),
+            warnings=(*counter.warnings(), *([] if self.tally.hits else self._races.warnings())),
             case=request.case.id,
             toolchain=request.toolchain.name,
             runner=request.runner,
@@ -120,6 +122,7 @@ class SideCounts:
 
     def _add_result(self, result: Result, number: int) -> None:
         self.tally.add(result)
+        self._races.add(result)
         if not result.runs:
             self.last_uncounted = result
         if result.outcome is Outcome.ERROR:

@@ -90,6 +90,13 @@ def test_a_gate_on_one_file_shows_the_device_code_and_leads_to_a_bisect(regress)
     assert (found["status"], found["culprits"]) == ("found", ["racy"])
 
 
+def test_a_race_that_gives_no_wrong_value_is_named_beside_an_accepted_candidate(regress, careless):
+    sides = "--baseline", f"{careless} store", "--candidate", f"{careless} race"
+    done = regress("compare", "--simulate", "--tolerance", "50%", *sides)
+    assert (done.code, "On the baseline" in done.out) == (0, False), done.out + done.err
+    assert re.search(r"On the candidate, \d+ runs passed in spite of a race", done.out)
+
+
 @pytest.mark.usefixtures("toolchains")
 def test_a_gate_runs_a_program_unless_all_its_code_is_identical(regress):
     same, host = (
