@@ -42,6 +42,7 @@ def test_a_fault_breaks_every_later_call_and_survives_a_kill(run):
     ran = run("use_after_free")
     assert (ran.status, ran.events, ran.report.launches) == (-9, [("crash", "read outside every buffer")], 1)
     assert ran.report.events[0].kernel == "_Z5twicePi"
+    assert "printf" not in ran.report.events[0].message  # The runtime's own buffer is the nearest, and no clue.
 
 
 def test_a_failed_assertion_is_printed_and_names_the_crash(run):

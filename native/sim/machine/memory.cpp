@@ -104,6 +104,7 @@ void AddressSpace::stray(u64 address, u64 size, bool writes) const {
     std::string fault = std::string(writes ? "write" : "read") + " outside every buffer\n" + std::to_string(size) +
                         " bytes at " + hex(address);
     const auto gap = [&](const Region* region) {
+        if (region->kind == Region::Kind::host_service) return ~u64{0}; // The user's code never indexes it.
         return std::min(distance(address, region->address), distance(address, region->address + region->size));
     };
     const auto nearest = std::ranges::min_element(regions_, {}, gap);
