@@ -14,7 +14,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from regress.history.review import alerts_of_runs
+from regress.history.review import news_of_runs
 from tests.history.stored import Store, command_case, result
 
 NIGHTS, RUNS, TESTS, FLAKY = 30, 20, 2000, 20
@@ -37,7 +37,7 @@ def month(seed, nights_before, rates_on, clean=0):
                 store.run(command_case(), [each + passes for each in flaky])
                 if night >= 0:
                     started = time.process_time()
-                    alerts.append(alerts_of_runs(store.path, [night + nights_before + 1]))
+                    alerts.append(news_of_runs(store.path, [night + nights_before + 1]).alerts)
     return [[(each.kind, each.test) for each in night] for night in alerts], time.process_time() - started
 
 

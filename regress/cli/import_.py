@@ -31,12 +31,11 @@ def command(
     from msgspec.structs import replace
 
     from regress.db.database import database_path
-    from regress.history.review import alerts_of_runs, reviewed, stopped_in_runs
+    from regress.history.review import news_of_runs, reviewed
     from regress.importing.storing import import_paths
     from regress.reports.import_ import import_report
 
     summary = import_paths(paths, database_path(db), label, name, commit)
     summary = replace(summary, rates=summary.rates and reviewed(summary.rates, only_new=only_new))
-    alerts = alerts_of_runs(database_path(db), summary.merged_runs) if only_new and summary.merged else None
-    stopped = [] if alerts is None else stopped_in_runs(database_path(db), summary.merged_runs)
-    output.deliver(import_report(summary, alerts, stopped))
+    news = news_of_runs(database_path(db), summary.merged_runs) if only_new and summary.merged else None
+    output.deliver(import_report(summary, news))

@@ -16,7 +16,7 @@ from regress.history.counts import Experiment, JobCounts, counts_of, jobs_before
 from regress.history.stopped import stopped_tests
 from regress.model import JobKey, KnownFailure, Verdict
 from regress.rates.expectations import is_shown_fixed
-from regress.rates.summary import ENDS_THE_PROGRAM, Alert, Row, RunSummary, StoppedTest
+from regress.rates.summary import ENDS_THE_PROGRAM, Alert, News, Row, RunSummary
 
 _RECENT_RUNS = 10  # A test that ran alone is compared with this many runs of its whole program.
 
@@ -45,15 +45,11 @@ def reviewed(summary: RunSummary, *, only_new: bool = False, shards: int = 1) ->
     return replace(summary, rows=rows, only_new=only_new, stopped=tuple(stopped))
 
 
-def alerts_of_runs(db: Path, runs: Collection[int]) -> list[Alert]:
+def news_of_runs(db: Path, runs: Collection[int]) -> News:
     with Database(db) as database, database.reading() as connection:
         catalog = Catalog(connection)
-        return [*filter(None, find_alerts(catalog, runs).values()), *unanswered(catalog, runs)]
-
-
-def stopped_in_runs(db: Path, runs: Collection[int]) -> list[StoppedTest]:
-    with Database(db) as database, database.reading() as connection:
-        return stopped_tests(Catalog(connection), runs)
+        alerts = [*filter(None, find_alerts(catalog, runs).values()), *unanswered(catalog, runs)]
+        return News(alerts, stopped_tests(catalog, runs))
 
 
 def _needs_history(row: Row) -> bool:

@@ -67,6 +67,13 @@ class StoppedTest(Record, omit_defaults=False):
     reason: str
 
 
+class News(Record):
+    """What `--only-new` finds in runs that were merged from other databases."""
+
+    alerts: list[Alert]
+    stopped: list[StoppedTest]
+
+
 class Row(Record):
     job: Job
     test: str

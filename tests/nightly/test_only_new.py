@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 from msgspec.structs import replace
 
-from regress.history.review import alerts_of_runs
+from regress.history.review import news_of_runs
 from regress.model import KnownFailure
 from tests.history.stored import command_case, hits, kernel_case, result, toolchain
 
@@ -27,7 +27,7 @@ def test_only_what_history_does_not_know_is_red(night, tmp_path):
 def kinds(store, runs=1):
     with store.database.reading() as connection:
         last = connection.exec_driver_sql("SELECT max(id) FROM runs").scalar()
-    return [(each.kind, each.toolchain) for each in alerts_of_runs(store.path, range(last - runs + 1, last + 1))]
+    return [(each.kind, each.toolchain) for each in news_of_runs(store.path, range(last - runs + 1, last + 1)).alerts]
 
 
 def test_a_rise_is_red_once_and_a_failure_that_comes_back_is_new(store):
@@ -66,7 +66,7 @@ def test_a_crash_between_tests_is_counted_against_all_the_programs_runs(store):
     whole, crashed = [result(".", "A")], [result(".", "A"), result("x")]
     for count in 1, 0, 15:
         store.run(command_case(), [crashed] * count + [whole] * (20 - count))
-    [alert] = alerts_of_runs(store.path, [3])
+    [alert] = news_of_runs(store.path, [3]).alerts
     assert (alert.kind, alert.now, alert.before) == ("rate_rose", (15, 20), (1, 40))
 
 
