@@ -64,9 +64,9 @@ def complement(mask: Mask) -> Mask:
 def inputs_of(step: Step, results: int) -> int:
     """The registers that `Machine` reads to compute those results."""
     inputs = 0
-    for (instruction, effects), written in _halves(step):
-        if written & results and is_modelled(instruction):
-            inputs |= effects.reads | (written if _is_16_bit(instruction.opcode) else 0)
+    for instruction, effects in step.halves():
+        if effects.writes & results and is_modelled(instruction):
+            inputs |= effects.reads | (effects.writes if _is_16_bit(instruction.opcode) else 0)
     return inputs
 
 
@@ -115,8 +115,8 @@ class Machine:
             return
         self._keeps_unknowns = make_input is not None
         results: Registers = {}
-        for half, written in _halves(step):
-            if written & wanted and is_modelled(half.instruction):
+        for half in step.halves():
+            if half.effects.writes & wanted and is_modelled(half.instruction):
                 results |= self._results(half, wanted)
         self._keeps_unknowns = True
         for register in bits_in(wanted):
@@ -299,15 +299,6 @@ class Machine:
 
 def _from_lane(value: Value, lane: int | None) -> Value:
     return v.add(v.from_range(r.from_lane(value.base, lane)), Value(v.ZERO, 0, value.terms))
-
-
-def _halves(step: Step) -> list[tuple[Step, int]]:
-    """The instruction, or both of a VOPD pair, with the registers that each writes."""
-    instruction, effects = step
-    if instruction.dual:
-        first, second = effects.halves
-        return [(Step(instruction, first), first.writes), (Step(instruction.dual, second), second.writes)]
-    return [(step, effects.writes)]
 
 
 def _base_name(opcode: str) -> str:

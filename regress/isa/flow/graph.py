@@ -17,6 +17,13 @@ class Step(NamedTuple):
     instruction: Instruction
     effects: Effects
 
+    def halves(self) -> "tuple[Step, ...]":
+        """Both instructions of a VOPD pair, each with its own effects. Any other step is its only half."""
+        if not self.instruction.dual:
+            return (self,)
+        first, second = self.effects.halves
+        return Step(self.instruction, first), Step(self.instruction.dual, second)
+
 
 def no_step(address: int) -> Step:
     """Fills a block that has no instruction."""

@@ -200,10 +200,9 @@ class _Values(NamedTuple):
     nonzero: int
 
     def after(self, step: Step) -> "_Values":
-        instruction, effects = step
         varying, nonzero = self
-        for half, own in zip((instruction, instruction.dual), effects.halves or (effects,), strict=False):
-            if half and own.results:
+        for half, own in step.halves():
+            if own.results:
                 result = register_set(own.results[0])
                 differs = own.reads & self.varying or own.slots or half.opcode.startswith("v_mbcnt")
                 varying = varying | (result & VECTOR_REGISTERS) if differs else varying & ~result
