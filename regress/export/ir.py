@@ -20,8 +20,7 @@ def emit_ir(kernel: Kernel, arch: str, toolchain: Toolchain, *, optimized: bool 
 
 
 def emit_bitcode(kernel: Kernel, arch: str, toolchain: Toolchain, *, optimized: bool = True) -> bytes:
-    flags = [*compile_flags(kernel, arch, toolchain), "-Qunused-arguments", *_ir_flags(optimized)]
-    return compile_object(kernel, flags, toolchain).code
+    return _compiler_output(kernel, arch, toolchain, *_ir_flags(optimized))
 
 
 def _ir_flags(optimized: bool) -> list[str]:
@@ -31,8 +30,12 @@ def _ir_flags(optimized: bool) -> list[str]:
 
 def compiler_text(kernel: Kernel, arch: str, toolchain: Toolchain, *flags: str) -> str:
     """What the compiler writes with `-S`."""
-    all_flags = [*compile_flags(kernel, arch, toolchain), "-Qunused-arguments", "-S", *flags]
-    return compile_object(kernel, all_flags, toolchain).code.decode(errors="replace")
+    return _compiler_output(kernel, arch, toolchain, "-S", *flags).decode(errors="replace")
+
+
+def _compiler_output(kernel: Kernel, arch: str, toolchain: Toolchain, *flags: str) -> bytes:
+    all_flags = [*compile_flags(kernel, arch, toolchain), "-Qunused-arguments", *flags]
+    return compile_object(kernel, all_flags, toolchain).code
 
 
 def back_end_flags(flags: tuple[str, ...]) -> tuple[str, ...]:
